@@ -1,0 +1,49 @@
+"""A setuptools plugin that sees what setup.py declares, and lets independent modules build side by side.
+
+The build layer registers `observe` under `setuptools.finalize_distribution_options`, so upstream's files
+stay untouched. Its settings arrive as JSON in EXTINSTALL_HOOK.
+"""
+
+from __future__ import annotations
+
+import copy
+import json
+import os
+from typing import Any
+
+
+def observe(distribution: Any) -> None:
+    settings = json.loads(os.environ.get("EXTINSTALL_HOOK", "null"))
+    extensions = [item for item in distribution.ext_modules or () if hasattr(item, "sources")]
+    if not settings or not extensions:
+        return
+    prefix = f"{distribution.ext_package}." if distribution.ext_package else ""
+    declared = {
+        "folder": os.getcwd(),
+        "modules": {
+            prefix + item.name.replace("/", "."): [str(path) for path in item.sources] for item in extensions
+        },
+    }
+    # setup.py runs once for metadata and once to build, and only the last run sees the flags.
+    partial = f"{settings['declared']}.{os.getpid()}"
+    with open(partial, "w", encoding="utf-8") as stream:
+        json.dump(declared, stream)
+    os.replace(partial, settings["declared"])
+    if settings["side_by_side"] and "build_ext" in distribution.cmdclass:
+        distribution.cmdclass["build_ext"] = side_by_side(distribution.cmdclass["build_ext"])
+
+
+def side_by_side(base: Any) -> Any:
+    class build_ext(base):  # type: ignore[misc]
+        def build_extensions(self) -> None:
+            # Without ninja, torch swaps the compiler of a shared object for each file: not thread-safe.
+            if getattr(self, "use_ninja", False):
+                self.parallel = len(self.extensions)  # The launcher limits the compilers that really run.
+            super().build_extensions()
+
+        def build_extension(self, extension: Any) -> None:
+            own = copy.copy(self)  # Each module needs a build.ninja of its own.
+            own.build_temp = os.path.join(self.build_temp, extension.name)
+            base.build_extension(own, extension)
+
+    return build_ext

@@ -1,0 +1,221 @@
+"""The command line's grammar."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from typing import Any, NoReturn, Sequence
+
+from extinstall import __version__
+from extinstall.errors import UsageError
+from extinstall.findings import suggest
+from extinstall.request import DEFAULT_CHECK_TIMEOUT, CheckOptions, Request
+
+_COMMANDS = {
+    "install": "build, verify and install (the default command)",
+    "plan": "show every decision and its reason; compile nothing",
+    "build": "build a verified wheel; install nothing",
+    "verify": "check that an installed package's compiled code is there and works",
+    "recipes": "list the recipes and their features",
+}
+_EXAMPLES = """\
+examples:
+  extinstall apex --cuda-ext
+  extinstall 'monai[nibabel]==1.6.2' --cuda-ext --arch 9.0
+  extinstall ./my-extension --build-option=--cpp_ext
+  extinstall verify apex --require-gpu
+
+A recipe's features, such as --cpp-ext and --cuda-ext, are options too: see `extinstall recipes NAME`.
+"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(
+            allow_abbrev=False,
+            epilog=_EXAMPLES,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            **options,
+        )
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError("bad-usage", f"{message[0].upper()}{message[1:]}.", f"See `{self.prog} --help`.")
+
+    def options(self, with_value: bool = False) -> list[str]:
+        return [
+            name
+            for name, action in self._option_string_actions.items()
+            if action.nargs != 0 or not with_value
+        ]
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(
+        prog="extinstall", description="Install PyTorch C++/CUDA extensions, and prove that they work."
+    )
+    parser.add_argument("--version", action="version", version=f"extinstall {__version__}")
+    group = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands = {name: group.add_parser(name, help=text, description=text) for name, text in _COMMANDS.items()}
+    for name, command in commands.items():
+        _add_options(name, command)
+
+    words = _normalised(argv, commands["build"].options(with_value=True))
+    arguments, rest = parser.parse_known_args(words)
+    command = commands[arguments.command]
+    for word in rest:
+        is_feature = "features" in arguments and re.fullmatch(r"--[A-Za-z][\w-]*", word)
+        if not is_feature or word.replace("_", "-") in command.options():
+            if (
+                "target" in arguments
+                and not word.startswith("-")
+                and not any(item.startswith("-") for item in rest)
+            ):
+                command.error(f"one target at a time, but both '{arguments.target}' and '{word}' were given")
+            unknown = (
+                next((item for item in rest if item.startswith("-")), word)
+                if not word.startswith("-")
+                else word
+            )
+            near = suggest(unknown.partition("=")[0], command.options())
+            raise UsageError(
+                "bad-usage", f"Unknown argument '{unknown}'.", f"{near}See `{command.prog} --help`."
+            )
+        arguments.features.append(word)
+    arguments.options = command.options()
+    return arguments
+
+
+def to_checks(arguments: argparse.Namespace) -> CheckOptions:
+    return CheckOptions(arguments.require_gpu, arguments.check_timeout, portable=arguments.command == "build")
+
+
+def to_request(arguments: argparse.Namespace) -> Request:
+    plain = "target python exact source ref arch cuda_home allow_minor_mismatch via jobs stock force no_cache"
+    return Request(
+        features=tuple(arguments.features),
+        build_options=tuple(arguments.build_option),
+        env=dict(arguments.env),
+        expect=tuple(arguments.expect),
+        no_deps=arguments.no_deps,
+        offline=arguments.offline,
+        break_system_packages=arguments.break_system_packages,
+        checks=to_checks(arguments),
+        **{name: getattr(arguments, name) for name in plain.split()},
+    )
+
+
+def _normalised(argv: Sequence[str], with_value: Sequence[str]) -> list[str]:
+    """Put the command first, `install` if there is none, and let a --build-option's value start with a dash."""
+    words: list[str] = []
+    command, seen_positional, remaining = None, False, list(argv)
+    while remaining:
+        word = remaining.pop(0)
+        if word == "--build-option" and remaining:
+            words.append(f"{word}={remaining.pop(0)}")
+        elif word in with_value and remaining:
+            words += [word, remaining.pop(0)]
+        elif not word.startswith("-") and not seen_positional:
+            seen_positional = True
+            command = word if word in _COMMANDS else "install"
+            words += [] if word in _COMMANDS else [word]
+        else:
+            words.append(word)
+    if command is None and (not words or {"-h", "--help", "--version"} & set(words)):
+        return words
+    return [command or "install", *words]
+
+
+def _add_options(name: str, parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--json", action="store_true", help="write one JSON document to stdout, and the rest to stderr")
+    add("-v", "--verbose", action="count", default=0, help="show the build's output")
+    add("-q", "--quiet", action="count", default=0, help="show only warnings and errors")
+    if name == "recipes":
+        add("name", nargs="?", metavar="NAME", help="show this recipe's features")
+        return
+    add("--python", metavar="PATH", help="the target: an interpreter or an environment's folder")
+    add("--require-gpu", action="store_true", help="fail if the CUDA kernels could not be run")
+    add(
+        "--check-timeout",
+        type=_seconds,
+        default=DEFAULT_CHECK_TIMEOUT,
+        metavar="SECONDS",
+        help="the time for importing and running one module (default: %(default)g)",
+    )
+    if name == "verify":
+        add("names", nargs="+", metavar="NAME", help="a recipe or an installed distribution")
+        return
+    add("target", metavar="TARGET", help="a recipe, ./dir, an sdist or wheel, an archive URL, or git+URL@ref")
+    if name == "build":
+        add("-o", "--output", default=".", metavar="DIR", help="where to put the wheel (default: here)")
+    add(
+        "--feature",
+        dest="features",
+        action="append",
+        default=[],
+        metavar="[NAME:]FEATURE",
+        help="the same as --FEATURE",
+    )
+    add("--exact", action="store_true", help="replace the installed features instead of adding to them")
+    add("--source", metavar="PATH_OR_URL", help="build the recipe from here instead of from upstream")
+    add("--ref", help="the git commit, tag or branch to build")
+    add("--arch", metavar="LIST", help="the GPU architectures, as '8.0;9.0+PTX' or 'sm_80,sm_90'")
+    add("--cuda-home", metavar="PATH", help="use this toolkit or refuse")
+    add("--allow-minor-mismatch", action="store_true", help="accept a toolkit of torch's major CUDA version")
+    add(
+        "--via",
+        choices=("auto", "env", "config-settings", "global-option"),
+        default="auto",
+        help="how options reach setup.py",
+    )
+    add("--build-option", action="append", default=[], metavar="FLAG", help="a flag for setup.py; repeatable")
+    add(
+        "--env",
+        action="append",
+        default=[],
+        type=_variable,
+        metavar="K=V",
+        help="a variable for the build; repeatable",
+    )
+    add(
+        "--expect",
+        action="append",
+        default=[],
+        type=_module,
+        metavar="MODULE",
+        help="a compiled module that must result; repeatable",
+    )
+    add("--jobs", type=_count, metavar="N", help="compilers at once (default: what cores and memory allow)")
+    add("--stock", action="store_true", help="compile exactly as upstream does, one module after another")
+    add("--force", action="store_true", help="build again even if this build is in place")
+    add("--no-cache", action="store_true", help="reuse no compiled object, from ccache or sccache either")
+    add("--no-deps", action="store_true", help="do not install the package's dependencies")
+    add("--offline", action="store_true", help="use only the cache and local files")
+    add(
+        "--break-system-packages", action="store_true", help="allow installing into a system Python (PEP 668)"
+    )
+
+
+def _variable(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals or not name.isidentifier():
+        raise argparse.ArgumentTypeError(f"'{text}' is not NAME=VALUE")
+    return name, value
+
+
+def _module(text: str) -> str:
+    if not all(part.isidentifier() for part in text.split(".")):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a module's name")
+    return text
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
+    return int(text)
+
+
+def _seconds(text: str) -> float:
+    if not re.fullmatch(r"\d+(\.\d+)?", text) or float(text) == 0:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a number of seconds above 0")
+    return float(text)

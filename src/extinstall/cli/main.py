@@ -1,0 +1,97 @@
+"""The one boundary where every failure becomes a finding and an exit code."""
+
+from __future__ import annotations
+
+import errno
+import os
+import re
+import signal
+import sys
+import traceback
+from dataclasses import replace
+from typing import NoReturn, Sequence
+
+from extinstall.cli import commands
+from extinstall.cli.arguments import parse
+from extinstall.cli.output import Output
+from extinstall.errors import CannotBuild, ExtinstallError, StepFailed, Terminated
+from extinstall.findings import Finding, suggest
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    out = Output(as_json="--json" in words)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:  # nohup ignores SIGHUP, and means it.
+            signal.signal(number, _terminate)
+    try:
+        code = _run(words, out)
+        out.finish(ok=code == 0)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    return code
+
+
+def _run(words: list[str], out: Output) -> int:
+    options: list[str] = []
+    try:
+        arguments = parse(words)
+        options, out.verbosity = arguments.options, arguments.verbose - arguments.quiet
+        if sys.platform != "linux" and arguments.command != "recipes":
+            raise CannotBuild(
+                "unsupported-platform", "extinstall runs only on Linux.", "On Windows, use WSL."
+            )
+        code: int = getattr(commands, arguments.command)(arguments, out)
+    except ExtinstallError as error:
+        _show(error, out, options)
+        return error.exit_code
+    except (KeyboardInterrupt, Terminated) as stop:
+        out.finding(Finding("interrupted", "Stopped by a signal.", "Run the command again."))
+        return 128 + (signal.SIGINT if isinstance(stop, KeyboardInterrupt) else signal.SIGTERM)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        fix = (
+            "Free some space, or move TMPDIR or EXTINSTALL_CACHE_DIR."
+            if full
+            else "Check that file's permissions."
+        )
+        out.finding(Finding("disk-full" if full else "io-error", f"{error}.", fix))
+        return StepFailed.exit_code
+    except Exception as error:
+        frames = [
+            f"{frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)[-3:]
+        ]
+        message = f"extinstall failed unexpectedly: {type(error).__name__}: {error}"
+        out.finding(
+            Finding("internal-error", message, "Please report this, with the lines above.", tuple(frames))
+        )
+        return StepFailed.exit_code
+    return code
+
+
+def _show(error: ExtinstallError, out: Output, options: Sequence[str]) -> None:
+    from extinstall.verify.model import ResultRefused
+
+    if isinstance(error, ResultRefused):
+        out.report(error.report)
+        log = f" The build's log is in {error.log}" if error.log else ""
+        out.finding(
+            Finding(
+                "refused", f"The result was refused, and the environment is as it was.{log}", severity="note"
+            )
+        )
+        return
+    finding = error.finding
+    word = re.match(r"--\S+", finding.message)
+    if finding.code == "unknown-feature" and word and not finding.fix.startswith("Did you"):
+        finding = replace(
+            finding, fix=suggest(word.group(), options) + finding.fix
+        )  # It may be a misspelt option.
+    out.finding(finding)
+
+
+def _terminate(number: int, frame: object) -> NoReturn:
+    raise Terminated

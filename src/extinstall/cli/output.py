@@ -1,0 +1,126 @@
+"""Everything that the user sees: results on stdout, progress and problems on stderr."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+from extinstall.cli.progress import CompileProgress
+from extinstall.events import Reporter
+from extinstall.findings import Finding, redact
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from extinstall.plan.model import Plan
+    from extinstall.probe.target import Target
+    from extinstall.verify.model import Report
+
+SCHEMA = 1
+_STYLES = {"error": "bold red", "warning": "yellow", "note": "cyan"}
+# A log's escape codes are shown to nobody's terminal.
+_CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+class Output(Reporter):
+    def __init__(self, as_json: bool, verbosity: int = 0) -> None:
+        self.as_json, self.verbosity = as_json, verbosity
+        self.findings: list[Finding] = []
+        #: The JSON document's other keys.
+        self.document: dict[str, Any] = {}
+        #: Show the whole plan, as the command's result.
+        self.plan_is_result = False
+        self._console = _terminal()
+        self._progress = CompileProgress(self._console, self._say)
+
+    def target(self, target: Target) -> None:
+        from extinstall.cli.plans import describe_target
+
+        self._write(sys.stderr, f"Target: {describe_target(target)}")
+
+    def plan(self, plan: Plan, cuda_home: Path | None) -> None:
+        from extinstall.cli.plans import plan_json, plan_rows
+
+        self.document.setdefault("plans", []).append(plan_json(plan, cuda_home))
+        show = self.result if self.plan_is_result else self._say
+        for label, text in plan_rows(plan, cuda_home, self.plan_is_result or self.verbosity > 0):
+            show(f"  {label:<12}{text}")
+        for finding in plan.findings:
+            self.finding(finding)
+
+    def step(self, text: str) -> None:
+        self._progress.close()
+        self._say(text)
+
+    def progress(self, done: int, total: int) -> None:
+        if self.verbosity >= 0:
+            self._progress.update(done, total)
+
+    def output(self, line: str) -> None:
+        if self.verbosity > 0:
+            self._write(sys.stderr, line)
+
+    def finding(self, finding: Finding) -> None:
+        self.findings.append(finding)
+        if finding.severity == "error":
+            self._progress.close()
+        if finding.severity != "note" or self.verbosity >= 0:
+            self._write(
+                sys.stderr,
+                f"{finding.severity} [{finding.code}]: {finding.message}",
+                _STYLES[finding.severity],
+            )
+            for line in finding.evidence:
+                self._write(sys.stderr, f"    {line}", "dim")
+            if finding.fix:
+                self._write(sys.stderr, f"  fix: {finding.fix}")
+
+    def report(self, report: Report) -> None:
+        self._progress.close()
+        summary = report.to_json()
+        self.document.setdefault("packages", []).append(summary)
+        checks = ", ".join(f"{name.replace('_', ' ')} {status}" for name, status in summary["checks"].items())
+        if self.verbosity >= 0:
+            self.result(f"{' '.join(filter(None, [report.name, report.version]))}: {checks}")
+        for finding in report.findings:
+            self.finding(finding)
+
+    def result(self, text: str) -> None:
+        self._write(sys.stderr if self.as_json else sys.stdout, text)
+
+    def done(self, text: str) -> None:
+        if self.verbosity >= 0:
+            self.result(text)
+
+    def finish(self, ok: bool) -> None:
+        self._progress.close()
+        if self.as_json:
+            ordered = sorted(self.findings, key=lambda finding: list(_STYLES).index(finding.severity))
+            findings = [finding.to_json() for finding in ordered]
+            print(json.dumps({"schema": SCHEMA, "ok": ok, "findings": findings, **self.document}, indent=2))
+        sys.stdout.flush()
+
+    def _say(self, text: str) -> None:
+        if self.verbosity >= 0:
+            self._write(sys.stderr, text)
+
+    def _write(self, stream: TextIO, text: str, style: str | None = None) -> None:
+        text = _CONTROL.sub("", redact(text))
+        encoding = stream.encoding or "utf-8"
+        text = text.encode(encoding, "backslashreplace").decode(encoding)
+        if self._console and stream is sys.stderr:
+            self._console.print(text, style=style, markup=False, emoji=False, highlight=False, soft_wrap=True)
+        else:
+            print(text, file=stream, flush=True)
+
+
+def _terminal() -> Console | None:
+    if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
+        return None
+    from rich.console import Console
+
+    return Console(stderr=True)

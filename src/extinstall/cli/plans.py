@@ -1,0 +1,85 @@
+"""A plan, for people and for programs."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Iterator
+
+from extinstall import process
+from extinstall.build.command import chosen_variables, pip_command
+from extinstall.findings import redact
+from extinstall.plan.model import Plan
+from extinstall.probe.target import Target
+
+
+def describe_target(target: Target) -> str:
+    torch = target.torch
+    parts = [f"Python {target.python_version}", "no torch"]
+    if torch:
+        parts[1] = f"torch {torch.version} ({f'CUDA {torch.cuda}' if torch.cuda else 'no CUDA'})"
+    return f"{target.python} (from {target.origin}): {', '.join(parts)}"
+
+
+def plan_rows(plan: Plan, cuda_home: Path | None, full: bool) -> Iterator[tuple[str, str]]:
+    """Each decision with its reason. Without `full`, only those that most people want to see."""
+    source, target, cuda, delivery = plan.source, plan.target, plan.cuda, plan.delivery
+    revision = " ".join(
+        filter(None, [source.project.metadata.version, source.commit and f"at {source.commit[:8]}"])
+    )
+    recipe = "no recipe" if source.recipe.generic else f"recipe {plan.name}"
+    yield "source", f"{source.location.where} {revision}".strip() + f" ({recipe}; {source.location.why})"
+    yield "features", " ".join(f"--{feature.name}" for feature in plan.features) or "none"
+    if cuda:
+        toolkit, filling = cuda.toolkit, cuda.filling
+        yield "toolkit", f"CUDA {toolkit.version} in {toolkit.root} (found through {toolkit.origin})"
+        if full:
+            added = f"{len(filling.headers)} headers and {len(filling.libraries)} libraries"
+            yield "CUDA_HOME", f"{cuda_home} (that toolkit, and {added} from torch's wheels)"
+        yield "archs", f"{' '.join(map(str, cuda.archs))} ({cuda.archs_why})"
+    if source.wheel:
+        return
+    pip = "a private pip" if delivery.private_pip else f"the target's pip {target.version_of('pip')}"
+    yield "options", f"via {delivery.via}, with {pip} ({delivery.why})"
+    yield "jobs", f"{plan.jobs} ({plan.jobs_why})"
+    if full:
+        tools = [
+            f"{name} {target.version_of(name) or 'absent'}"
+            for name in ("pip", "setuptools", "wheel", "ninja")
+        ]
+        yield "target has", ", ".join(tools)
+        if target.torch and target.torch.cxx11_abi is not None:
+            yield "C++ ABI", "C++11" if target.torch.cxx11_abi else "pre-C++11"
+        gpus = ", ".join(gpu.name for gpu in target.gpus) or "none visible"
+        yield "GPUs", gpus + (f"; the driver supports CUDA {target.driver}" if target.driver else "")
+        yield "build layer", ", ".join(map(str, plan.build_requires)) or "nothing to add"
+        yield "expects", ", ".join([*plan.expects, "every module that setup.py declares"])
+        yield "command", process.describe(pip_command(plan, "WHEEL_DIR"), chosen_variables(plan, cuda_home))
+
+
+def plan_json(plan: Plan, cuda_home: Path | None) -> dict[str, object]:
+    target, torch, cuda = plan.target, plan.target.torch, plan.cuda
+    builds = plan.source.wheel is None
+    return {
+        "name": plan.name,
+        "python": str(target.python),
+        "python_version": target.python_version,
+        "pip": target.version_of("pip"),
+        "setuptools": target.version_of("setuptools"),
+        "torch": torch.version if torch else None,
+        "torch_cuda": torch.cuda if torch else None,
+        "cxx11_abi": torch.cxx11_abi if torch else None,
+        "gpus": [{"name": gpu.name, "arch": "{}.{}".format(*gpu.capability)} for gpu in target.gpus],
+        "driver": target.driver,
+        "source": plan.source.to_json(),
+        "features": [feature.name for feature in plan.features],
+        "cuda_home": str(cuda_home) if cuda_home else None,
+        "toolkit": str(cuda.toolkit.root) if cuda else None,
+        "nvcc": cuda.toolkit.version if cuda else None,
+        "archs": [str(arch) for arch in plan.archs],
+        "via": plan.delivery.via if builds else None,
+        "build_pip": ("private" if plan.delivery.private_pip else "target") if builds else None,
+        "build_requires": [str(item) for item in plan.build_requires],
+        "jobs": plan.jobs,
+        "expects": list(plan.expects),
+        "reasons": {label: redact(text) for label, text in plan_rows(plan, cuda_home, full=True)},
+    }

@@ -1,0 +1,52 @@
+"""Compile progress: a bar on a terminal, plain lines elsewhere."""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING, Callable
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.progress import Progress
+
+
+class CompileProgress:
+    def __init__(self, console: Console | None, say: Callable[[str], None]) -> None:
+        """`console` is None where there is no terminal."""
+        self._console, self._say = console, say
+        self._bar: Progress | None = None
+        self._started: float | None = None
+
+    def update(self, done: int, total: int) -> None:
+        self._started = self._started or time.monotonic()
+        left = time_left(done, total, time.monotonic() - self._started)
+        if self._console is None:
+            self._say(f"  {done} of {total} files compiled{f', {left}' if left else ''}")
+            return
+        if self._bar is None:
+            from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+            count = TextColumn("{task.completed} of {task.total} files")
+            columns = (
+                TextColumn(" "),
+                BarColumn(),
+                count,
+                TimeElapsedColumn(),
+                TextColumn("{task.description}"),
+            )
+            self._bar = Progress(*columns, console=self._console, redirect_stdout=False, refresh_per_second=2)
+            self._bar.add_task("")
+            self._bar.start()
+        self._bar.update(self._bar.task_ids[0], completed=done, total=total, description=left)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+        self._bar = self._started = None
+
+
+def time_left(done: int, total: int, elapsed: float) -> str:
+    if not 0 < done < total:
+        return ""
+    seconds = elapsed / done * (total - done)
+    return f"about {round(seconds / 60)} min left" if seconds >= 90 else f"about {round(seconds)} s left"

@@ -1,0 +1,1 @@
+"""Receipts, staging, and the transaction that changes an environment."""

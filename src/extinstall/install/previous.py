@@ -1,0 +1,61 @@
+"""Find the files of the copies that an install replaces."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Collection, Iterator
+
+from packaging.utils import canonicalize_name
+
+from extinstall.probe.distributions import Distribution, scan
+from extinstall.probe.target import Target
+
+
+def previous_files(names: Collection[str], target: Target, work: Path) -> tuple[set[Path], dict[Path, Path]]:
+    """The files to remove, and new content for the easy-install.pth files that mention them.
+
+    Only the target's own folders count: a copy that it inherits from a system Python is not ours to remove.
+    """
+    sites = list(dict.fromkeys(Path(target.scheme[key]) for key in ("platlib", "purelib")))
+    roots = [*sites, Path(target.scheme["data"]), Path(target.scheme["scripts"])]
+    files: set[Path] = set()
+    entries: set[Path] = set()  # What easy-install.pth may put on sys.path for them.
+    for distribution in (item for item in scan(sites) if item.name in names):
+        if distribution.info.name == "EGG-INFO":
+            entries.add(distribution.root)
+            files.update(_under(distribution.root))
+        else:
+            files.update(
+                path for path in _listed(distribution) if any(root in path.parents for root in roots)
+            )
+    for link in (link for site in sites for link in site.glob("*.egg-link")):
+        if canonicalize_name(link.stem) in names:  # The checkout behind it stays as it is.
+            entries.add(link.parent / link.read_text(encoding="utf-8").partition("\n")[0].strip())
+            files.add(link)
+
+    edits = {}
+    gone = {os.path.realpath(entry) for entry in entries}
+    for index, pth in enumerate(site / "easy-install.pth" for site in sites):
+        lines = pth.read_bytes().splitlines(keepends=True) if gone and pth.is_file() else []
+        kept = [
+            line for line in lines if os.path.realpath(pth.parent / os.fsdecode(line.strip())) not in gone
+        ]
+        if kept != lines:
+            edits[pth] = work / f"easy-install-{index}.pth"
+            edits[pth].write_bytes(b"".join(kept))
+    return files, edits
+
+
+def _listed(distribution: Distribution) -> Iterator[Path]:
+    yield from _under(distribution.info)
+    for name in distribution.files:
+        path = Path(os.path.normpath(distribution.root / name))
+        yield path
+        if path.suffix == ".py":
+            yield from (path.parent / "__pycache__").glob(f"{path.stem}.*.pyc")
+
+
+def _under(path: Path) -> Iterator[Path]:
+    yield path
+    yield from path.rglob("*") if path.is_dir() else ()

@@ -1,0 +1,123 @@
+"""Which GPU architectures to compile for."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Iterable, Sequence
+
+from extinstall.errors import CannotBuild, UsageError
+from extinstall.probe.target import Gpu, release
+from extinstall.probe.toolkits import Toolkit
+
+#: How the reason for archs starts when the user named them.
+NAMED = "from "
+
+# The names that TORCH_CUDA_ARCH_LIST accepts.
+_FAMILIES = {
+    "kepler": "3.5+PTX",
+    "kepler+tesla": "3.7",
+    "maxwell": "5.0;5.2+PTX",
+    "maxwell+tegra": "5.3",
+    "pascal": "6.0;6.1+PTX",
+    "volta": "7.0+PTX",
+    "volta+tegra": "7.2",
+    "turing": "7.5+PTX",
+    "ampere": "8.0;8.6+PTX",
+    "ampere+tegra": "8.7",
+    "ada": "8.9+PTX",
+    "hopper": "9.0+PTX",
+    "blackwell": "10.0;12.0+PTX",
+}
+_ARCH = re.compile(r"(sm_?|compute_)?([1-9]\d?)\.?(\d)([af]?)(\+ptx)?")
+
+
+@dataclass(frozen=True, order=True)
+class Arch:
+    capability: tuple[int, int]
+    #: "a" ties the code to exactly this GPU, "f" to its family.
+    suffix: str = ""
+    #: Also embed PTX, which the driver can compile for a newer GPU.
+    ptx: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.capability[0]}.{self.capability[1]}{self.suffix}{'+PTX' if self.ptx else ''}"
+
+    @property
+    def gencode(self) -> list[str]:
+        number = f"{self.capability[0]}{self.capability[1]}{self.suffix}"
+        codes = ["sm", "compute"] if self.ptx else ["sm"]
+        return [f"-gencode=arch=compute_{number},code={code}_{number}" for code in codes]
+
+    def runs_on(self, gpu: tuple[int, int]) -> bool:
+        if self.suffix == "a":
+            return gpu == self.capability
+        return gpu >= self.capability and (gpu[0] == self.capability[0] or (self.ptx and not self.suffix))
+
+
+def parse_archs(text: str, origin: str) -> tuple[Arch, ...]:
+    words = [word for word in re.split(r"[;,\s]+", text.lower().strip("'\" ")) if word]
+    archs = []
+    for word in (part for word in words or [""] for part in _FAMILIES.get(word, word).lower().split(";")):
+        match = _ARCH.fullmatch(word)
+        if match is None:
+            raise UsageError(
+                "unsupported-arch",
+                f"{origin} holds '{word}', which is not a GPU architecture.",
+                "Write a list such as '8.0;9.0+PTX' or 'sm_80,sm_90'.",
+            )
+        prefix, major, minor, suffix, ptx = match.groups()
+        archs.append(Arch((int(major), int(minor)), suffix, bool(ptx) or prefix == "compute_"))
+    return merged(archs)
+
+
+def merged(archs: Iterable[Arch]) -> tuple[Arch, ...]:
+    """Sorted, with 8.0 and 8.0+PTX as one."""
+    return tuple({(arch.capability, arch.suffix): arch for arch in sorted(archs)}.values())
+
+
+def choose_archs(
+    option: str | None, variable: str | None, gpus: Sequence[Gpu], toolkit: Toolkit
+) -> tuple[tuple[Arch, ...], str]:
+    """The archs, and the reason for them."""
+    text, origin = (option, "--arch") if option is not None else (variable or None, "TORCH_CUDA_ARCH_LIST")
+    if text is not None and text.strip().lower() != "native":
+        archs, why = parse_archs(text, origin), NAMED + origin
+    elif gpus:
+        archs = merged(_for_gpu(gpu, toolkit) for gpu in gpus)
+        why = f"the visible GPUs: {', '.join(dict.fromkeys(gpu.name for gpu in gpus))}"
+    elif option is not None:
+        raise CannotBuild(
+            "no-arch", "--arch native needs a GPU, and none is visible.", "Name one, as --arch 9.0."
+        )
+    else:
+        archs = default_archs(toolkit.version)
+        why = "the default, as no GPU is visible; naming yours with --arch builds faster"
+    unknown = [
+        str(arch) for arch in archs if toolkit.capabilities and arch.capability not in toolkit.capabilities
+    ]
+    if unknown:
+        raise CannotBuild(
+            "unsupported-arch",
+            f"nvcc {toolkit.version} cannot compile for {', '.join(unknown)} ({why}).",
+            f"Choose among {' '.join(str(Arch(item)) for item in toolkit.capabilities)} with --arch, "
+            "or use a torch whose CUDA supports that GPU.",
+        )
+    return archs, why
+
+
+def default_archs(cuda: str) -> tuple[Arch, ...]:
+    """The shortest list that runs on every GPU since Volta that this CUDA supports.
+
+    Code for x.0 runs on all of x.y. Hopper is not left to PTX, because a driver older than the toolkit
+    cannot compile its PTX, and such drivers are common there.
+    """
+    steps = (("13", "7.5;8.0;9.0+PTX"), ("11.8", "7.0;8.0;9.0+PTX"), ("11", "7.0;8.0+PTX"), ("0", "7.0+PTX"))
+    return parse_archs(next(text for since, text in steps if release(cuda) >= release(since)), "the default")
+
+
+def _for_gpu(gpu: Gpu, toolkit: Toolkit) -> Arch:
+    older = [item for item in toolkit.capabilities if item <= gpu.capability]
+    if older and gpu.capability not in older:  # Newer than the toolkit: the driver finishes the job.
+        return Arch(max(older), ptx=True)
+    return Arch(gpu.capability)

@@ -1,0 +1,79 @@
+"""How flags get through pip to setup.py. docs/how-it-works.md has the behaviour that these rules rest on."""
+
+from __future__ import annotations
+
+import shlex
+from dataclasses import dataclass
+from typing import Sequence
+
+from extinstall.errors import CannotBuild
+from extinstall.probe.target import release
+
+
+@dataclass(frozen=True)
+class Delivery:
+    via: str
+    why: str
+    #: What to add to `pip wheel`.
+    arguments: tuple[str, ...] = ()
+    #: The target's pip cannot do it, or the target has none.
+    private_pip: bool = False
+    #: The oldest setuptools that passes these arguments on.
+    min_setuptools: str | None = None
+
+
+def choose_delivery(
+    flags: Sequence[str], forced: str, pip: str | None, setuptools: str | None, has_pyproject: bool
+) -> Delivery:
+    """`setuptools` is the version that the build will see, or None if the build layer supplies a new one."""
+
+    def pip_from(version: str) -> bool:
+        return pip is not None and release(pip) >= release(version)
+
+    if not flags:
+        why = "setup.py needs no flag, and every pip passes variables on"
+        return Delivery("env", why, private_pip=not pip_from("20.3"))
+    if forced == "env":
+        raise CannotBuild(
+            "flags-dropped",
+            f"--via env would drop {' '.join(flags)}: this setup.py reads no variable for that.",
+            "Leave --via out.",
+        )
+
+    legacy_works = pip_from("20.3") and not pip_from("25.3") and not has_pyproject
+    new_setuptools = setuptools is None or release(setuptools) >= release("64")
+    modern_works = pip_from("22.1") and new_setuptools
+    if forced == "global-option" and not legacy_works:
+        raise _no_global_option(pip, has_pyproject)
+    if forced == "global-option" or (forced == "auto" and legacy_works and not modern_works):
+        why = f"pip {pip} passes it on where there is no pyproject.toml"
+        return Delivery("global-option", why, tuple(f"--global-option={flag}" for flag in flags))
+    if pip_from("23.1") and not new_setuptools:
+        why = f"setuptools {setuptools} reads only the --global-option key, which pip {pip} can repeat"
+        settings = [f"--config-settings=--global-option={flag}" for flag in flags]
+        return Delivery("config-settings", why, ("--use-pep517", *settings))
+
+    # One string, because pip before 23.1 keeps only the last of a repeated key.
+    arguments = ("--use-pep517", f"--config-settings=--build-option={shlex.join(flags)}")
+    if pip_from("22.1"):
+        why = f"pip {pip} passes it on" + (
+            "" if new_setuptools else f", with a private setuptools for {setuptools}"
+        )
+    elif pip is None:
+        why = "the target has no pip"
+    else:
+        why = f"pip {pip} has no --config-settings" + (
+            ", and drops --global-option here" if has_pyproject else ""
+        )
+    return Delivery("config-settings", why, arguments, private_pip=not pip_from("22.1"), min_setuptools="64")
+
+
+def _no_global_option(pip: str | None, has_pyproject: bool) -> CannotBuild:
+    fix = "Use --via config-settings, or leave --via out."
+    if pip is not None and release(pip) >= release("25.3"):
+        return CannotBuild("option-removed", f"pip {pip} no longer has --global-option.", fix)
+    if has_pyproject:
+        return CannotBuild(
+            "flags-dropped", "pip drops --global-option for a source with a pyproject.toml.", fix
+        )
+    return CannotBuild("option-removed", "--global-option needs a pip from 20.3 to 25.2 in the target.", fix)

@@ -1,0 +1,78 @@
+"""The facts that planning starts from, and the plan that it ends with."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Mapping
+
+from packaging.requirements import Requirement
+
+from extinstall.findings import Finding
+from extinstall.plan.archs import NAMED, Arch
+from extinstall.plan.delivery import Delivery
+from extinstall.probe.machine import Machine
+from extinstall.probe.target import Target
+from extinstall.probe.toolkits import Parts, Toolkit
+from extinstall.process import Variables
+from extinstall.recipe.model import Feature
+from extinstall.request import Request
+from extinstall.source.acquire import Source
+
+
+@dataclass(frozen=True)
+class Facts:
+    target: Target
+    machine: Machine
+    toolkits: tuple[Toolkit, ...]
+    wheel_parts: Parts
+    #: Our environment, with --env on top.
+    environ: Mapping[str, str]
+    #: The features of the copy that is installed now.
+    installed_features: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Cuda:
+    toolkit: Toolkit
+    #: What the toolkit lacks and torch's wheels supply.
+    filling: Parts
+    archs: tuple[Arch, ...]
+    archs_why: str
+
+    @property
+    def archs_named(self) -> bool:
+        """The user chose them, by option or by variable."""
+        return self.archs_why.startswith(NAMED)
+
+
+@dataclass(frozen=True)
+class Plan:
+    request: Request
+    target: Target
+    source: Source
+    extras: tuple[str, ...]
+    features: tuple[Feature, ...]
+    #: The modules known to be due before the build has declared its own.
+    expects: tuple[str, ...]
+    cuda: Cuda | None
+    delivery: Delivery
+    #: The variables that switch features on and off.
+    env: Variables
+    #: Flags that a setup.py without a recipe reads and is not given: a hint if it builds nothing.
+    unused_flags: tuple[str, ...]
+    #: What the build layer supplies.
+    build_requires: tuple[Requirement, ...]
+    cxx: tuple[str, ...]
+    jobs: int
+    jobs_why: str
+    side_by_side: bool
+    #: Warnings and notes.
+    findings: tuple[Finding, ...]
+
+    @property
+    def name(self) -> str:
+        return self.source.recipe.name
+
+    @property
+    def archs(self) -> tuple[Arch, ...]:
+        return self.cuda.archs if self.cuda else ()

@@ -1,0 +1,118 @@
+"""What the package needs, to be built and to run, against what the target has."""
+
+from __future__ import annotations
+
+from typing import Iterable, Sequence
+
+from packaging.requirements import Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
+
+from extinstall.errors import CannotBuild, UsageError
+from extinstall.findings import suggest
+from extinstall.probe.distributions import applicable
+from extinstall.probe.target import Target, Torch, allows, release
+from extinstall.recipe.model import Recipe
+from extinstall.source.project import Metadata, Project
+
+
+def require_torch(target: Target, needed_by: str) -> Torch:
+    if target.torch is None:
+        raise CannotBuild(
+            "torch-missing",
+            f"{needed_by} is built against torch, and {target.python} has none.",
+            "Install the torch that you will run with, or name another environment with --python PATH.",
+        )
+    return target.torch
+
+
+def check_python(metadata: Metadata, name: str, target: Target) -> None:
+    try:
+        fits = release(target.python_version) in SpecifierSet(metadata.requires_python or "")
+    except InvalidSpecifier:
+        return
+    if not fits:
+        raise CannotBuild(
+            "source-version-mismatch",
+            f"{name} needs Python {metadata.requires_python}, and the target has {target.python_version}.",
+            f"Choose an earlier version of {name}, or another environment.",
+        )
+
+
+def runtime_requirements(
+    metadata: Metadata, extras: Sequence[str], name: str, target: Target
+) -> list[Requirement]:
+    """All but torch, which must fit as it is."""
+    if metadata.extras is not None:
+        known = [canonicalize_name(extra) for extra in metadata.extras]
+        for extra in (extra for extra in extras if canonicalize_name(extra) not in known):
+            raise UsageError(
+                "bad-usage",
+                f"{name} has no extra '{extra}'.",
+                f"{suggest(extra, known)}Its extras are: {', '.join(known) or 'none'}.",
+            )
+    wanted = set(extras)
+    while True:  # An extra may ask for the package's own other extras.
+        found = applicable(metadata.requires or (), target.markers, wanted)
+        own = [item for item in found if canonicalize_name(item.name) == metadata.name]
+        if wanted.issuperset(extra for item in own for extra in item.extras):
+            return _without_torch([item for item in found if item not in own], name, target)
+        wanted.update(*(item.extras for item in own))
+
+
+def setuptools_ceiling(project: Project, target: Target) -> str | None:
+    """The first setuptools that this build cannot use."""
+    if project.uses_torch and target.torch and target.torch.needs_pkg_resources:
+        return "70"  # It dropped pkg_resources.packaging, which that torch imports.
+    return "81" if "pkg_resources" in project.setup.words else None
+
+
+def build_requirements(
+    project: Project, recipe: Recipe, target: Target, min_setuptools: str | None, has_ninja: bool
+) -> list[Requirement]:
+    """What the build needs and the target lacks, or has in an unsuitable version."""
+    needs = applicable([*project.build_requires, *recipe.build_requires], target.markers)
+    needs = _without_torch(needs, recipe.name, target)
+    if project.backend.startswith("setuptools") or project.setup.words:
+        # 42 brought the plugin hook that shows us the declared modules; 61 reads [project].
+        floor = min_setuptools or ("61" if project.has_project_table else "42")
+        ceiling = setuptools_ceiling(project, target)
+        needs.append(Requirement(f"setuptools>={floor}" + (f",<{ceiling}" if ceiling else "")))
+        needs = _setuptools_and_wheel(
+            needs, target, legacy=not project.has_pyproject and min_setuptools is None
+        )
+    needs = [item for item in needs if not (has_ninja and canonicalize_name(item.name) == "ninja")]
+    lacking = {
+        canonicalize_name(item.name) for item in needs if not all(map(target.has, target.closure([item])))
+    }
+    needs = [item for item in needs if canonicalize_name(item.name) in lacking]
+    if project.uses_torch and not has_ninja and "ninja" not in lacking:
+        needs.append(Requirement("ninja"))
+    return list({str(item): item for item in needs}.values())
+
+
+def _setuptools_and_wheel(needs: list[Requirement], target: Target, legacy: bool) -> list[Requirement]:
+    """setuptools builds wheels by itself from 70.1, but pip's path through setup.py still looks for `wheel`."""
+    others = [item for item in needs if canonicalize_name(item.name) != "wheel" or item.specifier]
+    own = [item for item in needs if canonicalize_name(item.name) == "setuptools"]
+    pip = target.version_of("pip")
+    pip_needs_wheel = legacy and pip is not None and release(pip) < release("25.3")
+    if all(map(target.has, [*own, Requirement("setuptools>=70.1")])) and not pip_needs_wheel:
+        return others
+    return [*others, Requirement("wheel")]
+
+
+def _without_torch(requirements: Iterable[Requirement], name: str, target: Target) -> list[Requirement]:
+    others = []
+    for requirement in requirements:
+        if canonicalize_name(requirement.name) != "torch":
+            others.append(requirement)
+        elif not allows(requirement, require_torch(target, name).version):
+            raise CannotBuild(
+                "source-version-mismatch",
+                f"This {name} needs {requirement}, and the target has torch {require_torch(target, name).version}. "
+                "extinstall never changes torch.",
+                f"Choose a version of {name} that suits this torch (NAME==VERSION or --ref TAG), "
+                "or change torch yourself first.",
+            )
+    return others

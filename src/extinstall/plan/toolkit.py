@@ -1,0 +1,54 @@
+"""Which CUDA toolkit to build with."""
+
+from __future__ import annotations
+
+from typing import Sequence
+
+from extinstall.errors import CannotBuild
+from extinstall.probe.target import Torch, release
+from extinstall.probe.toolkits import Toolkit
+
+
+def require_cuda_torch(torch: Torch, needed_by: str) -> str:
+    """torch's CUDA version."""
+    fix = "Install a CUDA build of torch, or ask only for features that need no CUDA (with --exact)."
+    if torch.hip:
+        raise CannotBuild(
+            "unsupported-platform",
+            f"torch {torch.version} is a ROCm build, and {needed_by} needs CUDA.",
+            fix,
+        )
+    if torch.cuda is None:
+        raise CannotBuild(
+            "torch-cpu-only",
+            f"torch {torch.version} was built without CUDA, and {needed_by} needs it.",
+            fix,
+        )
+    return torch.cuda
+
+
+def choose_toolkit(
+    cuda: str, toolkits: Sequence[Toolkit], forced: str | None, allow_minor_mismatch: bool
+) -> Toolkit:
+    """The first with torch's CUDA version. With `forced` (--cuda-home), `toolkits` holds at most that one."""
+    wanted = release(cuda).release[:2]
+    same_major = [item for item in toolkits if release(item.version).major == wanted[0]]
+    same_major.sort(key=lambda item: abs(release(item.version).minor - wanted[1]))
+    if same_major and (allow_minor_mismatch or release(same_major[0].version).release[:2] == wanted):
+        return same_major[0]
+    fix = f"Install the CUDA {cuda} toolkit, or name its folder with --cuda-home PATH."
+    if forced is not None and not toolkits:
+        raise CannotBuild(
+            "cuda-home-wrong", f"--cuda-home names '{forced}', which has no working bin/nvcc.", fix
+        )
+    if not toolkits:
+        raise CannotBuild("nvcc-missing", f"No CUDA toolkit was found, and torch needs nvcc {cuda}.", fix)
+    if same_major:
+        fix += f" To try CUDA {same_major[0].version}, add --allow-minor-mismatch."
+    versions = ", ".join(dict.fromkeys(item.version for item in toolkits))
+    raise CannotBuild(
+        "cuda-mismatch",
+        f"torch was built with CUDA {cuda}, but {'--cuda-home' if forced else 'this machine'} has nvcc {versions}.",
+        fix,
+        [f"nvcc {item.version} at {item.nvcc} (found through {item.origin})" for item in toolkits],
+    )

@@ -1,0 +1,106 @@
+"""What is installed in the target, read from its folders without running anything."""
+
+from __future__ import annotations
+
+import csv
+import os
+from dataclasses import dataclass
+from email.message import Message
+from email.parser import HeaderParser
+from functools import cached_property
+from importlib.metadata import PathDistribution
+from pathlib import Path
+from typing import Iterable, Iterator, Mapping
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+
+@dataclass(frozen=True)
+class Distribution:
+    #: Canonical.
+    name: str
+    #: The .dist-info, .egg-info or EGG-INFO.
+    info: Path
+
+    @property
+    def root(self) -> Path:
+        return self.info.parent
+
+    @cached_property
+    def metadata(self) -> Message:
+        for path in (self.info / "METADATA", self.info / "PKG-INFO", self.info):
+            if path.is_file():
+                return HeaderParser().parsestr(path.read_text(encoding="utf-8", errors="replace"))
+        return Message()
+
+    @property
+    def version(self) -> str:
+        return str(self.metadata.get("Version", "0"))
+
+    @cached_property
+    def requires(self) -> tuple[str, ...]:
+        if self.info.suffix == ".dist-info":
+            return tuple(self.metadata.get_all("Requires-Dist", ()))
+        return tuple(PathDistribution(self.info).requires or ())
+
+    @cached_property
+    def files(self) -> dict[str, str]:
+        """Each recorded path, relative to `root`, with its hash as RECORD writes it ("" for none)."""
+        if (self.info / "RECORD").is_file():
+            rows = csv.reader(self.lines("RECORD"))
+            return {row[0]: row[1] if len(row) > 1 else "" for row in rows if row}
+        paths = [self.info / line for line in self.lines("installed-files.txt")]
+        if not paths:
+            paths = list(self._unlisted())
+        return {os.path.relpath(path, self.root): "" for path in paths}
+
+    def lines(self, name: str) -> list[str]:
+        try:
+            return (self.info / name).read_text(encoding="utf-8", errors="surrogateescape").splitlines()
+        except OSError:
+            return []
+
+    def _unlisted(self) -> Iterator[Path]:
+        """`setup.py install` lists no files, only its top-level names."""
+        names = set(self.lines("top_level.txt")) - set(self.lines("namespace_packages.txt"))
+        for name in sorted(filter(str.isidentifier, names)):
+            yield from (path for path in (self.root / name).rglob("*") if not path.is_dir())
+            yield from (path for path in self.root.glob(f"{name}.*") if path.suffix in (".py", ".so"))
+
+
+def scan(folders: Iterable[Path]) -> list[Distribution]:
+    """Every distribution in `folders`, in import order."""
+    found = []
+    for folder in dict.fromkeys(folders):
+        try:
+            entries = sorted(os.listdir(folder))
+        except OSError:
+            continue
+        for entry in entries:
+            if entry.endswith((".dist-info", ".egg-info", ".egg")) or entry == "EGG-INFO":
+                stem = Path(folder.name if entry == "EGG-INFO" else entry).stem
+                info = folder / entry / "EGG-INFO" if entry.endswith(".egg") else folder / entry
+                found.append(Distribution(canonicalize_name(stem.partition("-")[0]), info))
+    return list(dict.fromkeys(found))
+
+
+def wheel_info(folders: Iterable[Path]) -> list[Distribution]:
+    """The .dist-info folders among them. An unpacked wheel has one."""
+    return [item for item in scan(folders) if item.info.suffix == ".dist-info"]
+
+
+def applicable(
+    lines: Iterable[str], markers: Mapping[str, str], extras: Iterable[str] = ()
+) -> list[Requirement]:
+    """The requirements that hold for this Python and these extras, without their markers."""
+    found = []
+    for line in lines:
+        try:
+            requirement = Requirement(line)
+        except InvalidRequirement:
+            continue
+        marker, requirement.marker = requirement.marker, None
+        if marker is None or any(marker.evaluate({**markers, "extra": extra}) for extra in ("", *extras)):
+            found.append(requirement)
+    return found

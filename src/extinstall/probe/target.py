@@ -1,0 +1,169 @@
+"""The environment to install into."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Iterable, Mapping
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from extinstall import process
+from extinstall._target import SCRIPTS
+from extinstall.errors import CannotBuild, UsageError
+from extinstall.probe.distributions import Distribution, applicable, scan
+from extinstall.probe.interpreter import find_interpreter
+
+#: For every run of the target's Python: looking at an environment must not write to it.
+READ_ONLY = {"PYTHONDONTWRITEBYTECODE": "1"}
+
+
+def release(version: str) -> Version:
+    """The numeric part of a version. A vendor's `2.4.0a0+f70bd71a48.nv24.06` counts as 2.4.0."""
+    match = re.match(r"\d+(\.\d+)*", version)
+    return Version(match.group() if match else "0")
+
+
+@dataclass(frozen=True)
+class Torch:
+    version: str
+    cuda: str | None
+    root: Path
+    hip: str | None = None
+    commit: str | None = None
+    cxx11_abi: bool | None = None
+    #: Its cpp_extension imports pkg_resources, which new setuptools lacks.
+    needs_pkg_resources: bool = False
+
+
+@dataclass(frozen=True)
+class Gpu:
+    name: str
+    capability: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Target:
+    python: Path
+    #: What named this interpreter.
+    origin: str
+    prefix: Path
+    markers: Mapping[str, str]
+    path: tuple[Path, ...]
+    scheme: Mapping[str, str]
+    include: Path
+    #: The C compiler that this Python was built with, which setuptools uses by default.
+    compiler: str | None
+    externally_managed: bool
+    distributions: Mapping[str, Distribution]
+    torch: Torch | None
+    gpus: tuple[Gpu, ...]
+    #: The newest CUDA that the driver supports.
+    driver: str | None
+
+    @property
+    def python_version(self) -> str:
+        return self.markers["python_full_version"]
+
+    @property
+    def site(self) -> Path:
+        return Path(self.scheme["platlib"])
+
+    def version_of(self, name: str) -> str | None:
+        found = self.distributions.get(canonicalize_name(name))
+        return found.version if found else None
+
+    def has(self, requirement: Requirement) -> bool:
+        """Whether an installed distribution has this name and a version in range."""
+        version = self.version_of(requirement.name)
+        if version is None or requirement.url:
+            return False
+        return allows(requirement, version)
+
+    def closure(self, requirements: Iterable[Requirement], without: str = "") -> list[Requirement]:
+        """These requirements and, for those installed, all that they require in turn, bar `without`."""
+        seen: dict[str, Requirement] = {}
+        waiting = list(requirements)
+        while waiting:
+            requirement = waiting.pop(0)
+            if canonicalize_name(requirement.name) == without:
+                continue
+            if seen.setdefault(str(requirement), requirement) is requirement and self.has(requirement):
+                installed = self.distributions[canonicalize_name(requirement.name)]
+                waiting += applicable(installed.requires, self.markers, requirement.extras)
+        return list(seen.values())
+
+
+def allows(requirement: Requirement, version: str) -> bool:
+    """Whether `version`, or the release that it is a vendor's build of, is in the requirement's range."""
+    if requirement.specifier.contains(release(version), prereleases=True):
+        return True
+    try:
+        return requirement.specifier.contains(version, prereleases=True)
+    except ValueError:
+        return False
+
+
+def probe_target(option: str | None, work: Path) -> Target:
+    python, origin = find_interpreter(option)
+    answer = work / "target.json"
+    result = process.run([python, SCRIPTS / "probe.py", answer], env=READ_ONLY, cwd=work, timeout=120)
+    if not result.ok or not answer.is_file():
+        raise _unusable(python, origin, result)
+    facts = json.loads(answer.read_text(encoding="utf-8"))
+    path = tuple(Path(entry) for entry in facts["path"] if entry)
+    torch = facts["torch"]
+    return Target(
+        python=python,
+        origin=origin,
+        prefix=Path(facts["prefix"]),
+        markers=facts["markers"],
+        path=path,
+        scheme=facts["scheme"],
+        include=Path(facts["include"]),
+        compiler=facts["compiler"],
+        externally_managed=facts["externally_managed"],
+        distributions={found.name: found for found in reversed(scan(path))},
+        torch=Torch(**{**torch, "root": Path(torch["root"])}) if torch else None,
+        gpus=tuple(Gpu(gpu["name"], (gpu["capability"][0], gpu["capability"][1])) for gpu in facts["gpus"]),
+        driver=facts["driver"],
+    )
+
+
+def require_working_torch(target: Target, work: Path) -> None:
+    """Refuse a torch that does not import. Some setup.py files hide that, and build nothing."""
+    result = process.run([target.python, "-c", "import torch"], env=READ_ONLY, cwd=work, timeout=600)
+    if not result.ok:
+        raise _broken_torch(target.python, result)
+
+
+def _broken_torch(python: Path, result: process.Result) -> CannotBuild:
+    return CannotBuild(
+        "torch-missing",
+        f"torch is installed in {python}, but does not import.",
+        "Repair or reinstall torch in that environment first.",
+        result.tail(),
+    )
+
+
+def _unusable(python: Path, origin: str, result: process.Result) -> CannotBuild | UsageError:
+    said = process.run([python, "--version"], timeout=20)
+    match = re.match(r"Python (\d+\.\d+)", said.stdout + said.stderr)
+    if match and Version(match.group(1)) < Version("3.8"):
+        return CannotBuild(
+            "unsupported-platform",
+            f"{python} is Python {match.group(1)}; extinstall needs 3.8 or newer.",
+            "Name a newer interpreter with --python PATH.",
+        )
+    if match and "import torch" in result.stderr:
+        return _broken_torch(python, result)
+    return UsageError(
+        "bad-python",
+        f"{python} (from {origin}) does not run as a Python interpreter.",
+        "Name an interpreter or an environment's folder with --python PATH.",
+        result.tail(),
+    )

@@ -1,0 +1,130 @@
+"""The only place that starts programs."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shlex
+import signal
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Callable, Mapping, Optional, Sequence, Union
+
+from extinstall.findings import redact, redact_variable
+
+Command = Sequence[Union[str, Path]]
+#: Changes to our own environment; None removes a variable.
+Variables = Mapping[str, Optional[str]]
+
+_TICK = 0.25
+_running: set[subprocess.Popen[bytes]] = set()
+
+
+@dataclass(frozen=True)
+class Result:
+    #: Negative for a signal; 127 if the program could not be started.
+    returncode: int
+    stdout: str = ""
+    stderr: str = ""
+    timed_out: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return self.returncode == 0
+
+    def tail(self, count: int = 8) -> tuple[str, ...]:
+        """The last lines that say anything, for a finding's evidence."""
+        text = self.stderr if self.stderr.strip() else self.stdout
+        return tuple([line.rstrip()[:500] for line in text.splitlines() if line.strip()][-count:])
+
+
+def run(
+    command: Command, *, env: Variables | None = None, cwd: Path | None = None, timeout: float | None = None
+) -> Result:
+    """Run a program to its end and collect what it wrote."""
+    # Files rather than pipes: a stray grandchild that holds a pipe open would block us.
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        code = _supervise(command, env or {}, cwd, out, err, timeout, None)
+        return Result(-signal.SIGKILL if code is None else code, _text(out), _text(err), code is None)
+
+
+def run_logged(command: Command, *, env: Variables, cwd: Path, log: Path, tick: Callable[[], None]) -> int:
+    """Run a program with all its output appended to `log`, calling `tick` a few times a second."""
+    with log.open("ab", buffering=0) as stream:
+        stream.write(os.fsencode(f"$ cd {shlex.quote(str(cwd))}\n$ {describe(command, env)}\n"))
+        code = _supervise(command, env, cwd, stream, stream, None, tick)
+    assert code is not None
+    return code
+
+
+def describe(command: Command, env: Variables | None = None) -> str:
+    """The command as one would type it, without secrets."""
+    words = [
+        f"{name}={shlex.quote(redact_variable(name, value))}"
+        for name, value in (env or {}).items()
+        if value is not None
+    ]
+    return " ".join([*words, *(shlex.quote(redact(str(word))) for word in command)])
+
+
+def kill_all() -> None:
+    """End the programs that other threads are waiting for."""
+    for child in list(_running):
+        _kill_group(child)
+
+
+def _supervise(
+    command: Command,
+    env: Variables,
+    cwd: Path | None,
+    out: IO[bytes],
+    err: IO[bytes],
+    timeout: float | None,
+    tick: Callable[[], None] | None,
+) -> int | None:
+    """The exit status, or None if the time ran out. Nothing that the program started outlives it."""
+    merged = {name: value for name, value in {**os.environ, **env}.items() if value is not None}
+    try:
+        child = subprocess.Popen(
+            [str(word) for word in command],
+            env=merged,
+            cwd=cwd,
+            stdin=subprocess.DEVNULL,
+            stdout=out,
+            stderr=err,
+            start_new_session=True,
+        )
+    except OSError as error:
+        err.write(os.fsencode(f"{command[0]}: {error.strerror}\n"))
+        return 127
+    _running.add(child)
+    started = time.monotonic()
+    try:
+        while timeout is None or time.monotonic() - started < timeout:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                return child.wait(_TICK)
+            if tick:
+                tick()
+        return None
+    finally:
+        _kill_group(child)
+        child.wait()
+        _running.discard(child)
+
+
+def _kill_group(child: subprocess.Popen[bytes]) -> None:
+    # ninja gives each compiler a process group of its own, so the whole session has to go.
+    with contextlib.suppress(OSError):
+        os.killpg(child.pid, signal.SIGKILL)
+    for entry in os.listdir("/proc") if os.path.isdir("/proc") else ():
+        with contextlib.suppress(OSError):
+            if entry.isdigit() and os.getsid(int(entry)) == child.pid:
+                os.kill(int(entry), signal.SIGKILL)
+
+
+def _text(stream: IO[bytes]) -> str:
+    stream.seek(0)
+    return stream.read().decode("utf-8", "replace")

@@ -1,0 +1,46 @@
+"""The build layer: what the build sees on top of the target, and verification never does."""
+
+from __future__ import annotations
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from extinstall._target import SCRIPTS
+from extinstall.plan.model import Plan
+from extinstall.provision.cuda_home import compose_cuda_home
+from extinstall.provision.pip import private_pip
+from extinstall.provision.wheels import Wheelhouse
+from extinstall.staging import stage_wheel
+
+
+@dataclass(frozen=True)
+class Layer:
+    python_path: tuple[Path, ...]
+    programs: tuple[Path, ...]
+    cuda_home: Path | None
+
+
+def make_layer(plan: Plan, wheelhouse: Wheelhouse, work: Path) -> Layer:
+    wheels = wheelhouse.for_building(plan.build_requires)
+    staged = [stage_wheel(wheel, plan.target, work) for wheel in wheels]
+    python_path = [_hook(work / "hook"), *(site for item in staged for site in item.sites)]
+    if plan.delivery.private_pip:
+        python_path += filter(None, [private_pip(wheelhouse.index, work).path])
+    return Layer(
+        python_path=tuple(python_path),
+        programs=tuple(item.scripts for item in staged if item.scripts.is_dir()),
+        cuda_home=compose_cuda_home(plan.cuda, work) if plan.cuda else None,
+    )
+
+
+def _hook(folder: Path) -> Path:
+    """A folder in which our setuptools plugin looks installed."""
+    info = folder / "extinstall_build_hook-1.dist-info"
+    info.mkdir(parents=True)
+    shutil.copyfile(SCRIPTS / "build_hook.py", folder / "extinstall_build_hook.py")
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: extinstall-build-hook\nVersion: 1\n")
+    (info / "entry_points.txt").write_text(
+        "[setuptools.finalize_distribution_options]\nextinstall = extinstall_build_hook:observe\n"
+    )
+    return folder

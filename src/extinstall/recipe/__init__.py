@@ -1,0 +1,1 @@
+"""Recipes: facts about upstream packages, as data."""

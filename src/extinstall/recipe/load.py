@@ -1,0 +1,154 @@
+"""Read and validate recipe files."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Mapping
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from extinstall.errors import UsageError
+from extinstall.findings import suggest
+from extinstall.recipe.model import Feature, Recipe, Revision
+from extinstall.toml import read_toml
+
+FORMAT = 1
+
+_RECIPE = {
+    "format": int,
+    "summary": str,
+    "distributions": list,
+    "imports": list,
+    "source": dict,
+    "revisions": list,
+    "features": dict,
+    "build-requires": list,
+    "unset": list,
+    "independent-modules": bool,
+    "memory-per-job-gb": float,
+    "notes": list,
+    "smoke": str,
+}
+_SOURCE = {"index": str, "git": str, "folder": str}
+_REVISION = {"ref": str, "why": str, "torch": str, "cuda": str, "python": str}
+_FEATURE = {
+    "summary": str,
+    "needs": list,
+    "flag": str,
+    "env": dict,
+    "modules": list,
+    "later-modules": list,
+    "fixed-archs": list,
+    "cuda": bool,
+    "kernels": bool,
+    "runs-nvcc": bool,
+    "default": bool,
+}
+_KINDS = {
+    int: "a whole number",
+    float: "a number",
+    str: "a string",
+    bool: "true or false",
+    list: "a list of strings",
+    dict: "a table",
+}
+
+
+@lru_cache(maxsize=None)
+def all_recipes() -> Mapping[str, Recipe]:
+    package = Path(__file__).resolve().parent.parent
+    folder = package / "recipes"
+    if not folder.is_dir():  # Running from a checkout.
+        folder = package.parent.parent / "recipes"
+    return {path.stem: load_recipe(path) for path in sorted(folder.glob("*.toml"))}
+
+
+def recipe_named(name: str) -> Recipe:
+    recipes = all_recipes()
+    if canonicalize_name(name) in recipes:
+        return recipes[canonicalize_name(name)]
+    folder = f"For the folder of that name, write ./{name}. " if Path(name).is_dir() else ""
+    raise UsageError(
+        "unknown-recipe",
+        f"There is no recipe named '{name}'.",
+        f"{suggest(name.lower(), recipes)}{folder}The recipes are {', '.join(recipes)}; "
+        "for anything else give a path or a URL.",
+    )
+
+
+def recipe_for(distribution: str) -> Recipe | None:
+    name = canonicalize_name(distribution)
+    return next((recipe for recipe in all_recipes().values() if name in recipe.distributions), None)
+
+
+def load_recipe(path: Path) -> Recipe:
+    try:
+        return _recipe(path, read_toml(path))
+    except (OSError, ValueError) as error:
+        raise UsageError(
+            "bad-recipe", f"{path}: {error}", "Correct the recipe; see docs/recipes.md."
+        ) from error
+
+
+def _recipe(path: Path, document: dict[str, Any]) -> Recipe:
+    if document.get("format") != FORMAT:
+        raise ValueError(f"format must be {FORMAT}")
+    values = _table(document, _RECIPE, "", required=("source", "features"))
+    del values["format"]
+    source = _table(values.pop("source"), _SOURCE, "source.")
+    if not source:
+        raise ValueError(f"source needs one of {', '.join(_SOURCE)}")
+    for table, key in ((source, "folder"), (values, "smoke")):
+        if key in table:
+            table[key] = path.parent / table[key]
+            if not table[key].exists():
+                raise ValueError(f"{key} names {table[key]}, which does not exist")
+    values["distributions"] = tuple(map(canonicalize_name, values.get("distributions", [path.stem])))
+    values["revisions"] = tuple(_revision(table) for table in values.get("revisions", ()))
+    values["features"] = {name: _feature(name, table) for name, table in values["features"].items()}
+    for feature in values["features"].values():
+        for need in set(feature.needs) - set(values["features"]):
+            raise ValueError(f"features.{feature.name}.needs names '{need}', which is not a feature")
+    for requirement in values.get("build_requires", ()):
+        Requirement(requirement)
+    return Recipe(path.stem, **source, **values)
+
+
+def _revision(table: object) -> Revision:
+    revision = Revision(**_table(table, _REVISION, "revisions.", required=("ref",)))
+    for specifier in (revision.torch, revision.cuda, revision.python):
+        SpecifierSet(specifier)
+    return revision
+
+
+def _feature(name: str, table: object) -> Feature:
+    values = _table(table, _FEATURE, f"features.{name}.", required=("modules",))
+    if not all(isinstance(value, str) for value in values.get("env", {}).values()):
+        raise ValueError(f"the values of features.{name}.env must be strings")
+    values.setdefault("kernels", values.get("cuda", False))
+    return Feature(name, **values)
+
+
+def _table(
+    table: object, kinds: Mapping[str, type], where: str, required: tuple[str, ...] = ()
+) -> dict[str, Any]:
+    """The table as keyword arguments, once its keys and their types are known to be right."""
+    if not isinstance(table, dict):
+        raise ValueError(f"{where.rstrip('.')} must be a table")
+    for key, value in table.items():
+        if key not in kinds:
+            raise ValueError(f"unknown key {where}{key}. {suggest(key, kinds)}".strip())
+        fits = isinstance(value, (int, float) if kinds[key] is float else kinds[key])
+        if fits and kinds[key] is list and key != "revisions":
+            fits = all(isinstance(item, str) for item in value)
+        if not fits:
+            raise ValueError(f"{where}{key} must be {_KINDS[kinds[key]]}")
+    for key in required:
+        if key not in table:
+            raise ValueError(f"{where}{key} is missing")
+    return {
+        key.replace("-", "_"): tuple(value) if kinds[key] is list else value for key, value in table.items()
+    }

@@ -1,0 +1,93 @@
+"""What a recipe can say. docs/recipes.md describes each key."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Mapping
+
+
+def feature_name(text: str) -> str:
+    """`--cuda_ext`, `cuda_ext` and `cuda-ext` are one feature."""
+    return text.lstrip("-").replace("_", "-")
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    summary: str = ""
+    needs: tuple[str, ...] = ()
+    #: The two ways to switch it on. A revision may read either or both.
+    flag: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    #: What every revision builds.
+    modules: tuple[str, ...] = ()
+    #: What some revisions build: expected where setup.py names them.
+    later_modules: tuple[str, ...] = ()
+    #: Modules whose archs upstream hard-codes.
+    fixed_archs: tuple[str, ...] = ()
+    #: It needs a CUDA toolkit.
+    cuda: bool = False
+    #: Its modules hold device code.
+    kernels: bool = False
+    #: It compiles no CUDA, but a setup.py that consults CUDA_HOME runs nvcc all the same.
+    runs_nvcc: bool = False
+    default: bool = False
+
+
+@dataclass(frozen=True)
+class Revision:
+    ref: str
+    why: str = ""
+    torch: str = ""
+    cuda: str = ""
+    python: str = ""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    summary: str = ""
+    #: The names that it installs under; the first is upstream's.
+    distributions: tuple[str, ...] = ()
+    #: Python packages that must import beside the compiled modules.
+    imports: tuple[str, ...] = ()
+    index: str | None = None
+    git: str | None = None
+    folder: Path | None = None
+    #: Newest first.
+    revisions: tuple[Revision, ...] = ()
+    features: Mapping[str, Feature] = field(default_factory=dict)
+    build_requires: tuple[str, ...] = ()
+    #: Inherited variables that would change what is built.
+    unset: tuple[str, ...] = ()
+    #: No module needs another at build time.
+    independent_modules: bool = False
+    memory_per_job_gb: float = 2.5
+    notes: tuple[str, ...] = ()
+    smoke: Path | None = None
+    #: Stands in for a source that has no recipe.
+    generic: bool = False
+
+    @property
+    def switches(self) -> set[str]:
+        """Every flag and variable that turns a feature on."""
+        flags = {feature.flag for feature in self.features.values() if feature.flag}
+        return flags.union(*(feature.env for feature in self.features.values()))
+
+
+def generic_recipe(name: str) -> Recipe:
+    """The conventions that most torch extensions share."""
+    features = (
+        Feature("cpp-ext", "the C++ modules", flag="--cpp_ext"),
+        Feature(
+            "cuda-ext",
+            "the CUDA modules",
+            needs=("cpp-ext",),
+            flag="--cuda_ext",
+            env={"FORCE_CUDA": "1"},
+            cuda=True,
+            kernels=True,
+        ),
+    )
+    return Recipe(name, distributions=(name,), features={item.name: item for item in features}, generic=True)

@@ -1,0 +1,41 @@
+"""What the user asked for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Mapping
+
+DEFAULT_CHECK_TIMEOUT = 120.0
+
+
+@dataclass(frozen=True)
+class CheckOptions:
+    require_gpu: bool = False
+    timeout: float = DEFAULT_CHECK_TIMEOUT
+    #: The wheel is for other machines, so it need not run on this one's GPUs.
+    portable: bool = False
+
+
+@dataclass(frozen=True)
+class Request:
+    target: str
+    python: str | None = None
+    features: tuple[str, ...] = ()
+    exact: bool = False
+    source: str | None = None
+    ref: str | None = None
+    arch: str | None = None
+    cuda_home: str | None = None
+    allow_minor_mismatch: bool = False
+    via: str = "auto"
+    build_options: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    expect: tuple[str, ...] = ()
+    jobs: int | None = None
+    stock: bool = False
+    force: bool = False
+    no_cache: bool = False
+    no_deps: bool = False
+    offline: bool = False
+    break_system_packages: bool = False
+    checks: CheckOptions = field(default_factory=CheckOptions)

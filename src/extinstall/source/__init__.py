@@ -1,0 +1,1 @@
+"""From an sdist, a repository or a folder to a clean private tree."""

@@ -1,0 +1,118 @@
+"""Bring a source into the scratch folder, and find out what it is."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from extinstall.errors import CannotBuild, UsageError
+from extinstall.findings import redact
+from extinstall.probe.distributions import wheel_info
+from extinstall.recipe.load import recipe_for
+from extinstall.recipe.model import Recipe, generic_recipe
+from extinstall.source import git
+from extinstall.source.archive import top_of, unpack
+from extinstall.source.folder import copy_folder
+from extinstall.source.index import Index, check_hash
+from extinstall.source.locate import Location, Wanted
+from extinstall.source.project import Metadata, Project, read_project
+from extinstall.storage import file_sha256
+
+
+@dataclass(frozen=True)
+class Source:
+    location: Location
+    #: Our private copy; for a wheel, its unpacked files.
+    tree: Path
+    project: Project
+    recipe: Recipe
+    #: Changes whenever the content does: a commit, or the hash of an archive or a folder.
+    digest: str
+    commit: str | None = None
+    #: Set if the source is a wheel already.
+    wheel: Path | None = None
+
+    def to_json(self) -> dict[str, object]:
+        return {
+            "kind": self.location.kind,
+            "location": redact(self.location.where),
+            "upstream": self.location.where in (self.recipe.index, self.recipe.git, str(self.recipe.folder)),
+            "version": self.project.metadata.version,
+            "ref": self.location.ref,
+            "subdirectory": self.location.subdirectory,
+            "commit": self.commit,
+            "digest": self.digest,
+        }
+
+
+def acquire(
+    wanted: Wanted, location: Location, index: Index, work: Path, prefer: str | None = None
+) -> Source:
+    """`prefer` is the version to keep if the index is asked and that one is in range."""
+    root, commit, wheel = work / "source", None, None
+    if location.kind == "git":
+        digest = commit = git.check_out(location.where, location.ref, root, index.offline)
+    elif location.kind == "folder":
+        digest = copy_folder(Path(location.where), root)
+        commit = git.head_of(root)
+    else:
+        archive = _archive(wanted, location, index, prefer)
+        digest = file_sha256(archive)
+        unpack(archive, root)
+        wheel = archive if archive.suffix == ".whl" else None
+        root = root if wheel else top_of(root)
+    tree = (root / (location.subdirectory or "")).resolve()
+    if root not in (tree, *tree.parents):
+        raise UsageError(
+            "bad-usage", f"The subdirectory '{location.subdirectory}' is outside the source.", "Correct it."
+        )
+    shown = location.where + (f" at {location.ref}" if location.ref else "")
+    project = _read_wheel(tree, shown) if wheel else read_project(tree, shown)
+    recipe = _identify(wanted, project, shown, fallback=Path(location.where).stem, is_wheel=wheel is not None)
+    if location.kind == "git" and recipe.generic:
+        git.fetch_submodules(root, index.offline)
+    return Source(location, tree, project, recipe, digest, commit, wheel)
+
+
+def _archive(wanted: Wanted, location: Location, index: Index, prefer: str | None) -> Path:
+    if location.kind == "index":
+        return index.fetch(Requirement(f"{location.where}{wanted.specifier}"), sdist=True, prefer=prefer)
+    if "://" in location.where:
+        return index.fetch_url(location.where, location.sha256)
+    check_hash(Path(location.where), [location.sha256] if location.sha256 else None, location.where)
+    return Path(location.where)
+
+
+def _read_wheel(tree: Path, shown: str) -> Project:
+    found = wheel_info([tree])
+    if len(found) != 1:
+        raise CannotBuild(
+            "wrong-package", f"{shown} is not a wheel: it needs one .dist-info.", "Build it again."
+        )
+    return Project(Metadata.parse(found[0].metadata))
+
+
+def _identify(wanted: Wanted, project: Project, shown: str, fallback: str, is_wheel: bool) -> Recipe:
+    """The source's recipe. A name alone does not make it that package: PyPI's apex is another one."""
+    name = project.metadata.name
+    recipe = wanted.recipe or (recipe_for(name) if name else None)
+    if (
+        recipe
+        and name in (None, *recipe.distributions)
+        and (is_wheel or recipe.switches & project.setup.words)
+    ):
+        return recipe
+    if wanted.recipe is None and (wanted.name is None or name in (None, wanted.name)):
+        return generic_recipe(name or wanted.name or canonicalize_name(fallback))
+    if recipe and name in (None, *recipe.distributions):
+        reason = f"its setup.py has none of {recipe.name}'s build switches"
+    else:
+        reason = f"it is the project '{name}'"
+    raise CannotBuild(
+        "wrong-package",
+        f"{shown} is not {wanted.name}: {reason}.",
+        f"Name a copy of {wanted.name}, or give this source alone as the target to build it without a recipe.",
+    )

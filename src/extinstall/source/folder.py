@@ -1,0 +1,94 @@
+"""Copy a folder as it stands, without what earlier builds left in it."""
+
+from __future__ import annotations
+
+import hashlib
+import mmap
+import os
+import re
+import shutil
+import stat
+from pathlib import Path
+
+from extinstall.storage import file_sha256
+
+_LEFTOVER_FOLDERS = {"__pycache__", ".eggs", ".tox", ".nox", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
+_BUILD_OUTPUT = re.compile(r"build/(lib|temp|bdist|scripts-)[^/]*|dist|.*\.egg-info")
+
+
+def copy_folder(source: Path, tree: Path) -> str:
+    """Returns a digest of what was copied."""
+    source = source.resolve()
+    digest = hashlib.sha256()
+
+    def copy(folder: Path, relative: Path, above: frozenset[Path]) -> None:
+        (tree / relative).mkdir()
+        for name in sorted(os.listdir(folder)):
+            path, inner = folder / name, relative / name
+            real = Path(os.path.realpath(path))
+            if name == ".git":  # Version tools read it, but it is no part of what is built.
+                _copy_repository(path, tree / inner)
+            elif _is_leftover(path, inner) or real == tree.parent:
+                continue
+            elif path.is_symlink() and (
+                source in (real, *real.parents) or not path.exists() or real in above
+            ):
+                # Pointing back into the original would let the build write to it.
+                inside = source in (real, *real.parents)
+                link = os.path.relpath(real, source / relative) if inside else str(real)
+                (tree / inner).symlink_to(link)
+                digest.update(os.fsencode(f"{inner}\0{link}\0"))
+            elif path.is_dir() and path.is_symlink():  # Usually a data set, and large.
+                (tree / inner).symlink_to(real)
+                digest.update(os.fsencode(f"{inner}\0{real}\0{_listing(real)}\0"))
+            elif path.is_dir():
+                copy(path, inner, above | {real})
+            elif path.is_file():
+                shutil.copyfile(path, tree / inner)
+                (tree / inner).chmod(0o755 if path.stat().st_mode & stat.S_IXUSR else 0o644)
+                digest.update(os.fsencode(f"{inner}\0{file_sha256(tree / inner)}\0"))
+
+    copy(source, Path(), frozenset(source.parents))
+    return digest.hexdigest()
+
+
+def _is_leftover(path: Path, relative: Path) -> bool:
+    if path.is_dir():
+        is_environment = (path / "pyvenv.cfg").exists() or (path / "conda-meta").exists()
+        return (
+            is_environment or path.name in _LEFTOVER_FOLDERS or bool(_BUILD_OUTPUT.fullmatch(str(relative)))
+        )
+    return path.suffix == ".so" and path.is_file() and _is_extension(path)
+
+
+def _is_extension(path: Path) -> bool:
+    """A module built in place. Any other library may be one that the project ships on purpose."""
+    if path.stat().st_size == 0:
+        return False
+    with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return data.find(b"PyInit_") >= 0 or data.find(b"libc10.so") >= 0
+
+
+def _listing(folder: Path) -> list[tuple[str, int, int]]:
+    """Enough to notice an edit to the sources behind a link, without reading a data set."""
+    suffixes = (".py", ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp")
+    files = sorted(path for path in folder.rglob("*") if path.suffix in suffixes and path.is_file())
+    return [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+
+
+def _copy_repository(path: Path, destination: Path) -> None:
+    if not path.is_dir():  # A worktree or a submodule: a file that points at the real one.
+        text = path.read_text(encoding="utf-8", errors="surrogateescape")
+        real = (path.parent / text.partition("gitdir:")[2].strip()).resolve()
+        destination.write_text(f"gitdir: {real}\n", encoding="utf-8", errors="surrogateescape")
+        return
+
+    def skip(folder: str, names: list[str]) -> list[str]:
+        bulky = ["objects", "lfs", "modules"] if folder == str(path) else []
+        return bulky + [name for name in names if name.endswith(".ipc")]
+
+    shutil.copytree(path, destination, symlinks=True, ignore=skip, copy_function=shutil.copyfile)
+    for folder, _, _ in os.walk(destination):
+        os.chmod(folder, 0o755)
+    (destination / "objects" / "info").mkdir(parents=True)
+    (destination / "objects" / "info" / "alternates").write_bytes(os.fsencode(f"{path / 'objects'}\n"))

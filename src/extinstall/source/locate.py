@@ -1,0 +1,195 @@
+"""From the user's TARGET, --source and --ref to one place to fetch from. Touches no network."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+from urllib.parse import parse_qs, unquote, urlsplit, urlunsplit
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from extinstall.errors import CannotBuild, UsageError
+from extinstall.probe.target import Target, release
+from extinstall.recipe.load import recipe_for, recipe_named
+from extinstall.recipe.model import Recipe
+from extinstall.request import Request
+
+Kind = Literal["index", "git", "folder", "archive"]
+
+ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar", ".zip", ".whl")
+_URL = re.compile(r"[a-z][a-z0-9+.-]*://|git\+|\w+@[\w.-]+:", re.I)
+_NAMED = re.compile(r"([\w.-]+(?:\[[^\]]*\])?)\s*@\s*(.+)")
+_FORMS = "Write a recipe's name, a path such as ./dir, an archive's URL, or git+URL@ref."
+
+
+@dataclass(frozen=True)
+class Location:
+    kind: Kind
+    #: A project's name on the index, a URL or an absolute path.
+    where: str
+    ref: str | None = None
+    subdirectory: str | None = None
+    sha256: str | None = None
+    why: str = "as given"
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A request, understood."""
+
+    #: The project that the source must be, if the user named one.
+    name: str | None
+    recipe: Recipe | None
+    extras: tuple[str, ...]
+    specifier: SpecifierSet
+    #: None for a recipe's upstream, where the revision depends on the target.
+    location: Location | None
+
+
+def understand(request: Request) -> Wanted:
+    text = request.target.strip()
+    if request.ref is not None and not re.fullmatch(r"[^\s-]\S*", request.ref):
+        raise UsageError(
+            "bad-usage", f"'{request.ref}' is not a git ref.", "Give a commit, a tag or a branch."
+        )
+    named = _NAMED.fullmatch(text)
+    if named and (_URL.match(named.group(2)) or _is_path(named.group(2))) and not _URL.match(text):
+        requirement = _requirement(named.group(1))
+        name, extras, place = canonicalize_name(requirement.name), requirement.extras, named.group(2)
+        wanted = Wanted(
+            name, _recipe_of(name), tuple(sorted(extras)), SpecifierSet(), _location(place, request)
+        )
+    elif _URL.match(text) or _is_path(text):
+        match = None if os.path.exists(text) else re.fullmatch(r"(.+)(\[[\w\s,.-]*\])", text)
+        extras = _requirement(f"x{match.group(2)}").extras if match else set()
+        location = _location(match.group(1) if match else text, request)
+        wanted = Wanted(None, None, tuple(sorted(extras)), SpecifierSet(), location)
+    else:
+        requirement = _requirement(text)
+        recipe = recipe_named(requirement.name)
+        source = None if request.source is None else _location(request.source, request)
+        return Wanted(recipe.name, recipe, tuple(sorted(requirement.extras)), requirement.specifier, source)
+    if request.source is not None:
+        raise UsageError(
+            "bad-usage",
+            f"--source goes with a recipe's name, but '{text}' is a source itself.",
+            "Give one of the two.",
+        )
+    return wanted
+
+
+def upstream(recipe: Recipe, ref: str | None, target: Target) -> Location:
+    """Where a recipe builds from when the user names no source."""
+    if ref is not None:
+        if recipe.git is None:
+            raise UsageError("bad-usage", f"{recipe.name} has no git repository.", "Leave --ref out.")
+        return Location("git", recipe.git, ref, why="--ref")
+    if recipe.folder:
+        return Location("folder", str(recipe.folder), why="it ships with extinstall")
+    if recipe.index:
+        return Location("index", recipe.index, why="the newest sdist that fits")
+    assert recipe.git is not None and target.torch is not None
+    torch = target.torch
+    for revision in recipe.revisions:
+        ranges = (
+            (revision.torch, torch.version),
+            (revision.cuda, torch.cuda),
+            (revision.python, target.python_version),
+        )
+        if all(version is None or release(version) in SpecifierSet(allowed) for allowed, version in ranges):
+            return Location("git", recipe.git, revision.ref, why=revision.why)
+    if not recipe.revisions:
+        return Location("git", recipe.git, why="the default branch")
+    raise CannotBuild(
+        "source-version-mismatch",
+        f"No known revision of {recipe.name} suits torch {torch.version} with CUDA {torch.cuda} "
+        f"on Python {target.python_version}.",
+        "Name one to try with --ref REF.",
+    )
+
+
+def _recipe_of(name: str) -> Recipe | None:
+    try:
+        return recipe_for(name) or recipe_named(name)
+    except UsageError:
+        return None
+
+
+def _requirement(text: str) -> Requirement:
+    try:
+        requirement = Requirement(text)
+    except InvalidRequirement as error:
+        raise UsageError(
+            "bad-usage", f"'{text}' is not a target.", _FORMS, str(error).splitlines()
+        ) from error
+    if requirement.url or requirement.marker:
+        raise UsageError("bad-usage", f"'{text}' is not a target.", _FORMS)
+    return requirement
+
+
+def _is_path(text: str) -> bool:
+    return text.startswith((".", "~")) or os.sep in text or text.endswith(ARCHIVE_SUFFIXES)
+
+
+def _location(text: str, request: Request) -> Location:
+    try:
+        location = _from_url(text) if _URL.match(text) else _from_path(text)
+    except ValueError as error:
+        raise UsageError("bad-usage", f"'{text}' is not a valid path or URL: {error}.", _FORMS) from error
+    if request.ref is None:
+        return location
+    if location.ref not in (None, request.ref):
+        raise UsageError(
+            "bad-usage",
+            f"The URL names {location.ref}, but --ref names {request.ref}.",
+            "Give one of the two.",
+        )
+    if location.kind == "archive" or (location.kind == "folder" and not _is_repository(Path(location.where))):
+        raise UsageError(
+            "bad-usage", f"--ref needs a git repository, and {location.where} is not one.", "Leave --ref out."
+        )
+    return replace(location, kind="git", ref=request.ref)
+
+
+def _from_path(text: str) -> Location:
+    path = Path(os.path.abspath(os.path.expanduser(text)))
+    if not text or not os.path.exists(path):
+        raise UsageError("bad-usage", f"'{text}' does not exist.", _FORMS)
+    if path.is_dir():
+        return Location("git" if _is_bare(path) else "folder", str(path))
+    if not path.name.endswith(ARCHIVE_SUFFIXES):
+        raise UsageError("bad-usage", f"{path} is not a folder, an sdist or a wheel.", _FORMS)
+    return Location("archive", str(path))
+
+
+def _from_url(text: str) -> Location:
+    is_git = text.startswith("git+")
+    parts = urlsplit(text[4:] if is_git else text)
+    options = {key: values[0] for key, values in parse_qs(parts.fragment).items()}
+    subdirectory = options.get("subdirectory")
+    if not is_git and (parts.scheme == "file" or parts.path.endswith(ARCHIVE_SUFFIXES)):
+        if parts.scheme not in ("file", "http", "https"):
+            raise ValueError("an archive must come over http, https or file")
+        url = urlunsplit(parts._replace(fragment=""))
+        found = _from_path(unquote(parts.path)) if parts.scheme == "file" else Location("archive", url)
+        return replace(found, subdirectory=subdirectory, sha256=options.get("sha256"))
+    # In `git@host:path@ref` there is no scheme, and the first @ is the login's.
+    login, colon, rest = ("", "", parts.path) if parts.scheme else parts.path.partition(":")
+    path, at, ref = rest.rpartition("@") if "@" in rest else (rest, "", "")
+    url = f"{parts.scheme}://{parts.netloc}{path}" if parts.scheme else f"{login}{colon}{path}"
+    if not url or url.startswith("-") or unquote(ref).startswith("-") or (at and not ref):
+        raise ValueError("the repository and the ref must not be empty or start with '-'")
+    return Location("git", url, unquote(ref) or None, subdirectory)
+
+
+def _is_repository(path: Path) -> bool:
+    return (path / ".git").exists() or _is_bare(path)
+
+
+def _is_bare(path: Path) -> bool:
+    return (path / "HEAD").is_file() and (path / "objects").is_dir()

@@ -1,0 +1,153 @@
+"""What a source tree says about itself, read without running it."""
+
+from __future__ import annotations
+
+import configparser
+from dataclasses import dataclass, field
+from email.message import Message
+from email.parser import HeaderParser
+from pathlib import Path
+from typing import Any
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from extinstall.errors import CannotBuild
+from extinstall.source.setup_py import SetupPy, read_setup_py
+from extinstall.toml import read_toml
+
+
+@dataclass(frozen=True)
+class Metadata:
+    """None stands for what only the build backend can tell."""
+
+    name: str | None = None
+    version: str | None = None
+    requires_python: str | None = None
+    #: As Requires-Dist lines, those of the extras included.
+    requires: tuple[str, ...] | None = None
+    extras: tuple[str, ...] | None = None
+
+    @classmethod
+    def parse(cls, message: Message) -> Metadata:
+        return cls(
+            canonicalize_name(message["Name"]) if message["Name"] else None,
+            message["Version"],
+            message["Requires-Python"],
+            tuple(message.get_all("Requires-Dist", ())),
+            tuple(message.get_all("Provides-Extra", ())),
+        )
+
+
+@dataclass(frozen=True)
+class Project:
+    metadata: Metadata = field(default_factory=Metadata)
+    setup: SetupPy = field(default_factory=SetupPy)
+    has_pyproject: bool = False
+    has_project_table: bool = False
+    has_cuda_sources: bool = False
+    build_requires: tuple[str, ...] = ()
+    backend: str = "setuptools.build_meta:__legacy__"
+    backend_path: tuple[str, ...] = ()
+
+    @property
+    def uses_torch(self) -> bool:
+        return "torch" in self.setup.words or any(_name(line) == "torch" for line in self.build_requires)
+
+
+def read_project(tree: Path, shown_as: str) -> Project:
+    has_pyproject = (tree / "pyproject.toml").is_file()
+    if not has_pyproject and not (tree / "setup.py").is_file():
+        raise CannotBuild(
+            "wrong-package",
+            f"{shown_as} is not a Python project: it has no setup.py and no pyproject.toml.",
+            "Name the folder that holds one of them.",
+        )
+    setup = read_setup_py(tree / "setup.py")
+    try:
+        document = read_toml(tree / "pyproject.toml") if has_pyproject else {}
+        system = document.get("build-system", {})
+        return Project(
+            metadata=_metadata(tree, document.get("project", {}), setup),
+            setup=setup,
+            has_pyproject=has_pyproject,
+            has_project_table="project" in document,
+            has_cuda_sources=next(tree.rglob("*.cu"), None) is not None,
+            build_requires=tuple(str(Requirement(line)) for line in system.get("requires", ())),
+            backend=system.get("build-backend", Project.backend),
+            backend_path=tuple(system.get("backend-path", ())),
+        )
+    except (ValueError, TypeError, AttributeError, configparser.Error) as error:
+        raise CannotBuild(
+            "bad-source",
+            f"The packaging files of {shown_as} are not valid.",
+            "Correct its pyproject.toml or setup.cfg.",
+            str(error).splitlines(),
+        ) from error
+
+
+def _metadata(tree: Path, table: dict[str, Any], setup: SetupPy) -> Metadata:
+    config = configparser.ConfigParser(interpolation=None, strict=False)
+    config.read(tree / "setup.cfg", encoding="utf-8")
+    packed = Metadata()
+    if (tree / "PKG-INFO").is_file():
+        packed = Metadata.parse(HeaderParser().parsestr((tree / "PKG-INFO").read_text("utf-8", "replace")))
+    arguments = setup.arguments or {}
+
+    def first(*values: object) -> str | None:
+        return next((value for value in values if isinstance(value, str) and value), None)
+
+    name = first(
+        table.get("name"), arguments.get("name"), config.get("metadata", "name", fallback=None), packed.name
+    )
+    requires, extras = _requirements(table, setup, config)
+    return Metadata(
+        name=canonicalize_name(name) if name else None,
+        version=first(table.get("version"), arguments.get("version"), packed.version),
+        requires_python=first(
+            table.get("requires-python"),
+            arguments.get("python_requires"),
+            config.get("options", "python_requires", fallback=None),
+        ),
+        requires=requires,
+        extras=extras,
+    )
+
+
+def _requirements(
+    table: dict[str, Any], setup: SetupPy, config: configparser.ConfigParser
+) -> tuple[tuple[str, ...] | None, tuple[str, ...] | None]:
+    """The Requires-Dist lines and the extras' names, where the files state them outright."""
+    if table:
+        dynamic = table.get("dynamic", ())
+        plain = None if "dependencies" in dynamic else table.get("dependencies", [])
+        optional = None if "optional-dependencies" in dynamic else table.get("optional-dependencies", {})
+    elif setup.arguments is None or not setup.words or config.has_section("options"):
+        return None, None
+    else:
+        plain, optional = (
+            setup.arguments.get("install_requires", []),
+            setup.arguments.get("extras_require", {}),
+        )
+    if not isinstance(plain, (list, tuple)) or not all(_name(line) for line in plain):
+        return None, None
+    if not isinstance(optional, dict) or not all(
+        ":" not in extra and isinstance(lines, list) and all(map(_name, lines))
+        for extra, lines in optional.items()
+    ):
+        return tuple(plain), None
+    lines = [_for_extra(line, extra) for extra in optional for line in optional[extra]]
+    return (*plain, *lines), tuple(optional)
+
+
+def _for_extra(line: str, extra: str) -> str:
+    requirement = Requirement(line)
+    marker, requirement.marker = requirement.marker, None
+    return f"{requirement} ; {f'({marker}) and ' if marker else ''}extra == '{extra}'"
+
+
+def _name(line: object) -> str | None:
+    try:
+        return canonicalize_name(Requirement(str(line)).name)
+    except InvalidRequirement:
+        return None

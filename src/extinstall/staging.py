@@ -1,0 +1,73 @@
+"""Lay a wheel out as it would be installed, but under a scratch folder."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+import warnings
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Mapping
+
+from extinstall.errors import StepFailed
+from extinstall.probe.distributions import Distribution, wheel_info
+from extinstall.probe.target import Target
+
+
+@dataclass(frozen=True)
+class Staged:
+    #: Stands for the file system's root.
+    root: Path
+    #: The folders to import from.
+    sites: tuple[Path, ...]
+    scripts: Path
+    distribution: Distribution
+
+    def files(self) -> dict[Path, Path]:
+        """Where each file belongs in the target, and where it is now."""
+        found = (Path(folder, name) for folder, _, names in os.walk(self.root) for name in names)
+        return {self.home_of(path): path for path in found}
+
+    def home_of(self, path: Path) -> Path:
+        return Path("/", path.relative_to(self.root))
+
+
+def stage_wheel(
+    wheel: Path, target: Target, work: Path, metadata: Mapping[str, bytes] | None = None
+) -> Staged:
+    """`metadata` names further files for its dist-info."""
+    from installer import install
+    from installer.destinations import SchemeDictionaryDestination
+    from installer.exceptions import InstallerError
+    from installer.sources import WheelFile
+
+    root = Path(tempfile.mkdtemp(prefix="staged-", dir=work))
+    try:
+        with warnings.catch_warnings(), WheelFile.open(wheel) as source:
+            warnings.simplefilter("ignore")  # About __pycache__ folders in wheels, which it skips.
+            for name in (name for name in _names(wheel) if os.path.isabs(name) or ".." in Path(name).parts):
+                raise ValueError(f"its member {name} leads outside the wheel")
+            scheme = {**target.scheme, "headers": os.path.join(target.scheme["headers"], source.distribution)}
+            destination = SchemeDictionaryDestination(scheme, str(target.python), "posix", destdir=str(root))
+            install(source, destination, {"INSTALLER": b"extinstall\n", **(metadata or {})})
+    except (InstallerError, zipfile.BadZipFile, zlib.error, ValueError, KeyError, FileExistsError) as error:
+        raise StepFailed(
+            "install-failed",
+            f"{wheel.name} is not a valid wheel.",
+            "Build or download it again.",
+            [str(error)],
+        ) from error
+
+    def staged(key: str) -> Path:
+        return root / Path(target.scheme[key]).relative_to("/")
+
+    sites = tuple(site for site in dict.fromkeys([staged("platlib"), staged("purelib")]) if site.is_dir())
+    distribution = wheel_info(sites)[0]
+    return Staged(root, sites, staged("scripts"), distribution)
+
+
+def _names(wheel: Path) -> list[str]:
+    with zipfile.ZipFile(wheel) as bundle:
+        return bundle.namelist()

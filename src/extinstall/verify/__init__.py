@@ -1,0 +1,1 @@
+"""Proof that compiled modules are there, load and compute the right answer."""

@@ -1,0 +1,54 @@
+"""Check that CUDA modules hold device code, and that it suits the GPUs it is meant for."""
+
+from __future__ import annotations
+
+from typing import Iterator, Sequence
+
+from extinstall.findings import Finding
+from extinstall.plan.archs import Arch
+from extinstall.probe.target import Gpu
+from extinstall.verify.model import Binary, Outcome, Subject
+
+
+def check_device_code(subject: Subject, binaries: Sequence[Binary], gpus: Sequence[Gpu]) -> Outcome:
+    hollow = [item.module for item in binaries if subject.modules.get(item.module) and not item.archs]
+    with_code = [item for item in binaries if item.archs]
+    if not with_code and any(feature.kernels for feature in subject.features):
+        hollow = hollow or [item.module for item in binaries]
+    findings = []
+    if hollow:
+        message = (
+            f"CUDA was asked for, but there is no device code in {', '.join(hollow)}: it is a CPU-only build."
+        )
+        staged_fix = (
+            "Find the switch that makes its setup.py build CUDA, and pass it with --env or --build-option."
+        )
+        findings.append(Finding("cpu-only-build", message, staged_fix if subject.fresh else subject.rebuild))
+    findings += _uncovered(subject, with_code, gpus)
+    return Outcome.of(findings, ran=bool(with_code))
+
+
+def runs_on(binary: Binary, capability: tuple[int, int]) -> bool:
+    return any(arch.runs_on(capability) for arch in binary.archs)
+
+
+def _uncovered(subject: Subject, binaries: Sequence[Binary], gpus: Sequence[Gpu]) -> Iterator[Finding]:
+    fixed = {name for feature in subject.features for name in feature.fixed_archs}
+    visible = {gpu.capability: gpu.name for gpu in gpus}
+    for capability in dict.fromkeys([*visible, *(arch.capability for arch in subject.archs)]):
+        lacking = [item for item in binaries if not runs_on(item, capability)]
+        if not lacking:
+            continue
+        arch = Arch(capability)
+        if any(asked.runs_on(capability) for asked in subject.archs):
+            fix = "Its setup.py sets archs of its own. Choose those with --arch, or another revision."
+        else:
+            fix = f"Build it again with --arch {arch}."
+        yield Finding(
+            "no-kernel-image",
+            f"No device code for {f'the {visible[capability]} ({arch})' if capability in visible else f'arch {arch}'} "
+            f"is in {', '.join(item.module for item in lacking)}.",
+            fix,
+            tuple(f"{item.module} has {' '.join(map(str, item.archs))}" for item in lacking),
+            "warning" if all(item.module in fixed for item in lacking) else "error",
+        )

@@ -1,0 +1,117 @@
+"""What to verify, and the verdict."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Iterable, Literal, Mapping, Sequence
+
+from extinstall.errors import ExtinstallError
+from extinstall.findings import Finding, errors_in
+from extinstall.plan.archs import Arch
+from extinstall.probe.distributions import Distribution
+from extinstall.recipe.model import Feature, Recipe
+
+Status = Literal["passed", "failed", "skipped"]
+CHECKS = ("files", "symbols", "device_code", "import", "run")
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A staged or an installed package, and what it should hold."""
+
+    recipe: Recipe
+    distribution: Distribution
+    features: Sequence[Feature]
+    #: Each module that must be there, and whether it must hold device code.
+    modules: Mapping[str, bool]
+    #: The command that builds it anew, for fixes.
+    rebuild: str
+    archs: Sequence[Arch] = ()
+    #: The sha256 of files by their path in the distribution, beside what RECORD says.
+    hashes: Mapping[str, str] | None = None
+    #: Folders to import from ahead of the target's own.
+    paths: Sequence[Path] = ()
+    #: It has just been built, so building it again is no fix.
+    fresh: bool = False
+    #: Flags that its setup.py reads and was not given.
+    unused_flags: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Binary:
+    module: str
+    path: Path
+    #: It registers torch operators, and is loaded rather than imported.
+    op_library: bool
+    uses_torch: bool
+    archs: tuple[Arch, ...]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The result of one check."""
+
+    status: Status
+    findings: tuple[Finding, ...] = ()
+
+    @classmethod
+    def of(cls, findings: Iterable[Finding], ran: bool = True) -> Outcome:
+        found = tuple(findings)
+        return cls("failed" if errors_in(found) else "passed" if ran else "skipped", found)
+
+
+@dataclass(frozen=True)
+class Report:
+    name: str
+    version: str | None
+    outcomes: Mapping[str, Outcome]
+    binaries: Sequence[Binary] = ()
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for check in CHECKS for finding in self.outcome(check).findings]
+
+    @property
+    def errors(self) -> list[Finding]:
+        return errors_in(self.findings)
+
+    @property
+    def ok(self) -> bool:
+        return not self.errors
+
+    def outcome(self, check: str) -> Outcome:
+        return self.outcomes.get(check, Outcome("skipped"))
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "version": self.version,
+            "ok": self.ok,
+            "checks": {check: self.outcome(check).status for check in CHECKS},
+            "modules": {binary.module: [str(arch) for arch in binary.archs] for binary in self.binaries},
+        }
+
+
+class ResultRefused(ExtinstallError):
+    """The build succeeded, and its result failed verification."""
+
+    exit_code = 5
+
+    def __init__(self, report: Report, log: Path | None) -> None:
+        cause = report.errors[0]
+        super().__init__(cause.code, cause.message, cause.fix, cause.evidence)
+        self.report, self.log = report, log
+
+
+def expected_modules(
+    features: Sequence[Feature], names: Iterable[str], declared: Mapping[str, Sequence[str]]
+) -> dict[str, bool]:
+    """`names` and all that setup.py declared. Device code is due from a CUDA feature or a .cu file."""
+    with_kernels = {
+        name for item in features if item.kernels for name in (*item.modules, *item.later_modules)
+    }
+    return {
+        name: name in with_kernels or any(path.endswith(".cu") for path in declared.get(name, ()))
+        for name in (*names, *declared)
+    }

@@ -1,0 +1,49 @@
+"""Judge the smoke tests: a feature counts as run only if all its tests ran."""
+
+from __future__ import annotations
+
+from typing import Mapping
+
+from extinstall.findings import Finding, Severity
+from extinstall.verify.load import Stage
+from extinstall.verify.model import Outcome, Subject
+
+
+def judge_run(
+    subject: Subject, loaded: Mapping[str, Mapping[str, Stage]], require_gpu: bool, why_no_gpu: str
+) -> Outcome:
+    tests = [stage for stages in loaded.values() for name, stage in stages.items() if name in ("cpu", "cuda")]
+    failures = [stage.finding for stage in tests if stage.finding]
+    if failures:
+        return Outcome.of(failures)
+
+    name = subject.recipe.name
+    held_back = [stage.reason for stage in tests if stage.status == "skipped" and stage.reason != "no-test"]
+    untested, untested_cuda = [], False
+    for feature in subject.features:
+        stages = [loaded.get(module, {}).get("cuda" if feature.cuda else "cpu") for module in feature.modules]
+        if not stages or any(stage is None or stage.reason == "no-test" for stage in stages):
+            untested.append(f"--{feature.name}")
+            untested_cuda |= feature.cuda
+    ran_on_gpu = any(stages.get("cuda", Stage("")).status == "passed" for stages in loaded.values())
+
+    findings = []
+    if held_back:
+        reason = why_no_gpu if held_back[0] == "no-gpu" else held_back[0].splitlines()[0]
+        severity: Severity = "error" if require_gpu else "note" if held_back[0] == "no-gpu" else "warning"
+        fix = f"Finish the proof on a working GPU with `extinstall verify {name} --require-gpu`."
+        findings.append(
+            Finding("no-gpu", f"The CUDA kernels of {name} were not run: {reason}.", fix, (), severity)
+        )
+    unmet = require_gpu and not held_back and (untested_cuda or not ran_on_gpu)
+    if untested or unmet:
+        what = "it" if subject.recipe.generic else ", ".join(untested) or "a GPU, as it has no CUDA feature"
+        findings.append(
+            Finding(
+                "not-run",
+                f"{name} loads, but there is no smoke test for {what}.",
+                "Leave --require-gpu out, and run the package's own tests." if unmet else "",
+                severity="error" if unmet else "note",
+            )
+        )
+    return Outcome.of(findings, ran=bool(tests) and not held_back and not untested)
