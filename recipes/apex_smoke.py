@@ -76,9 +76,7 @@ def weight_gradient(module: Any, device: str) -> Pairs:
 
 def _scores(device: str) -> tuple[Any, Any]:
     """Attention scores, and a causal mask for them."""
-    return torch.randn(2, 4, 64, 64, device=device).half(), torch.ones(2, 1, 64, 64, device=device).triu(
-        1
-    ).bool()
+    return torch.randn(2, 4, 64, 64, device=device).half(), torch.ones(2, 1, 64, 64, device=device).triu(1).bool()
 
 
 def _softmax(scores: Any, mask: Any) -> Any:

@@ -115,9 +115,7 @@ class Pipeline:
             # Once more, without the staging folders and the old copy, as the user's program will see it.
             home = product.package.home_of(product.package.distribution.info)
             distribution = Distribution(product.package.distribution.name, home)
-            report = self._require(
-                installed_subject(plan.source.recipe, distribution, product.receipt, self.target)
-            )
+            report = self._require(installed_subject(plan.source.recipe, distribution, product.receipt, self.target))
         for finding in replacement_findings(current, product.receipt):
             self.reporter.finding(finding)
         return True, report

@@ -77,7 +77,8 @@ def read_receipt(distribution: Distribution) -> Receipt | None:
         optional = value is None and annotation.endswith("| None")
         if not optional and not isinstance(value, kinds[annotation.partition("[")[0].partition(" ")[0]]):
             raise ValueError(f"its '{item.name}' is missing or of the wrong type")
-    return Receipt(**{item.name: document.get(item.name) for item in fields(Receipt)})
+    values: dict[str, Any] = {item.name: document.get(item.name) for item in fields(Receipt)}
+    return Receipt(**values)
 
 
 def hashes_in(wheel: Path) -> dict[str, str]:
@@ -85,8 +86,7 @@ def hashes_in(wheel: Path) -> dict[str, str]:
         return {
             name: hashlib.sha256(bundle.read(name)).hexdigest()
             for name in bundle.namelist()
-            if not name.endswith(("/", ".pyc"))
-            and not name.partition("/")[0].endswith((".dist-info", ".data"))
+            if not name.endswith(("/", ".pyc")) and not name.partition("/")[0].endswith((".dist-info", ".data"))
         }
 
 
@@ -95,9 +95,7 @@ def add_receipt(wheel: Path, receipt: Receipt, destination: Path) -> None:
     content = json.dumps({"format": FORMAT, **asdict(receipt)}, indent=1).encode()
     digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=").decode()
     with zipfile.ZipFile(wheel) as old, zipfile.ZipFile(destination, "w", zipfile.ZIP_DEFLATED) as new:
-        record = next(
-            name for name in old.namelist() if name.endswith(".dist-info/RECORD") and name.count("/") == 1
-        )
+        record = next(name for name in old.namelist() if name.endswith(".dist-info/RECORD") and name.count("/") == 1)
         own = f"{record.partition('/')[0]}/{FILE_NAME}"
         for member in old.infolist():
             if member.filename not in (record, own):

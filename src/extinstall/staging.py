@@ -34,9 +34,7 @@ class Staged:
         return Path("/", path.relative_to(self.root))
 
 
-def stage_wheel(
-    wheel: Path, target: Target, work: Path, metadata: Mapping[str, bytes] | None = None
-) -> Staged:
+def stage_wheel(wheel: Path, target: Target, work: Path, metadata: Mapping[str, bytes] | None = None) -> Staged:
     """`metadata` names further files for its dist-info."""
     from installer import install
     from installer.destinations import SchemeDictionaryDestination

@@ -20,9 +20,7 @@ def observe(distribution: Any) -> None:
     prefix = f"{distribution.ext_package}." if distribution.ext_package else ""
     declared = {
         "folder": os.getcwd(),
-        "modules": {
-            prefix + item.name.replace("/", "."): [str(path) for path in item.sources] for item in extensions
-        },
+        "modules": {prefix + item.name.replace("/", "."): [str(path) for path in item.sources] for item in extensions},
     }
     # setup.py runs once for metadata and once to build, and only the last run sees the flags.
     partial = f"{settings['declared']}.{os.getpid()}"

@@ -16,9 +16,7 @@ _ARCH_FLAGS = ("-gencode", "--generate-code", "-arch", "--gpu-architecture")
 
 
 def take_slot(folder: str, jobs: int) -> None:
-    slots = [
-        os.open(os.path.join(folder, str(index)), os.O_CREAT | os.O_RDWR, 0o600) for index in range(jobs)
-    ]
+    slots = [os.open(os.path.join(folder, str(index)), os.O_CREAT | os.O_RDWR, 0o600) for index in range(jobs)]
     with open(os.path.join(folder, "queue"), "w") as queue:
         fcntl.flock(queue, fcntl.LOCK_EX)  # Only the first in line polls.
         while True:

@@ -38,11 +38,7 @@ def scheme() -> dict[str, str]:
     paths = sysconfig.get_paths()
     found = {key: paths[key] for key in ("purelib", "platlib", "scripts", "data")}
     first = getattr(site, "getsitepackages", lambda: [""])()[0]
-    if (
-        sys.prefix == sys.base_prefix
-        and first.endswith("dist-packages")
-        and "site-packages" in paths["purelib"]
-    ):
+    if sys.prefix == sys.base_prefix and first.endswith("dist-packages") and "site-packages" in paths["purelib"]:
         # Before 3.10, Debian's sysconfig names a folder that its Python does not import from.
         found = {"purelib": first, "platlib": first, "scripts": "/usr/local/bin", "data": "/usr/local"}
     found["headers"] = os.path.join(found["data"], "include", "site", "python" + markers()["python_version"])
@@ -114,9 +110,7 @@ def gpu_facts() -> dict[str, Any]:
         device = ask(cuda.cuDeviceGet, index)
         name = ctypes.create_string_buffer(256)
         cuda.cuDeviceGetName(name, len(name), device)
-        capability = [
-            ask(cuda.cuDeviceGetAttribute, key, device) for key in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR)
-        ]
+        capability = [ask(cuda.cuDeviceGetAttribute, key, device) for key in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR)]
         gpus.append({"name": name.value.decode("utf-8", "replace"), "capability": capability})
     return {"driver": f"{version // 1000}.{version % 1000 // 10}" if version else None, "gpus": gpus}
 

@@ -52,21 +52,15 @@ def build_variables(plan: Plan, layer: Layer, work: Path) -> dict[str, str | Non
         **GIT_ENV,
         **chosen_variables(plan, layer.cuda_home),
         "PATH": os.pathsep.join([*map(str, programs), build_path(plan.target, environ)]),
-        "PYTHONPATH": os.pathsep.join(
-            filter(None, [*map(str, layer.python_path), environ.get("PYTHONPATH")])
-        ),
+        "PYTHONPATH": os.pathsep.join(filter(None, [*map(str, layer.python_path), environ.get("PYTHONPATH")])),
         "PYTHONUNBUFFERED": "1",
         "PIP_CONFIG_FILE": os.devnull,
         "TMPDIR": str(work / "tmp"),  # What a killed compiler leaves goes with the scratch folder.
-        "EXTINSTALL_HOOK": json.dumps(
-            {"declared": str(work / "declared.json"), "side_by_side": plan.side_by_side}
-        ),
+        "EXTINSTALL_HOOK": json.dumps({"declared": str(work / "declared.json"), "side_by_side": plan.side_by_side}),
     }
     if layer.cuda_home:
         env["CUDA_PATH"] = str(layer.cuda_home)
-        env["PYTORCH_NVCC"] = plan.request.env.get(
-            "PYTORCH_NVCC"
-        )  # An inherited one may be another toolkit's.
+        env["PYTORCH_NVCC"] = plan.request.env.get("PYTORCH_NVCC")  # An inherited one may be another toolkit's.
     if plan.request.no_cache:
         env.update(CCACHE_DISABLE="1", SCCACHE_RECACHE="1")  # torch uses either if it is on PATH.
     if plan.source.project.uses_torch and not plan.request.stock:

@@ -16,9 +16,7 @@ _COMPILER = re.compile(
     r"\S.*?[:)] ?(fatal |catastrophic )?error( #[\w-]+)?:|\w+ (fatal|error) +:|.*\bld: (cannot|error)|.*undefined reference to"
 )
 _EXCEPTION = re.compile(r"[\w.]*(Error|Exception)\b(:|$)")
-_LAST_RESORT = re.compile(
-    r"(error|ERROR):(?! (subprocess-exited|metadata-generation|failed-wheel|Command errored))"
-)
+_LAST_RESORT = re.compile(r"(error|ERROR):(?! (subprocess-exited|metadata-generation|failed-wheel|Command errored))")
 
 # The first that matches the error names its cause.
 _CAUSES = (

@@ -35,19 +35,13 @@ def require_fitting_wheel(source: Source, target: Target) -> None:
     try:
         tags = parse_wheel_filename(name)[3]
     except (InvalidWheelFilename, ValueError) as error:
-        raise CannotBuild(
-            "wheel-mismatch", f"{name} is not a wheel's name.", "Give it its original name."
-        ) from error
+        raise CannotBuild("wheel-mismatch", f"{name} is not a wheel's name.", "Give it its original name.") from error
     if not any(_fits(tag, target) for tag in tags):
-        raise CannotBuild(
-            "wheel-mismatch", f"{name} is not for Python {target.python_version} on this platform.", fix
-        )
+        raise CannotBuild("wheel-mismatch", f"{name} is not for Python {target.python_version} on this platform.", fix)
     receipt = receipt_in(source)
     built, have = receipt.torch if receipt else None, target.torch
     if built and have and (built.get("version"), built.get("cxx11_abi")) != (have.version, have.cxx11_abi):
-        message = (
-            f"{name} was built for torch {built.get('version')}, and the target has another: {have.version}."
-        )
+        message = f"{name} was built for torch {built.get('version')}, and the target has another: {have.version}."
         raise CannotBuild("torch-mismatch", message, fix)
 
 
@@ -63,6 +57,5 @@ def _fits(tag: Tag, target: Target) -> bool:
     else:
         python = tag.interpreter == f"cp3{minor}"
     return python and (
-        tag.platform == "any"
-        or ("linux" in tag.platform and tag.platform.endswith(target.markers["platform_machine"]))
+        tag.platform == "any" or ("linux" in tag.platform and tag.platform.endswith(target.markers["platform_machine"]))
     )

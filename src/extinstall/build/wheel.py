@@ -31,7 +31,13 @@ def ask_metadata(plan: Plan, layer: Layer, work: Path) -> Metadata:
     """For a project that computes its name or its requirements. Compiles nothing."""
     project, folder, log = plan.source.project, work / "metadata", new_log(plan.name)
     folder.mkdir()
-    command = [plan.target.python, SCRIPTS / "metadata.py", project.backend, folder, *project.backend_path]
+    command: process.Command = [
+        plan.target.python,
+        SCRIPTS / "metadata.py",
+        project.backend,
+        folder,
+        *project.backend_path,
+    ]
     env = {**build_variables(plan, layer, work), "EXTINSTALL_HOOK": None}
     if process.run_logged(command, env=env, cwd=plan.source.tree, log=log, tick=lambda: None) != 0:
         raise failure(plan.name, log)
@@ -44,9 +50,7 @@ def build_wheel(plan: Plan, layer: Layer, work: Path, reporter: Reporter) -> Bui
     reporter.step(f"Building {plan.name}; the log is {log}")
     watch = _Watch(work / "declared.json", log, reporter)
     env = build_variables(plan, layer, work)
-    code = process.run_logged(
-        pip_command(plan, str(output)), env=env, cwd=plan.source.tree, log=log, tick=watch.tick
-    )
+    code = process.run_logged(pip_command(plan, str(output)), env=env, cwd=plan.source.tree, log=log, tick=watch.tick)
     watch.tick(finished=code == 0)
     wheels = list(output.glob("*.whl"))
     if code != 0 or len(wheels) != 1:

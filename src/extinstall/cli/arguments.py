@@ -42,17 +42,11 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError("bad-usage", f"{message[0].upper()}{message[1:]}.", f"See `{self.prog} --help`.")
 
     def options(self, with_value: bool = False) -> list[str]:
-        return [
-            name
-            for name, action in self._option_string_actions.items()
-            if action.nargs != 0 or not with_value
-        ]
+        return [name for name, action in self._option_string_actions.items() if action.nargs != 0 or not with_value]
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
-    parser = _Parser(
-        prog="extinstall", description="Install PyTorch C++/CUDA extensions, and prove that they work."
-    )
+    parser = _Parser(prog="extinstall", description="Install PyTorch C++/CUDA extensions, and prove that they work.")
     parser.add_argument("--version", action="version", version=f"extinstall {__version__}")
     group = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     commands = {name: group.add_parser(name, help=text, description=text) for name, text in _COMMANDS.items()}
@@ -65,21 +59,11 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     for word in rest:
         is_feature = "features" in arguments and re.fullmatch(r"--[A-Za-z][\w-]*", word)
         if not is_feature or word.replace("_", "-") in command.options():
-            if (
-                "target" in arguments
-                and not word.startswith("-")
-                and not any(item.startswith("-") for item in rest)
-            ):
+            if "target" in arguments and not word.startswith("-") and not any(item.startswith("-") for item in rest):
                 command.error(f"one target at a time, but both '{arguments.target}' and '{word}' were given")
-            unknown = (
-                next((item for item in rest if item.startswith("-")), word)
-                if not word.startswith("-")
-                else word
-            )
+            unknown = next((item for item in rest if item.startswith("-")), word) if not word.startswith("-") else word
             near = suggest(unknown.partition("=")[0], command.options())
-            raise UsageError(
-                "bad-usage", f"Unknown argument '{unknown}'.", f"{near}See `{command.prog} --help`."
-            )
+            raise UsageError("bad-usage", f"Unknown argument '{unknown}'.", f"{near}See `{command.prog} --help`.")
         arguments.features.append(word)
     arguments.options = command.options()
     return arguments
@@ -191,9 +175,7 @@ def _add_options(name: str, parser: argparse.ArgumentParser) -> None:
     add("--no-cache", action="store_true", help="reuse no compiled object, from ccache or sccache either")
     add("--no-deps", action="store_true", help="do not install the package's dependencies")
     add("--offline", action="store_true", help="use only the cache and local files")
-    add(
-        "--break-system-packages", action="store_true", help="allow installing into a system Python (PEP 668)"
-    )
+    add("--break-system-packages", action="store_true", help="allow installing into a system Python (PEP 668)")
 
 
 def _variable(text: str) -> tuple[str, str]:

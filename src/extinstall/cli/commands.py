@@ -45,9 +45,7 @@ def build(arguments: Namespace, out: Output) -> int:
 
     out.document.update(plans=[], packages=[])
     with scratch() as work:
-        wheel, report = Pipeline(to_request(arguments), work, out).build(
-            Path(os.path.abspath(arguments.output))
-        )
+        wheel, report = Pipeline(to_request(arguments), work, out).build(Path(os.path.abspath(arguments.output)))
     out.document["wheels"] = [str(wheel)]
     out.report(report)
     out.done(f"Built {wheel}")
@@ -66,9 +64,7 @@ def verify(arguments: Namespace, out: Output) -> int:
         sound = not is_unfinished(target.site)
         if not sound:
             message = "An install into this environment is running, or was cut short."
-            out.finding(
-                Finding("interrupted", message, "Run that install again: it first restores the old state.")
-            )
+            out.finding(Finding("interrupted", message, "Run that install again: it first restores the old state."))
         for name in arguments.names:
             report = verify_installed(name, target, to_checks(arguments), work)
             out.report(report)

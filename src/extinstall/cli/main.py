@@ -39,9 +39,7 @@ def _run(words: list[str], out: Output) -> int:
         arguments = parse(words)
         options, out.verbosity = arguments.options, arguments.verbose - arguments.quiet
         if sys.platform != "linux" and arguments.command != "recipes":
-            raise CannotBuild(
-                "unsupported-platform", "extinstall runs only on Linux.", "On Windows, use WSL."
-            )
+            raise CannotBuild("unsupported-platform", "extinstall runs only on Linux.", "On Windows, use WSL.")
         code: int = getattr(commands, arguments.command)(arguments, out)
     except ExtinstallError as error:
         _show(error, out, options)
@@ -53,21 +51,13 @@ def _run(words: list[str], out: Output) -> int:
         raise
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        fix = (
-            "Free some space, or move TMPDIR or EXTINSTALL_CACHE_DIR."
-            if full
-            else "Check that file's permissions."
-        )
+        fix = "Free some space, or move TMPDIR or EXTINSTALL_CACHE_DIR." if full else "Check that file's permissions."
         out.finding(Finding("disk-full" if full else "io-error", f"{error}.", fix))
         return StepFailed.exit_code
     except Exception as error:
-        frames = [
-            f"{frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)[-3:]
-        ]
+        frames = [f"{frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)[-3:]]
         message = f"extinstall failed unexpectedly: {type(error).__name__}: {error}"
-        out.finding(
-            Finding("internal-error", message, "Please report this, with the lines above.", tuple(frames))
-        )
+        out.finding(Finding("internal-error", message, "Please report this, with the lines above.", tuple(frames)))
         return StepFailed.exit_code
     return code
 
@@ -79,17 +69,13 @@ def _show(error: ExtinstallError, out: Output, options: Sequence[str]) -> None:
         out.report(error.report)
         log = f" The build's log is in {error.log}" if error.log else ""
         out.finding(
-            Finding(
-                "refused", f"The result was refused, and the environment is as it was.{log}", severity="note"
-            )
+            Finding("refused", f"The result was refused, and the environment is as it was.{log}", severity="note")
         )
         return
     finding = error.finding
     word = re.match(r"--\S+", finding.message)
     if finding.code == "unknown-feature" and word and not finding.fix.startswith("Did you"):
-        finding = replace(
-            finding, fix=suggest(word.group(), options) + finding.fix
-        )  # It may be a misspelt option.
+        finding = replace(finding, fix=suggest(word.group(), options) + finding.fix)  # It may be a misspelt option.
     out.finding(finding)
 
 

@@ -23,9 +23,7 @@ def describe_target(target: Target) -> str:
 def plan_rows(plan: Plan, cuda_home: Path | None, full: bool) -> Iterator[tuple[str, str]]:
     """Each decision with its reason. Without `full`, only those that most people want to see."""
     source, target, cuda, delivery = plan.source, plan.target, plan.cuda, plan.delivery
-    revision = " ".join(
-        filter(None, [source.project.metadata.version, source.commit and f"at {source.commit[:8]}"])
-    )
+    revision = " ".join(filter(None, [source.project.metadata.version, source.commit and f"at {source.commit[:8]}"]))
     recipe = "no recipe" if source.recipe.generic else f"recipe {plan.name}"
     yield "source", f"{source.location.where} {revision}".strip() + f" ({recipe}; {source.location.why})"
     yield "features", " ".join(f"--{feature.name}" for feature in plan.features) or "none"
@@ -42,10 +40,7 @@ def plan_rows(plan: Plan, cuda_home: Path | None, full: bool) -> Iterator[tuple[
     yield "options", f"via {delivery.via}, with {pip} ({delivery.why})"
     yield "jobs", f"{plan.jobs} ({plan.jobs_why})"
     if full:
-        tools = [
-            f"{name} {target.version_of(name) or 'absent'}"
-            for name in ("pip", "setuptools", "wheel", "ninja")
-        ]
+        tools = [f"{name} {target.version_of(name) or 'absent'}" for name in ("pip", "setuptools", "wheel", "ninja")]
         yield "target has", ", ".join(tools)
         if target.torch and target.torch.cxx11_abi is not None:
             yield "C++ ABI", "C++11" if target.torch.cxx11_abi else "pre-C++11"

@@ -29,9 +29,7 @@ def require_installable(target: Target, index: Index, break_system_packages: boo
             f"{existing} is not writable.",
             "Install into a virtual environment of your own, or make a wheel with `extinstall build`.",
         )
-    if target.externally_managed and not (
-        break_system_packages or is_on(index.settings.get("break-system-packages"))
-    ):
+    if target.externally_managed and not (break_system_packages or is_on(index.settings.get("break-system-packages"))):
         raise CannotBuild(
             "externally-managed",
             f"{target.python} belongs to the system's package manager (PEP 668).",
@@ -51,9 +49,7 @@ def recover(target: Target, reporter: Reporter) -> bool:
 
 
 @contextlib.contextmanager
-def installed(
-    staged: Sequence[Staged], replaces: Sequence[str], target: Target, work: Path
-) -> Iterator[None]:
+def installed(staged: Sequence[Staged], replaces: Sequence[str], target: Target, work: Path) -> Iterator[None]:
     """The body sees the new state. If it raises, the old one is back."""
     files = {home: path for item in staged for home, path in item.files().items()}
     names = {*replaces, *(item.distribution.name for item in staged)}

@@ -24,9 +24,7 @@ class Current:
     @property
     def index_version(self) -> str | None:
         """Its version if we built it from the index: adding a feature should not be an upgrade."""
-        return (
-            self.distribution.version if self.receipt and self.receipt.source.get("kind") == "index" else None
-        )
+        return self.distribution.version if self.receipt and self.receipt.source.get("kind") == "index" else None
 
 
 def find_current(recipe: Recipe, target: Target) -> Current | None:

@@ -30,9 +30,7 @@ def is_unfinished(site: Path) -> bool:
 
 
 @contextlib.contextmanager
-def transaction(
-    site: Path, remove: Iterable[Path], add: Mapping[Path, Path], keep: Iterable[Path]
-) -> Iterator[None]:
+def transaction(site: Path, remove: Iterable[Path], add: Mapping[Path, Path], keep: Iterable[Path]) -> Iterator[None]:
     """Apply the change, and undo it if the body raises. The caller holds the environment's lock.
 
     `add` maps each destination to its content. Folders that the removal empties go too, bar those in `keep`.
@@ -130,9 +128,7 @@ def _prune(folders: Iterable[Path]) -> None:
 def _uninterrupted() -> Iterator[None]:
     """A second Ctrl-C must not cut the undoing short."""
     numbers = (
-        (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-        if threading.current_thread() is threading.main_thread()
-        else ()
+        (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if threading.current_thread() is threading.main_thread() else ()
     )
     previous = {number: signal.signal(number, signal.SIG_IGN) for number in numbers}
     try:

@@ -26,9 +26,7 @@ def previous_files(names: Collection[str], target: Target, work: Path) -> tuple[
             entries.add(distribution.root)
             files.update(_under(distribution.root))
         else:
-            files.update(
-                path for path in _listed(distribution) if any(root in path.parents for root in roots)
-            )
+            files.update(path for path in _listed(distribution) if any(root in path.parents for root in roots))
     for link in (link for site in sites for link in site.glob("*.egg-link")):
         if canonicalize_name(link.stem) in names:  # The checkout behind it stays as it is.
             entries.add(link.parent / link.read_text(encoding="utf-8").partition("\n")[0].strip())
@@ -38,9 +36,7 @@ def previous_files(names: Collection[str], target: Target, work: Path) -> tuple[
     gone = {os.path.realpath(entry) for entry in entries}
     for index, pth in enumerate(site / "easy-install.pth" for site in sites):
         lines = pth.read_bytes().splitlines(keepends=True) if gone and pth.is_file() else []
-        kept = [
-            line for line in lines if os.path.realpath(pth.parent / os.fsdecode(line.strip())) not in gone
-        ]
+        kept = [line for line in lines if os.path.realpath(pth.parent / os.fsdecode(line.strip())) not in gone]
         if kept != lines:
             edits[pth] = work / f"easy-install-{index}.pth"
             edits[pth].write_bytes(b"".join(kept))

@@ -25,9 +25,7 @@ def receipt_of_build(plan: Plan, built: Built) -> Receipt:
     if carried is None:
         return receipt
     # A wheel keeps the story of its build; only what is demanded of it can grow.
-    modules = {
-        name: modules.get(name) or carried.modules.get(name, False) for name in {**carried.modules, **modules}
-    }
+    modules = {name: modules.get(name) or carried.modules.get(name, False) for name in {**carried.modules, **modules}}
     source = {**carried.source, "wheel": plan.source.digest}
     return replace(carried, source=source, features=receipt.features, modules=modules)
 

@@ -58,7 +58,7 @@ class Arch:
 def parse_archs(text: str, origin: str) -> tuple[Arch, ...]:
     words = [word for word in re.split(r"[;,\s]+", text.lower().strip("'\" ")) if word]
     archs = []
-    for word in (part for word in words or [""] for part in _FAMILIES.get(word, word).lower().split(";")):
+    for word in ";".join(_FAMILIES.get(name, name) for name in words).lower().split(";"):
         match = _ARCH.fullmatch(word)
         if match is None:
             raise UsageError(
@@ -87,15 +87,11 @@ def choose_archs(
         archs = merged(_for_gpu(gpu, toolkit) for gpu in gpus)
         why = f"the visible GPUs: {', '.join(dict.fromkeys(gpu.name for gpu in gpus))}"
     elif option is not None:
-        raise CannotBuild(
-            "no-arch", "--arch native needs a GPU, and none is visible.", "Name one, as --arch 9.0."
-        )
+        raise CannotBuild("no-arch", "--arch native needs a GPU, and none is visible.", "Name one, as --arch 9.0.")
     else:
         archs = default_archs(toolkit.version)
         why = "the default, as no GPU is visible; naming yours with --arch builds faster"
-    unknown = [
-        str(arch) for arch in archs if toolkit.capabilities and arch.capability not in toolkit.capabilities
-    ]
+    unknown = [str(arch) for arch in archs if toolkit.capabilities and arch.capability not in toolkit.capabilities]
     if unknown:
         raise CannotBuild(
             "unsupported-arch",

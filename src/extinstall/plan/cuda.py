@@ -24,9 +24,7 @@ _TORCH_HEADERS = ("cuda_runtime_api.h", "cusparse.h", "cublas_v2.h", "cusolverDn
 
 def plan_cuda(request: Request, facts: Facts, source: Source, features: Sequence[Feature]) -> Cuda | None:
     recipe, project, torch = source.recipe, source.project, facts.target.torch
-    needing = [
-        item for item in features if item.cuda or (item.runs_nvcc and "CUDA_HOME" in project.setup.words)
-    ]
+    needing = [item for item in features if item.cuda or (item.runs_nvcc and "CUDA_HOME" in project.setup.words)]
     if needing:
         needed_by = f"{recipe.name} --{needing[-1].name}"
         if not needing[-1].cuda:
@@ -34,16 +32,8 @@ def plan_cuda(request: Request, facts: Facts, source: Source, features: Sequence
         cuda = require_cuda_torch(require_torch(facts.target, recipe.name), needed_by)
         return _with_toolkit(cuda, request, facts, strict=not recipe.generic and needing[-1].cuda)
     # What flags of its own make setup.py compile is unknown, so a toolkit is offered where there is one.
-    own_switches = (
-        request.build_options or request.env or any(item.name not in recipe.features for item in features)
-    )
-    if (
-        torch
-        and torch.cuda
-        and project.uses_torch
-        and project.has_cuda_sources
-        and (own_switches or recipe.generic)
-    ):
+    own_switches = request.build_options or request.env or any(item.name not in recipe.features for item in features)
+    if torch and torch.cuda and project.uses_torch and project.has_cuda_sources and (own_switches or recipe.generic):
         try:
             return _with_toolkit(torch.cuda, request, facts, strict=False)
         except CannotBuild:
@@ -74,17 +64,11 @@ def _with_toolkit(cuda: str, request: Request, facts: Facts, strict: bool) -> Cu
     toolkit = choose_toolkit(cuda, facts.toolkits, request.cuda_home, request.allow_minor_mismatch)
     filling = Parts(
         {name: path for name, path in facts.wheel_parts.headers.items() if name not in toolkit.parts.headers},
-        {
-            name: path
-            for name, path in facts.wheel_parts.libraries.items()
-            if name not in toolkit.parts.libraries
-        },
+        {name: path for name, path in facts.wheel_parts.libraries.items() if name not in toolkit.parts.libraries},
     )
     if strict:
         _require_headers(toolkit, filling)
-    archs, why = choose_archs(
-        request.arch, facts.environ.get("TORCH_CUDA_ARCH_LIST"), facts.target.gpus, toolkit
-    )
+    archs, why = choose_archs(request.arch, facts.environ.get("TORCH_CUDA_ARCH_LIST"), facts.target.gpus, toolkit)
     return Cuda(toolkit, filling, archs, why)
 
 

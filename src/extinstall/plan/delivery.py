@@ -56,15 +56,11 @@ def choose_delivery(
     # One string, because pip before 23.1 keeps only the last of a repeated key.
     arguments = ("--use-pep517", f"--config-settings=--build-option={shlex.join(flags)}")
     if pip_from("22.1"):
-        why = f"pip {pip} passes it on" + (
-            "" if new_setuptools else f", with a private setuptools for {setuptools}"
-        )
+        why = f"pip {pip} passes it on" + ("" if new_setuptools else f", with a private setuptools for {setuptools}")
     elif pip is None:
         why = "the target has no pip"
     else:
-        why = f"pip {pip} has no --config-settings" + (
-            ", and drops --global-option here" if has_pyproject else ""
-        )
+        why = f"pip {pip} has no --config-settings" + (", and drops --global-option here" if has_pyproject else "")
     return Delivery("config-settings", why, arguments, private_pip=not pip_from("22.1"), min_setuptools="64")
 
 
@@ -73,7 +69,5 @@ def _no_global_option(pip: str | None, has_pyproject: bool) -> CannotBuild:
     if pip is not None and release(pip) >= release("25.3"):
         return CannotBuild("option-removed", f"pip {pip} no longer has --global-option.", fix)
     if has_pyproject:
-        return CannotBuild(
-            "flags-dropped", "pip drops --global-option for a source with a pyproject.toml.", fix
-        )
+        return CannotBuild("flags-dropped", "pip drops --global-option for a source with a pyproject.toml.", fix)
     return CannotBuild("option-removed", "--global-option needs a pip from 20.3 to 25.2 in the target.", fix)

@@ -35,9 +35,7 @@ def named_features(names: Iterable[str], known: Mapping[str, Feature], recipe: R
     for text in names:
         owner, _, name = text.rpartition(":")
         if owner and owner not in (recipe.name, *recipe.distributions):
-            raise UsageError(
-                "unknown-feature", f"'{text}' is not for {recipe.name}.", f"Write {recipe.name}:{name}."
-            )
+            raise UsageError("unknown-feature", f"'{text}' is not for {recipe.name}.", f"Write {recipe.name}:{name}.")
         name = feature_name(name)
         if name not in known:
             others = "Pass any other flag to its setup.py with --build-option=FLAG." if recipe.generic else ""

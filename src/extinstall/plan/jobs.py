@@ -7,9 +7,7 @@ from extinstall.probe.machine import Machine
 _GB = 1 << 30
 
 
-def choose_jobs(
-    option: int | None, variable: str | None, machine: Machine, gb_per_job: float
-) -> tuple[int, str]:
+def choose_jobs(option: int | None, variable: str | None, machine: Machine, gb_per_job: float) -> tuple[int, str]:
     """The number, and the reason for it."""
     if option is not None:
         return option, "from --jobs"

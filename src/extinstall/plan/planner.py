@@ -36,9 +36,7 @@ def make_plan(request: Request, wanted: Wanted, source: Source, facts: Facts) ->
     if source.wheel is None:
         cuda = plan_cuda(request, facts, source, features)
         switches = feature_rules.choose_switches(features, recipe, project, request.via)
-        own = [
-            flag for flag in request.build_options if recipe.generic or not _is_feature_flag(flag, features)
-        ]
+        own = [flag for flag in request.build_options if recipe.generic or not _is_feature_flag(flag, features)]
         # Without a recipe, a flag is passed only if the user asked for it.
         asked = {feature_name(flag) for flag in own}
         flags = [flag for flag in switches.flags if not guessed and feature_name(flag) not in asked] + own
@@ -49,9 +47,7 @@ def make_plan(request: Request, wanted: Wanted, source: Source, facts: Facts) ->
         _require_tools(facts, source)
     if request.checks.require_gpu:
         _require_gpu(facts, source, features)
-    jobs, jobs_why = choose_jobs(
-        request.jobs, facts.environ.get("MAX_JOBS"), facts.machine, recipe.memory_per_job_gb
-    )
+    jobs, jobs_why = choose_jobs(request.jobs, facts.environ.get("MAX_JOBS"), facts.machine, recipe.memory_per_job_gb)
     later = [name for item in features for name in item.later_modules if name in project.setup.words]
     return Plan(
         request=request,
@@ -59,9 +55,7 @@ def make_plan(request: Request, wanted: Wanted, source: Source, facts: Facts) ->
         source=source,
         extras=wanted.extras,
         features=features,
-        expects=tuple(
-            dict.fromkeys([*(name for item in features for name in item.modules), *later, *request.expect])
-        ),
+        expects=tuple(dict.fromkeys([*(name for item in features for name in item.modules), *later, *request.expect])),
         cuda=cuda,
         delivery=delivery,
         env=env,
@@ -86,9 +80,7 @@ def make_plan(request: Request, wanted: Wanted, source: Source, facts: Facts) ->
 def refuse_early(request: Request, recipe: Recipe, target: Target) -> None:
     """The refusals that need no source, so that they need no download."""
     torch = requirements.require_torch(target, recipe.name)
-    for name in (
-        feature_rules.named_features(request.features, recipe.features, recipe) if request.ref is None else ()
-    ):
+    for name in feature_rules.named_features(request.features, recipe.features, recipe) if request.ref is None else ():
         if recipe.features[name].cuda:
             require_cuda_torch(torch, f"{recipe.name} --{name}")
 
@@ -107,9 +99,7 @@ def _features(request: Request, source: Source, facts: Facts) -> tuple[tuple[Fea
     recipe, project, torch = source.recipe, source.project, facts.target.torch
     known = feature_rules.known_features(recipe, project)
     names = feature_rules.named_features(request.features, known, recipe)
-    as_options = [
-        feature_name(flag) for flag in request.build_options if feature_name(flag) in recipe.features
-    ]
+    as_options = [feature_name(flag) for flag in request.build_options if feature_name(flag) in recipe.features]
     if source.wheel:  # It has what it has, and must have what is asked for.
         known = {**{name: Feature(name) for name in facts.installed_features}, **known}
         return feature_rules.with_needs([*names, *facts.installed_features], known), False
@@ -153,9 +143,7 @@ def _variables(
 def _require_tools(facts: Facts, source: Source) -> None:
     machine, target = facts.machine, facts.target
     # A plain C extension needs no C++ compiler.
-    missing = [
-        name for name in machine.missing_compilers if source.project.uses_torch or name != machine.cxx[0]
-    ]
+    missing = [name for name in machine.missing_compilers if source.project.uses_torch or name != machine.cxx[0]]
     if missing:
         raise CannotBuild(
             "compiler-missing",
@@ -178,11 +166,7 @@ def _require_gpu(facts: Facts, source: Source, features: Sequence[Feature]) -> N
             "Build without it here, and run `extinstall verify NAME --require-gpu` where there is one.",
         )
     if source.recipe.smoke is None or not any(item.cuda for item in features):
-        reason = (
-            "has no recipe, and so no test"
-            if source.recipe.generic
-            else "is being built without a CUDA feature"
-        )
+        reason = "has no recipe, and so no test" if source.recipe.generic else "is being built without a CUDA feature"
         raise CannotBuild(
             "not-run",
             f"--require-gpu was given, but {source.recipe.name} {reason} to run on a GPU.",
@@ -190,9 +174,7 @@ def _require_gpu(facts: Facts, source: Source, features: Sequence[Feature]) -> N
         )
 
 
-def _dropped(
-    request: Request, features: Sequence[Feature], source: Source, facts: Facts
-) -> Iterator[Finding]:
+def _dropped(request: Request, features: Sequence[Feature], source: Source, facts: Facts) -> Iterator[Finding]:
     lost = [name for name in facts.installed_features if all(item.name != name for item in features)]
     if lost and not request.exact:
         yield Finding(

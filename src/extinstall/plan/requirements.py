@@ -39,9 +39,7 @@ def check_python(metadata: Metadata, name: str, target: Target) -> None:
         )
 
 
-def runtime_requirements(
-    metadata: Metadata, extras: Sequence[str], name: str, target: Target
-) -> list[Requirement]:
+def runtime_requirements(metadata: Metadata, extras: Sequence[str], name: str, target: Target) -> list[Requirement]:
     """All but torch, which must fit as it is."""
     if metadata.extras is not None:
         known = [canonicalize_name(extra) for extra in metadata.extras]
@@ -78,13 +76,9 @@ def build_requirements(
         floor = min_setuptools or ("61" if project.has_project_table else "42")
         ceiling = setuptools_ceiling(project, target)
         needs.append(Requirement(f"setuptools>={floor}" + (f",<{ceiling}" if ceiling else "")))
-        needs = _setuptools_and_wheel(
-            needs, target, legacy=not project.has_pyproject and min_setuptools is None
-        )
+        needs = _setuptools_and_wheel(needs, target, legacy=not project.has_pyproject and min_setuptools is None)
     needs = [item for item in needs if not (has_ninja and canonicalize_name(item.name) == "ninja")]
-    lacking = {
-        canonicalize_name(item.name) for item in needs if not all(map(target.has, target.closure([item])))
-    }
+    lacking = {canonicalize_name(item.name) for item in needs if not all(map(target.has, target.closure([item])))}
     needs = [item for item in needs if canonicalize_name(item.name) in lacking]
     if project.uses_torch and not has_ninja and "ninja" not in lacking:
         needs.append(Requirement("ninja"))

@@ -27,9 +27,7 @@ def require_cuda_torch(torch: Torch, needed_by: str) -> str:
     return torch.cuda
 
 
-def choose_toolkit(
-    cuda: str, toolkits: Sequence[Toolkit], forced: str | None, allow_minor_mismatch: bool
-) -> Toolkit:
+def choose_toolkit(cuda: str, toolkits: Sequence[Toolkit], forced: str | None, allow_minor_mismatch: bool) -> Toolkit:
     """The first with torch's CUDA version. With `forced` (--cuda-home), `toolkits` holds at most that one."""
     wanted = release(cuda).release[:2]
     same_major = [item for item in toolkits if release(item.version).major == wanted[0]]
@@ -38,9 +36,7 @@ def choose_toolkit(
         return same_major[0]
     fix = f"Install the CUDA {cuda} toolkit, or name its folder with --cuda-home PATH."
     if forced is not None and not toolkits:
-        raise CannotBuild(
-            "cuda-home-wrong", f"--cuda-home names '{forced}', which has no working bin/nvcc.", fix
-        )
+        raise CannotBuild("cuda-home-wrong", f"--cuda-home names '{forced}', which has no working bin/nvcc.", fix)
     if not toolkits:
         raise CannotBuild("nvcc-missing", f"No CUDA toolkit was found, and torch needs nvcc {cuda}.", fix)
     if same_major:

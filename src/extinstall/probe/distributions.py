@@ -90,9 +90,7 @@ def wheel_info(folders: Iterable[Path]) -> list[Distribution]:
     return [item for item in scan(folders) if item.info.suffix == ".dist-info"]
 
 
-def applicable(
-    lines: Iterable[str], markers: Mapping[str, str], extras: Iterable[str] = ()
-) -> list[Requirement]:
+def applicable(lines: Iterable[str], markers: Mapping[str, str], extras: Iterable[str] = ()) -> list[Requirement]:
     """The requirements that hold for this Python and these extras, without their markers."""
     found = []
     for line in lines:

@@ -104,9 +104,7 @@ def inspect_nvcc(found: Path, origin: str) -> Toolkit | None:
 def wheel_parts(target: Target) -> Parts:
     """Only from the wheels that this torch requires: those of an earlier torch may linger beside them."""
     parts: dict[str, dict[str, Path]] = {"include": {}, "lib": {}}
-    for name in dict.fromkeys(
-        canonicalize_name(item.name) for item in target.closure([Requirement("torch")])
-    ):
+    for name in dict.fromkeys(canonicalize_name(item.name) for item in target.closure([Requirement("torch")])):
         wheel = target.distributions.get(name) if name.startswith("nvidia-") else None
         for file in wheel.files if wheel else ():
             steps = PurePosixPath(file).parts  # <namespace>/<component>/<include or lib>/<entry>/...

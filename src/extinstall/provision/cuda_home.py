@@ -19,15 +19,10 @@ def compose_cuda_home(cuda: Cuda, work: Path) -> Path:
     headers = {**cuda.filling.headers, **toolkit.parts.headers}
     libraries = _with_linker_names({**cuda.filling.libraries, **toolkit.parts.libraries})
     parent = cache_dir("cuda") if is_safe_in_builds(cache_dir("cuda")) else work
-    home = (
-        parent
-        / f"{toolkit.version}-{key_of(toolkit.nvcc, sorted(headers.items()), sorted(libraries.items()))}"
-    )
+    home = parent / f"{toolkit.version}-{key_of(toolkit.nvcc, sorted(headers.items()), sorted(libraries.items()))}"
     if not home.is_dir():
         with published(home) as folder:
-            tools = {
-                name: toolkit.nvcc.with_name(name) for name in _TOOLS if toolkit.nvcc.with_name(name).exists()
-            }
+            tools = {name: toolkit.nvcc.with_name(name) for name in _TOOLS if toolkit.nvcc.with_name(name).exists()}
             for part, entries in (("bin", tools), ("include", headers), ("lib64", libraries)):
                 (folder / part).mkdir(parents=True)
                 for name, path in entries.items():
@@ -40,9 +35,7 @@ def compose_cuda_home(cuda: Cuda, work: Path) -> Path:
 
 def write_script(path: Path, command: list[str]) -> Path:
     """A program that runs `command` with its own arguments added."""
-    path.write_text(
-        f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n', encoding="utf-8", errors="surrogateescape"
-    )
+    path.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n', encoding="utf-8", errors="surrogateescape")
     path.chmod(0o755)
     return path
 

@@ -52,6 +52,4 @@ def _ours(target: Target) -> Path | None:
     runs_there = release(target.python_version) in SpecifierSet(metadata["Requires-Python"] or "")
     # An old pip does not know which later Pythons break it; 3.12 broke those before 23.2.
     oldest = RESOLVER if release(target.python_version) < release("3.12") else "24.2"
-    return (
-        Path(spec.origin).parent if runs_there and release(metadata["Version"]) >= release(oldest) else None
-    )
+    return Path(spec.origin).parent if runs_there and release(metadata["Version"]) >= release(oldest) else None

@@ -52,9 +52,7 @@ class Wheelhouse:
         """Any version that fits will do here, so earlier downloads come first."""
         if not requirements:
             return []
-        held = {
-            canonicalize_name(path.name.partition("-")[0]) for path in cache_dir("downloads").glob("*.whl")
-        }
+        held = {canonicalize_name(path.name.partition("-")[0]) for path in cache_dir("downloads").glob("*.whl")}
         if not self.index.offline and held.issuperset(canonicalize_name(item.name) for item in requirements):
             try:
                 return self._get(requirements, True, keep_torch_working=False)
@@ -62,17 +60,13 @@ class Wheelhouse:
                 pass
         return self._get(requirements, self.index.offline, keep_torch_working=False)
 
-    def _get(
-        self, requirements: Sequence[Requirement], offline: bool, keep_torch_working: bool
-    ) -> list[Path]:
+    def _get(self, requirements: Sequence[Requirement], offline: bool, keep_torch_working: bool) -> list[Path]:
         folder = Path(tempfile.mkdtemp(prefix="wheels-", dir=self.work))
         wanted = [str(item) for item in requirements]
         pins = list(_pins(self.target, keep_torch_working))
         (folder / "pins.txt").write_text("\n".join(pins), encoding="utf-8")
         report = folder / "report.json"
-        self._pip(
-            ["install", "--dry-run", "--report", report, "-c", folder / "pins.txt", *wanted], wanted, offline
-        )
+        self._pip(["install", "--dry-run", "--report", report, "-c", folder / "pins.txt", *wanted], wanted, offline)
         chosen = json.loads(report.read_text(encoding="utf-8"))["install"]
         for item in chosen:
             if canonicalize_name(item["metadata"]["name"]) == "torch":
@@ -135,9 +129,7 @@ def _exactly(item: dict[str, Any]) -> str:
     url = download["url"]
     if "vcs_info" in download:
         url = f"{download['vcs_info']['vcs']}+{url}@{download['vcs_info']['commit_id']}"
-    return f"{name} @ {url}" + (
-        f"#subdirectory={download['subdirectory']}" if "subdirectory" in download else ""
-    )
+    return f"{name} @ {url}" + (f"#subdirectory={download['subdirectory']}" if "subdirectory" in download else "")
 
 
 def _needs_other_torch(wanted: Sequence[str], evidence: Sequence[str]) -> CannotBuild:

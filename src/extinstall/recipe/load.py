@@ -88,9 +88,7 @@ def load_recipe(path: Path) -> Recipe:
     try:
         return _recipe(path, read_toml(path))
     except (OSError, ValueError) as error:
-        raise UsageError(
-            "bad-recipe", f"{path}: {error}", "Correct the recipe; see docs/recipes.md."
-        ) from error
+        raise UsageError("bad-recipe", f"{path}: {error}", "Correct the recipe; see docs/recipes.md.") from error
 
 
 def _recipe(path: Path, document: dict[str, Any]) -> Recipe:
@@ -132,9 +130,7 @@ def _feature(name: str, table: object) -> Feature:
     return Feature(name, **values)
 
 
-def _table(
-    table: object, kinds: Mapping[str, type], where: str, required: tuple[str, ...] = ()
-) -> dict[str, Any]:
+def _table(table: object, kinds: Mapping[str, type], where: str, required: tuple[str, ...] = ()) -> dict[str, Any]:
     """The table as keyword arguments, once its keys and their types are known to be right."""
     if not isinstance(table, dict):
         raise ValueError(f"{where.rstrip('.')} must be a table")
@@ -149,6 +145,4 @@ def _table(
     for key in required:
         if key not in table:
             raise ValueError(f"{where}{key} is missing")
-    return {
-        key.replace("-", "_"): tuple(value) if kinds[key] is list else value for key, value in table.items()
-    }
+    return {key.replace("-", "_"): tuple(value) if kinds[key] is list else value for key, value in table.items()}

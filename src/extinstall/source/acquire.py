@@ -48,9 +48,7 @@ class Source:
         }
 
 
-def acquire(
-    wanted: Wanted, location: Location, index: Index, work: Path, prefer: str | None = None
-) -> Source:
+def acquire(wanted: Wanted, location: Location, index: Index, work: Path, prefer: str | None = None) -> Source:
     """`prefer` is the version to keep if the index is asked and that one is in range."""
     root, commit, wheel = work / "source", None, None
     if location.kind == "git":
@@ -89,9 +87,7 @@ def _archive(wanted: Wanted, location: Location, index: Index, prefer: str | Non
 def _read_wheel(tree: Path, shown: str) -> Project:
     found = wheel_info([tree])
     if len(found) != 1:
-        raise CannotBuild(
-            "wrong-package", f"{shown} is not a wheel: it needs one .dist-info.", "Build it again."
-        )
+        raise CannotBuild("wrong-package", f"{shown} is not a wheel: it needs one .dist-info.", "Build it again.")
     return Project(Metadata.parse(found[0].metadata))
 
 
@@ -99,11 +95,7 @@ def _identify(wanted: Wanted, project: Project, shown: str, fallback: str, is_wh
     """The source's recipe. A name alone does not make it that package: PyPI's apex is another one."""
     name = project.metadata.name
     recipe = wanted.recipe or (recipe_for(name) if name else None)
-    if (
-        recipe
-        and name in (None, *recipe.distributions)
-        and (is_wheel or recipe.switches & project.setup.words)
-    ):
+    if recipe and name in (None, *recipe.distributions) and (is_wheel or recipe.switches & project.setup.words):
         return recipe
     if wanted.recipe is None and (wanted.name is None or name in (None, wanted.name)):
         return generic_recipe(name or wanted.name or canonicalize_name(fallback))

@@ -30,9 +30,7 @@ def copy_folder(source: Path, tree: Path) -> str:
                 _copy_repository(path, tree / inner)
             elif _is_leftover(path, inner) or real == tree.parent:
                 continue
-            elif path.is_symlink() and (
-                source in (real, *real.parents) or not path.exists() or real in above
-            ):
+            elif path.is_symlink() and (source in (real, *real.parents) or not path.exists() or real in above):
                 # Pointing back into the original would let the build write to it.
                 inside = source in (real, *real.parents)
                 link = os.path.relpath(real, source / relative) if inside else str(real)
@@ -55,9 +53,7 @@ def copy_folder(source: Path, tree: Path) -> str:
 def _is_leftover(path: Path, relative: Path) -> bool:
     if path.is_dir():
         is_environment = (path / "pyvenv.cfg").exists() or (path / "conda-meta").exists()
-        return (
-            is_environment or path.name in _LEFTOVER_FOLDERS or bool(_BUILD_OUTPUT.fullmatch(str(relative)))
-        )
+        return is_environment or path.name in _LEFTOVER_FOLDERS or bool(_BUILD_OUTPUT.fullmatch(str(relative)))
     return path.suffix == ".so" and path.is_file() and _is_extension(path)
 
 

@@ -18,7 +18,7 @@ _DEFAULT_BRANCH = "refs/extinstall/default"
 
 
 def check_out(url: str, ref: str | None, tree: Path, offline: bool) -> str:
-    """Make `tree` a checkout of `ref`, with the history that version tools read. Returns the commit."""
+    """Make `tree` a checkout of `ref`. Returns the commit."""
     if shutil.which("git") is None:
         raise StepFailed(
             "fetch-failed",
@@ -30,9 +30,15 @@ def check_out(url: str, ref: str | None, tree: Path, offline: bool) -> str:
     with locked(mirror):
         _must(mirror, "init", "--bare", "--quiet")
         commit = _resolve(mirror, url, ref, offline and not _is_local(url))
-        _must(mirror, "clone", "--quiet", "--shared", "--no-checkout", ".", tree)
-    _must(tree, "checkout", "--quiet", "--detach", commit)
-    _must(tree, "remote", "set-url", "--", "origin", url)  # Submodule URLs may be relative to it.
+        _must(mirror, "pack-refs", "--all")
+        # A repository that borrows the mirror's objects. `git clone --shared` refuses to, from a shallow one.
+        _must(mirror, "init", "--quiet", tree)
+        (tree / ".git/objects/info/alternates").write_bytes(os.fsencode(f"{mirror / 'objects'}\n"))
+        for name in ("shallow", "packed-refs"):
+            if (mirror / name).is_file():
+                shutil.copyfile(mirror / name, tree / ".git" / name)
+    _must(tree, "checkout", "--quiet", "--force", "--detach", commit)
+    _must(tree, "remote", "add", "--", "origin", url)  # Submodule URLs may be relative to it.
     return commit
 
 
@@ -66,29 +72,61 @@ def _resolve(mirror: Path, url: str, ref: str | None, offline: bool) -> str:
             f"{url} at {ref or 'its default branch'} is not in the cache, and --offline forbids fetching it.",
             "Run once without --offline, or use --source PATH.",
         )
-    specs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"] + ([] if ref else [f"+HEAD:{name}"])
-    result = _git(mirror, "fetch", "--quiet", "--prune", "--update-shallow", "--", url, *specs)
-    if not result.ok:
-        raise StepFailed(
-            "fetch-failed",
-            f"git could not fetch {url}.",
-            "Check the network and git's proxy settings, or build a local copy with --source PATH.",
-            result.tail(),
-        )
-    if name.startswith("refs/") and ref:  # Such as a pull request's head.
-        _git(mirror, "fetch", "--quiet", "--", url, f"+{name}:{name}")
-    elif re.fullmatch(r"[0-9a-f]{40}", name) and not _commit(mirror, name):  # On no branch.
-        _git(mirror, "fetch", "--quiet", "--", url, f"{name}:refs/extinstall/{name}")
-    elif name == "HEAD":
-        return _resolve(mirror, url, None, offline)
-    commit = _commit(mirror, name)
-    if commit is None:
-        raise StepFailed(
-            "fetch-failed",
-            f"{url} has no commit, tag or branch '{ref}'.",
-            "List them with `git ls-remote URL`.",
-        )
-    return commit
+    listed = _git(mirror, "ls-remote", "--", url)
+    if not listed.ok:
+        raise _unreachable(url, listed)
+    wanted = _advertised(ref or "HEAD", listed.stdout) or (name if re.fullmatch("[0-9a-f]{40}", name) else None)
+    if wanted:  # One commit is a small part of most repositories.
+        kept = name if ref is None else wanted if wanted.startswith("refs/") else f"refs/extinstall/{wanted}"
+        depth = ["--depth=1"] if commit is None or (mirror / "shallow").exists() else []
+        if _git(mirror, "fetch", "--quiet", "--no-tags", *depth, "--", url, f"+{wanted}:{kept}").ok:
+            commit = _commit(mirror, kept)
+            if commit:
+                if _versioned_by_history(mirror, commit):
+                    _fetch_all(mirror, url)  # Without it the build still works, under a made-up version.
+                return commit
+    if wanted or re.fullmatch(r"[0-9a-f]{4,39}|.*[~^].*", name):
+        result = _fetch_all(mirror, url)
+        if not result.ok:
+            raise _unreachable(url, result)
+        commit = _commit(mirror, name)
+        if commit:
+            return commit
+    raise StepFailed(
+        "fetch-failed",
+        f"{url} has no commit, tag or branch '{ref or 'HEAD'}'.",
+        "List its tags and branches with `git ls-remote URL`.",
+    )
+
+
+def _advertised(ref: str, listing: str) -> str | None:
+    """The remote's own name for `ref`, which may also be the start of a commit that one of its refs is at."""
+    tips = {name: commit for commit, _, name in (line.partition("\t") for line in listing.splitlines())}
+    named = [name for name in (ref, f"refs/tags/{ref}", f"refs/heads/{ref}") if name in tips]
+    at_commit = [commit for commit in tips.values() if len(ref) >= 7 and commit.startswith(ref)]
+    return next(iter(named + at_commit), None)
+
+
+def _versioned_by_history(mirror: Path, commit: str) -> bool:
+    """Such a project's version is its distance from the last tag."""
+    files = ("setup.py", "setup.cfg", "pyproject.toml")
+    uses_tags = _git(mirror, "grep", "-qE", "versioneer|setuptools.scm|hatch.vcs", commit, "--", *files).ok
+    return uses_tags and not _git(mirror, "describe", "--tags", commit).ok
+
+
+def _fetch_all(mirror: Path, url: str) -> process.Result:
+    deepen = ["--unshallow"] if (mirror / "shallow").exists() else []
+    specs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
+    return _git(mirror, "fetch", "--quiet", *deepen, "--", url, *specs)
+
+
+def _unreachable(url: str, result: process.Result) -> StepFailed:
+    return StepFailed(
+        "fetch-failed",
+        f"git could not fetch {url}.",
+        "Check the URL, the network and git's proxy settings, or build a local copy with --source PATH.",
+        result.tail(),
+    )
 
 
 def _is_local(url: str) -> bool:

@@ -40,9 +40,7 @@ class Index:
     def settings(self) -> dict[str, str]:
         """pip's configuration as `pip install` would see it in the target."""
         python = self.target.python if self.target.version_of("pip") else sys.executable
-        listed = process.run(
-            [python, "-m", "pip", "config", "list"], env=READ_ONLY, cwd=Path("/"), timeout=60
-        )
+        listed = process.run([python, "-m", "pip", "config", "list"], env=READ_ONLY, cwd=Path("/"), timeout=60)
         found = {}
         for section in ("global.", "install.", ":env:."):
             for line in listed.stdout.splitlines():
@@ -98,12 +96,8 @@ class Index:
         if link.is_file:
             destination = link.file_path
         elif self.offline and not destination.is_file():
-            raise StepFailed(
-                "fetch-failed", f"{link.url} is not in the cache.", "Run once without --offline."
-            )
-        elif not self.offline and not (
-            expected and destination.is_file() and file_sha256(destination) in expected
-        ):
+            raise StepFailed("fetch-failed", f"{link.url} is not in the cache.", "Run once without --offline.")
+        elif not self.offline and not (expected and destination.is_file() and file_sha256(destination) in expected):
             with published(destination) as partial:
                 self._stream(link, partial)
                 check_hash(partial, expected, link.url)
@@ -143,9 +137,7 @@ class Index:
         certificates = settings.get("cert") or os.environ.get("REQUESTS_CA_BUNDLE")
         options: dict[str, Any] = {"proxy": settings["proxy"]} if settings.get("proxy") else {}
         if certificates or settings.get("client-cert"):
-            where = (
-                {"capath" if os.path.isdir(certificates) else "cafile": certificates} if certificates else {}
-            )
+            where = {"capath" if os.path.isdir(certificates) else "cafile": certificates} if certificates else {}
             options["verify"] = ssl.create_default_context(**where)  # type: ignore[arg-type]
             if settings.get("client-cert"):
                 options["verify"].load_cert_chain(settings["client-cert"])

@@ -54,16 +54,12 @@ class Wanted:
 def understand(request: Request) -> Wanted:
     text = request.target.strip()
     if request.ref is not None and not re.fullmatch(r"[^\s-]\S*", request.ref):
-        raise UsageError(
-            "bad-usage", f"'{request.ref}' is not a git ref.", "Give a commit, a tag or a branch."
-        )
+        raise UsageError("bad-usage", f"'{request.ref}' is not a git ref.", "Give a commit, a tag or a branch.")
     named = _NAMED.fullmatch(text)
     if named and (_URL.match(named.group(2)) or _is_path(named.group(2))) and not _URL.match(text):
         requirement = _requirement(named.group(1))
         name, extras, place = canonicalize_name(requirement.name), requirement.extras, named.group(2)
-        wanted = Wanted(
-            name, _recipe_of(name), tuple(sorted(extras)), SpecifierSet(), _location(place, request)
-        )
+        wanted = Wanted(name, _recipe_of(name), tuple(sorted(extras)), SpecifierSet(), _location(place, request))
     elif _URL.match(text) or _is_path(text):
         match = None if os.path.exists(text) else re.fullmatch(r"(.+)(\[[\w\s,.-]*\])", text)
         extras = _requirement(f"x{match.group(2)}").extras if match else set()
@@ -124,9 +120,7 @@ def _requirement(text: str) -> Requirement:
     try:
         requirement = Requirement(text)
     except InvalidRequirement as error:
-        raise UsageError(
-            "bad-usage", f"'{text}' is not a target.", _FORMS, str(error).splitlines()
-        ) from error
+        raise UsageError("bad-usage", f"'{text}' is not a target.", _FORMS, str(error).splitlines()) from error
     if requirement.url or requirement.marker:
         raise UsageError("bad-usage", f"'{text}' is not a target.", _FORMS)
     return requirement

@@ -97,9 +97,7 @@ def _metadata(tree: Path, table: dict[str, Any], setup: SetupPy) -> Metadata:
     def first(*values: object) -> str | None:
         return next((value for value in values if isinstance(value, str) and value), None)
 
-    name = first(
-        table.get("name"), arguments.get("name"), config.get("metadata", "name", fallback=None), packed.name
-    )
+    name = first(table.get("name"), arguments.get("name"), config.get("metadata", "name", fallback=None), packed.name)
     requires, extras = _requirements(table, setup, config)
     return Metadata(
         name=canonicalize_name(name) if name else None,
@@ -132,8 +130,7 @@ def _requirements(
     if not isinstance(plain, (list, tuple)) or not all(_name(line) for line in plain):
         return None, None
     if not isinstance(optional, dict) or not all(
-        ":" not in extra and isinstance(lines, list) and all(map(_name, lines))
-        for extra, lines in optional.items()
+        ":" not in extra and isinstance(lines, list) and all(map(_name, lines)) for extra, lines in optional.items()
     ):
         return tuple(plain), None
     lines = [_for_extra(line, extra) for extra in optional for line in optional[extra]]

@@ -23,16 +23,9 @@ def verify(subject: Subject, target: Target, options: CheckOptions, work: Path) 
         # A kernel is launched only where it can run.
         first = target.gpus[0].capability if target.gpus else None
         usable = first is not None and outcomes["device_code"].status != "failed"
-        gpu_for = {
-            item.module for item in binaries if first and usable and (not item.archs or runs_on(item, first))
-        }
+        gpu_for = {item.module for item in binaries if first and usable and (not item.archs or runs_on(item, first))}
         loaded = load_all(subject, binaries, target, gpu_for, options.timeout, work)
-        faults = (
-            stages[name].finding
-            for stages in loaded.values()
-            for name in ("torch", "import")
-            if name in stages
-        )
+        faults = (stages[name].finding for stages in loaded.values() for name in ("torch", "import") if name in stages)
         outcomes["import"] = Outcome.of(dict.fromkeys(filter(None, faults)))
         if all(outcome.status != "failed" for outcome in outcomes.values()):
             why = "they were built for other GPUs than this one" if target.gpus else "no GPU is visible"

@@ -17,12 +17,8 @@ def check_device_code(subject: Subject, binaries: Sequence[Binary], gpus: Sequen
         hollow = hollow or [item.module for item in binaries]
     findings = []
     if hollow:
-        message = (
-            f"CUDA was asked for, but there is no device code in {', '.join(hollow)}: it is a CPU-only build."
-        )
-        staged_fix = (
-            "Find the switch that makes its setup.py build CUDA, and pass it with --env or --build-option."
-        )
+        message = f"CUDA was asked for, but there is no device code in {', '.join(hollow)}: it is a CPU-only build."
+        staged_fix = "Find the switch that makes its setup.py build CUDA, and pass it with --env or --build-option."
         findings.append(Finding("cpu-only-build", message, staged_fix if subject.fresh else subject.rebuild))
     findings += _uncovered(subject, with_code, gpus)
     return Outcome.of(findings, ran=bool(with_code))

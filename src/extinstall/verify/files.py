@@ -26,9 +26,7 @@ def libraries_of(distribution: Distribution) -> dict[str, Path]:
 def check_files(subject: Subject) -> tuple[Outcome, list[Binary]]:
     libraries = {name: path for name, path in libraries_of(subject.distribution).items() if path.is_file()}
     # A module that nobody declared is checked too; a plain library that a module links to is not one.
-    names = [
-        name for name, path in libraries.items() if name in subject.modules or _is_importable(name, path)
-    ]
+    names = [name for name, path in libraries.items() if name in subject.modules or _is_importable(name, path)]
     findings = [*_missing(subject, names), *_changed(subject)]
     binaries = []
     for name in names:
@@ -49,24 +47,18 @@ def _missing(subject: Subject, present: list[str]) -> Iterator[Finding]:
         fix = "Look in the build log for the reason that setup.py left it out."
     evidence = tuple(f"missing: {module}" for module in missing)
     if not present:
-        yield Finding(
-            "python-only", f"{name} holds no compiled module: it is the python-only fallback.", fix, evidence
-        )
+        yield Finding("python-only", f"{name} holds no compiled module: it is the python-only fallback.", fix, evidence)
     elif missing:
         message = f"{name} lacks {len(missing)} of its {len(subject.modules)} compiled modules: {', '.join(missing)}."
         yield Finding("python-only", message, fix, evidence)
 
 
 def _changed(subject: Subject) -> Iterator[Finding]:
-    hashes = {
-        name: _hex(value) for name, value in subject.distribution.files.items() if value.startswith("sha256=")
-    }
+    hashes = {name: _hex(value) for name, value in subject.distribution.files.items() if value.startswith("sha256=")}
     faults = []
     for name, expected in {**hashes, **(subject.hashes or {})}.items():
         path = subject.distribution.root / name
-        if name.endswith(".pyc") or name.startswith(
-            ".."
-        ):  # Python rewrites the one, and tools relocate the other.
+        if name.endswith(".pyc") or name.startswith(".."):  # Python rewrites the one, and tools relocate the other.
             continue
         if not path.is_file():
             faults.append(f"missing: {path}")

@@ -38,19 +38,17 @@ def verify_installed(name: str, target: Target, options: CheckOptions, work: Pat
 
 
 def installed_copy(recipe: Recipe, target: Target) -> Distribution | None:
-    return next(
-        (target.distributions[name] for name in recipe.distributions if name in target.distributions), None
-    )
+    return next((target.distributions[name] for name in recipe.distributions if name in target.distributions), None)
 
 
-def installed_subject(
-    recipe: Recipe, distribution: Distribution, receipt: Receipt | None, target: Target
-) -> Subject:
+def installed_subject(recipe: Recipe, distribution: Distribution, receipt: Receipt | None, target: Target) -> Subject:
     if receipt is None:
         features = with_needs(features_in(recipe, distribution), recipe.features)
         due = features or tuple(item for item in recipe.features.values() if item.default and not item.cuda)
         modules = expected_modules(features, [name for item in due for name in item.modules], {})
-        rebuild = f"extinstall {'PATH_OR_URL' if recipe.generic else recipe.name} --python {shlex.quote(str(target.python))}"
+        rebuild = (
+            f"extinstall {'PATH_OR_URL' if recipe.generic else recipe.name} --python {shlex.quote(str(target.python))}"
+        )
         return Subject(recipe, distribution, features, modules, rebuild)
     if receipt.recipe is None:
         recipe = generic_recipe(distribution.name)
@@ -73,9 +71,7 @@ def features_in(recipe: Recipe, distribution: Distribution) -> list[str]:
         item.name
         for item in recipe.features.values()
         if any(name in libraries for name in item.modules)
-        and (
-            not item.kernels or all(_has_device_code(name, libraries) for name in shared & set(item.modules))
-        )
+        and (not item.kernels or all(_has_device_code(name, libraries) for name in shared & set(item.modules)))
     ]
 
 

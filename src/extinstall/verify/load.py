@@ -82,7 +82,7 @@ def load_all(
             "gpu": binary.module in gpu_for,
             "report": str(report),
         }
-        command = [target.python, SCRIPTS / "check.py", json.dumps(job)]
+        command: process.Command = [target.python, SCRIPTS / "check.py", json.dumps(job)]
         result = process.run(command, env={**READ_ONLY, "PYTHONOPTIMIZE": None}, cwd=folder, timeout=timeout)
         events = [json.loads(line) for line in report.read_text(encoding="utf-8").splitlines()]
         return _stages(subject, binary.module, {event["stage"]: event for event in events}, result, timeout)
@@ -115,17 +115,13 @@ def _stages(
 
 
 def _doing(module: str, stage: str) -> str:
-    return {"torch": "Importing torch", "import": f"Importing {module}"}.get(
-        stage, f"Running {module} on {stage}"
-    )
+    return {"torch": "Importing torch", "import": f"Importing {module}"}.get(stage, f"Running {module} on {stage}")
 
 
 def _failure(subject: Subject, module: str, stage: str, event: Mapping[str, Any]) -> Finding:
     error, evidence = event["error"], tuple(line[:500] for line in event["lines"][-4:])
     if stage == "torch":
-        return Finding(
-            "torch-missing", "torch does not import.", "Repair or reinstall torch first.", evidence
-        )
+        return Finding("torch-missing", "torch does not import.", "Repair or reinstall torch first.", evidence)
     if event["kind"] == "Shadowed":
         message = f"Python finds another copy of {subject.recipe.name} first: {error}"
         return Finding("shadowed", message, "Remove that copy, or take its folder out of PYTHONPATH.")
@@ -134,11 +130,7 @@ def _failure(subject: Subject, module: str, stage: str, event: Mapping[str, Any]
         ("import-failed" if stage == "import" else "wrong-result", _REBUILD),
     )
     if fix is _REBUILD:  # Building a fresh build again would not help.
-        fix = (
-            "This source does not work with this torch: correct it, or choose another."
-            if subject.fresh
-            else None
-        )
+        fix = "This source does not work with this torch: correct it, or choose another." if subject.fresh else None
     summary = (error.strip().splitlines() or [event["kind"]])[0][:300]
     return Finding(code, f"{_doing(module, stage)} failed: {summary}", fix or subject.rebuild, evidence)
 
@@ -146,16 +138,12 @@ def _failure(subject: Subject, module: str, stage: str, event: Mapping[str, Any]
 def _crash(doing: str, result: process.Result, timeout: float) -> Finding:
     if result.timed_out:
         message = f"{doing} hung: it was stopped after {timeout:g} s."
-        return Finding(
-            "crash", message, "If this machine is only slow, raise --check-timeout.", result.tail()
-        )
+        return Finding("crash", message, "If this machine is only slow, raise --check-timeout.", result.tail())
     names = {-number.value: number.name for number in signal.Signals}
     how = f"crashed with {names[result.returncode]}" if result.returncode in names else None
     return Finding(
         "crash",
         f"{doing} {how or f'ended the process with status {result.returncode}'}.",
         "The fault is in compiled code: try another revision or compiler, or report it upstream.",
-        tuple(
-            line for line in result.tail(200) if "importlib" not in line and "Extension modules" not in line
-        )[-8:],
+        tuple(line for line in result.tail(200) if "importlib" not in line and "Extension modules" not in line)[-8:],
     )

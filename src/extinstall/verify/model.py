@@ -108,9 +108,7 @@ def expected_modules(
     features: Sequence[Feature], names: Iterable[str], declared: Mapping[str, Sequence[str]]
 ) -> dict[str, bool]:
     """`names` and all that setup.py declared. Device code is due from a CUDA feature or a .cu file."""
-    with_kernels = {
-        name for item in features if item.kernels for name in (*item.modules, *item.later_modules)
-    }
+    with_kernels = {name for item in features if item.kernels for name in (*item.modules, *item.later_modules)}
     return {
         name: name in with_kernels or any(path.endswith(".cu") for path in declared.get(name, ()))
         for name in (*names, *declared)

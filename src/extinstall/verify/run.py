@@ -32,9 +32,7 @@ def judge_run(
         reason = why_no_gpu if held_back[0] == "no-gpu" else held_back[0].splitlines()[0]
         severity: Severity = "error" if require_gpu else "note" if held_back[0] == "no-gpu" else "warning"
         fix = f"Finish the proof on a working GPU with `extinstall verify {name} --require-gpu`."
-        findings.append(
-            Finding("no-gpu", f"The CUDA kernels of {name} were not run: {reason}.", fix, (), severity)
-        )
+        findings.append(Finding("no-gpu", f"The CUDA kernels of {name} were not run: {reason}.", fix, (), severity))
     unmet = require_gpu and not held_back and (untested_cuda or not ran_on_gpu)
     if untested or unmet:
         what = "it" if subject.recipe.generic else ", ".join(untested) or "a GPU, as it has no CUDA feature"
