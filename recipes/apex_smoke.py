@@ -95,7 +95,8 @@ def masked_softmax(module: Any, device: str) -> Pairs:
 
 def causal_softmax(module: Any, device: str) -> Pairs:
     scores, mask = _scores(device)
-    yield module.forward(scores[0], SCALE), _softmax(scores, mask)[0]
+    # The kernel takes its matrices eight at a time.
+    yield module.forward(scores.flatten(0, 1), SCALE), _softmax(scores, mask).flatten(0, 1)
 
 
 def rotary_embedding(module: Any, device: str) -> Pairs:

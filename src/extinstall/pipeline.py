@@ -11,7 +11,7 @@ from typing import Sequence
 from packaging.requirements import Requirement
 
 from extinstall.build.prebuilt import require_fitting_wheel, wheel_features
-from extinstall.build.wheel import Built, ask_metadata, build_wheel
+from extinstall.build.wheel import Built, ask_metadata, build_wheel, keep_for_study
 from extinstall.errors import UsageError
 from extinstall.events import Reporter
 from extinstall.install import apply
@@ -20,8 +20,9 @@ from extinstall.install.record import is_same_build, origin_files, receipt_of_bu
 from extinstall.plan.archs import parse_archs
 from extinstall.plan.features import named_features
 from extinstall.plan.model import Facts, Plan
-from extinstall.plan.planner import check_version, make_plan, refuse_early
-from extinstall.plan.requirements import check_python, runtime_requirements
+from extinstall.plan.planner import make_plan
+from extinstall.plan.preconditions import refuse_early
+from extinstall.plan.requirements import runtime_requirements
 from extinstall.probe.distributions import Distribution
 from extinstall.probe.machine import probe_machine
 from extinstall.probe.target import probe_target, require_working_torch
@@ -129,6 +130,8 @@ class Pipeline:
         missing = self._dependencies(plan, Metadata.parse(current.distribution.metadata))
         paths = [site for item in missing for site in item.sites]
         report = verify(replace(subject, paths=paths), self.target, self.request.checks, self.work)
+        if not report.ok and not report.rebuild_may_help:
+            raise ResultRefused(report)
         if not report.ok:
             self.reporter.step(f"It is not sound, so it is built again: {report.errors[0].message}")
             return None
@@ -151,7 +154,7 @@ class Pipeline:
                 self.reporter.step(f"Getting {', '.join(map(str, plan.build_requires))} for the build alone")
             layer = make_layer(plan, self.wheelhouse, work)
             unknown_version = bool(self.wanted.specifier) and metadata.version is None
-            if metadata.requires is None or (plan.extras and metadata.extras is None) or unknown_version:
+            if metadata.requires is None or (self.wanted.extras and metadata.extras is None) or unknown_version:
                 metadata = ask_metadata(plan, layer, work)
             dependencies = self._dependencies(plan, metadata)
             built = build_wheel(plan, layer, work, self.reporter)
@@ -167,21 +170,23 @@ class Pipeline:
         subject = replace(
             installed_subject(source.recipe, package.distribution, receipt, target),
             paths=[site for item in (package, *dependencies) for site in item.sites],
+            features=plan.features,
             fresh=True,
             unused_flags=plan.unused_flags,
         )
-        return Product(wheel, receipt, package, dependencies, self._require(subject, built.log))
+        report = verify(subject, target, self.request.checks, work)
+        if not report.ok:
+            raise ResultRefused(report, keep_for_study(built))
+        return Product(wheel, receipt, package, dependencies, report)
 
-    def _require(self, subject: Subject, log: Path | None = None) -> Report:
+    def _require(self, subject: Subject) -> Report:
         report = verify(subject, self.target, self.request.checks, self.work)
         if not report.ok:
-            raise ResultRefused(report, log)
+            raise ResultRefused(report)
         return report
 
     def _needs(self, plan: Plan, metadata: Metadata) -> set[Requirement]:
-        check_version(metadata.version, self.wanted.specifier, plan.name)
-        check_python(metadata, plan.name, self.target)
-        needs = runtime_requirements(metadata, plan.extras, plan.name, self.target)
+        needs = runtime_requirements(metadata, self.wanted, plan.name, self.target)
         return set() if self.request.no_deps else set(needs)
 
     def _dependencies(self, plan: Plan, metadata: Metadata) -> list[Staged]:

@@ -14,7 +14,8 @@ from typing import Any
 
 def observe(distribution: Any) -> None:
     settings = json.loads(os.environ.get("EXTINSTALL_HOOK", "null"))
-    extensions = [item for item in distribution.ext_modules or () if hasattr(item, "sources")]
+    # One without sources is a placeholder for CMake or the like, and its name need not be a module's.
+    extensions = [item for item in distribution.ext_modules or () if getattr(item, "sources", None)]
     if not settings or not extensions:
         return
     prefix = f"{distribution.ext_package}." if distribution.ext_package else ""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Mapping
@@ -17,6 +18,7 @@ from extinstall.plan.model import Plan
 from extinstall.probe.distributions import wheel_info
 from extinstall.provision.layer import Layer
 from extinstall.source.project import Metadata
+from extinstall.storage import cache_dir, published
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,15 @@ def build_wheel(plan: Plan, layer: Layer, work: Path, reporter: Reporter) -> Bui
     if code != 0 or len(wheels) != 1:
         raise failure(plan.name, log)
     return Built(wheels[0], watch.declared, log)
+
+
+def keep_for_study(built: Built) -> list[str]:
+    """A refused wheel may have taken half an hour, so the latest of each name is kept. Says what is where."""
+    if built.log is None:
+        return []
+    with published(cache_dir("refused") / built.wheel.name) as kept:
+        shutil.copyfile(built.wheel, kept)
+    return [f"log: {built.log}", f"wheel: {cache_dir('refused') / built.wheel.name}"]
 
 
 class _Watch:

@@ -67,10 +67,8 @@ def _show(error: ExtinstallError, out: Output, options: Sequence[str]) -> None:
 
     if isinstance(error, ResultRefused):
         out.report(error.report)
-        log = f" The build's log is in {error.log}" if error.log else ""
-        out.finding(
-            Finding("refused", f"The result was refused, and the environment is as it was.{log}", severity="note")
-        )
+        message = "The result was refused, and the environment is as it was."
+        out.finding(Finding("refused", message, evidence=error.kept, severity="note"))
         return
     finding = error.finding
     word = re.match(r"--\S+", finding.message)

@@ -9,6 +9,7 @@ from typing import Iterator, Sequence
 from extinstall.errors import CannotBuild
 from extinstall.findings import Finding
 from extinstall.plan.archs import choose_archs
+from extinstall.plan.features import AUTO
 from extinstall.plan.model import Cuda, Facts
 from extinstall.plan.requirements import require_torch
 from extinstall.plan.toolkit import choose_toolkit, require_cuda_torch
@@ -26,14 +27,15 @@ def plan_cuda(request: Request, facts: Facts, source: Source, features: Sequence
     recipe, project, torch = source.recipe, source.project, facts.target.torch
     needing = [item for item in features if item.cuda or (item.runs_nvcc and "CUDA_HOME" in project.setup.words)]
     if needing:
-        needed_by = f"{recipe.name} --{needing[-1].name}"
+        needed_by = recipe.name if needing[-1].name == AUTO else f"{recipe.name} --{needing[-1].name}"
         if not needing[-1].cuda:
             needed_by += ", whose setup.py runs nvcc,"
         cuda = require_cuda_torch(require_torch(facts.target, recipe.name), needed_by)
         return _with_toolkit(cuda, request, facts, strict=not recipe.generic and needing[-1].cuda)
     # What flags of its own make setup.py compile is unknown, so a toolkit is offered where there is one.
-    own_switches = request.build_options or request.env or any(item.name not in recipe.features for item in features)
-    if torch and torch.cuda and project.uses_torch and project.has_cuda_sources and (own_switches or recipe.generic):
+    own_switches = recipe.generic or request.build_options or any(item.name not in recipe.features for item in features)
+    cpp_only = [item.name for item in features] == ["cpp-ext"] and not request.build_options
+    if torch and torch.cuda and project.uses_torch and project.has_cuda_sources and own_switches and not cpp_only:
         try:
             return _with_toolkit(torch.cuda, request, facts, strict=False)
         except CannotBuild:

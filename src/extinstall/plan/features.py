@@ -8,13 +8,43 @@ from typing import Iterable, Mapping, Sequence
 from extinstall.errors import CannotBuild, UsageError
 from extinstall.findings import suggest
 from extinstall.recipe.model import Feature, Recipe, feature_name
+from extinstall.request import Request
+from extinstall.source.acquire import Source
 from extinstall.source.project import Project
+
+#: What a source without a recipe gets when no feature is named: whatever its setup.py builds unasked.
+AUTO = "auto"
 
 
 @dataclass(frozen=True)
 class Switches:
     flags: tuple[str, ...]
     env: Mapping[str, str]
+
+
+def choose_features(
+    request: Request, source: Source, installed: Sequence[str], cuda_torch: bool
+) -> tuple[Feature, ...]:
+    """Those asked for, or else the core that suits this torch; plus the installed ones, and what they all need."""
+    recipe, project = source.recipe, source.project
+    known = known_features(recipe, project)
+    if recipe.generic:
+        known[AUTO] = _auto(request, source, cuda_torch)
+    names = named_features(request.features, known, recipe)
+    if source.wheel:  # It has what it has, and must have what is asked for.
+        return with_needs([*names, *installed], {**{name: Feature(name) for name in installed}, **known})
+    if recipe.generic:
+        names = names or [AUTO]
+    else:
+        names += [feature_name(flag) for flag in request.build_options if is_feature_flag(flag, recipe)]
+        names = names or [item.name for item in known.values() if item.default and (cuda_torch or not item.cuda)]
+    kept = [name for name in installed if name in known and (recipe.generic or _is_offered(known[name], project))]
+    return with_needs([*names, *([] if request.exact else kept)], known)
+
+
+def is_feature_flag(flag: str, recipe: Recipe) -> bool:
+    """`--build-option=--cuda_ext` on a recipe is its feature by another name."""
+    return not recipe.generic and any(flag == item.flag for item in recipe.features.values())
 
 
 def known_features(recipe: Recipe, project: Project) -> dict[str, Feature]:
@@ -38,22 +68,12 @@ def named_features(names: Iterable[str], known: Mapping[str, Feature], recipe: R
             raise UsageError("unknown-feature", f"'{text}' is not for {recipe.name}.", f"Write {recipe.name}:{name}.")
         name = feature_name(name)
         if name not in known:
-            others = "Pass any other flag to its setup.py with --build-option=FLAG." if recipe.generic else ""
-            raise UsageError(
-                "unknown-feature",
-                f"--{name} is neither an option nor a feature of {recipe.name}.",
-                f"{suggest(name, known, '--')}Its features are {', '.join(f'--{key}' for key in known)}. {others}".strip(),
-            )
+            fix = f"{suggest(name, known, '--')}Its features are {', '.join(f'--{key}' for key in known)}."
+            if recipe.generic:
+                fix += " Pass any other flag to its setup.py with --build-option=FLAG."
+            raise UsageError("unknown-feature", f"--{name} is neither an option nor a feature of {recipe.name}.", fix)
         found.append(name)
     return found
-
-
-def default_features(recipe: Recipe, project: Project, cuda_torch: bool) -> list[str]:
-    """The compiled core that suits this torch."""
-    if recipe.generic:
-        has_cuda = project.has_cuda_sources and "CUDAExtension" in project.setup.words
-        return ["cuda-ext" if cuda_torch and has_cuda else "cpp-ext"]
-    return [item.name for item in recipe.features.values() if item.default and (cuda_torch or not item.cuda)]
 
 
 def with_needs(names: Iterable[str], known: Mapping[str, Feature]) -> tuple[Feature, ...]:
@@ -66,17 +86,14 @@ def with_needs(names: Iterable[str], known: Mapping[str, Feature]) -> tuple[Feat
     return tuple(feature for name, feature in known.items() if name in chosen)
 
 
-def is_offered(feature: Feature, project: Project) -> bool:
-    return _reads_env(feature, project) or feature.flag in project.setup.words
-
-
-def choose_switches(features: Sequence[Feature], recipe: Recipe, project: Project, via: str) -> Switches:
+def choose_switches(features: Sequence[Feature], source: Source, request: Request) -> Switches:
     """Variables where setup.py reads them, since no pip drops those; otherwise flags."""
+    recipe, project, via = source.recipe, source.project, request.via
     flags: list[str] = []
     env: dict[str, str] = {}
     for feature in features:
         by_env, by_flag = _reads_env(feature, project), feature.flag in project.setup.words
-        if recipe.generic and feature.name in recipe.features:
+        if recipe.generic and feature.name in (AUTO, *recipe.features):
             # Here the flag and the variable are separate conventions, and a project may need both or neither.
             env.update(feature.env if by_env else {})
             flags += [feature.flag] if feature.flag and by_flag else []
@@ -96,7 +113,23 @@ def choose_switches(features: Sequence[Feature], recipe: Recipe, project: Projec
                 f"--via {via} would drop --{feature.name}: this setup.py reads only {', '.join(feature.env)} for it.",
                 "Use --via env, or leave --via out.",
             )
-    return Switches(tuple(flags), env)
+    own = [flag for flag in request.build_options if not is_feature_flag(flag, recipe)]
+    return Switches((*(flag for flag in flags if flag not in own), *own), env)
+
+
+def _auto(request: Request, source: Source, cuda_torch: bool) -> Feature:
+    """It includes CUDA if the project has some, since a missing GPU must not mean a CPU-only build."""
+    project, cuda_ext = source.project, source.recipe.features["cuda-ext"]
+    if request.build_options:  # Then the user is steering, and only the usual flag tells us where.
+        wanted = any(feature_name(flag) == cuda_ext.name for flag in request.build_options)
+    else:
+        wanted = cuda_torch and "CUDAExtension" in project.setup.words
+    cuda = wanted and project.uses_torch and project.has_cuda_sources
+    return replace(cuda_ext, name=AUTO, needs=(), flag=None) if cuda else Feature(AUTO)
+
+
+def _is_offered(feature: Feature, project: Project) -> bool:
+    return _reads_env(feature, project) or feature.flag in project.setup.words
 
 
 def _reads_env(feature: Feature, project: Project) -> bool:

@@ -50,7 +50,6 @@ class Plan:
     request: Request
     target: Target
     source: Source
-    extras: tuple[str, ...]
     features: tuple[Feature, ...]
     #: The modules known to be due before the build has declared its own.
     expects: tuple[str, ...]

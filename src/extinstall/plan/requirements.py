@@ -13,6 +13,7 @@ from extinstall.findings import suggest
 from extinstall.probe.distributions import applicable
 from extinstall.probe.target import Target, Torch, allows, release
 from extinstall.recipe.model import Recipe
+from extinstall.source.locate import Wanted
 from extinstall.source.project import Metadata, Project
 
 
@@ -26,36 +27,18 @@ def require_torch(target: Target, needed_by: str) -> Torch:
     return target.torch
 
 
-def check_python(metadata: Metadata, name: str, target: Target) -> None:
-    try:
-        fits = release(target.python_version) in SpecifierSet(metadata.requires_python or "")
-    except InvalidSpecifier:
-        return
-    if not fits:
-        raise CannotBuild(
-            "source-version-mismatch",
-            f"{name} needs Python {metadata.requires_python}, and the target has {target.python_version}.",
-            f"Choose an earlier version of {name}, or another environment.",
-        )
-
-
-def runtime_requirements(metadata: Metadata, extras: Sequence[str], name: str, target: Target) -> list[Requirement]:
-    """All but torch, which must fit as it is."""
-    if metadata.extras is not None:
-        known = [canonicalize_name(extra) for extra in metadata.extras]
-        for extra in (extra for extra in extras if canonicalize_name(extra) not in known):
-            raise UsageError(
-                "bad-usage",
-                f"{name} has no extra '{extra}'.",
-                f"{suggest(extra, known)}Its extras are: {', '.join(known) or 'none'}.",
-            )
-    wanted = set(extras)
+def runtime_requirements(metadata: Metadata, wanted: Wanted, name: str, target: Target) -> list[Requirement]:
+    """All but torch. Refuses a package that does not fit the request, the target's Python or its torch."""
+    _check_version(metadata, wanted.specifier, name)
+    _check_python(metadata, name, target)
+    _check_extras(metadata, wanted.extras, name)
+    extras = set(wanted.extras)
     while True:  # An extra may ask for the package's own other extras.
-        found = applicable(metadata.requires or (), target.markers, wanted)
+        found = applicable(metadata.requires or (), target.markers, extras)
         own = [item for item in found if canonicalize_name(item.name) == metadata.name]
-        if wanted.issuperset(extra for item in own for extra in item.extras):
+        if extras.issuperset(extra for item in own for extra in item.extras):
             return _without_torch([item for item in found if item not in own], name, target)
-        wanted.update(*(item.extras for item in own))
+        extras.update(*(item.extras for item in own))
 
 
 def setuptools_ceiling(project: Project, target: Target) -> str | None:
@@ -110,3 +93,33 @@ def _without_torch(requirements: Iterable[Requirement], name: str, target: Targe
                 "or change torch yourself first.",
             )
     return others
+
+
+def _check_version(metadata: Metadata, specifier: SpecifierSet, name: str) -> None:
+    if metadata.version is not None and specifier and not specifier.contains(metadata.version, prereleases=True):
+        raise CannotBuild(
+            "source-version-mismatch",
+            f"This source is {name} {metadata.version}, which is not {specifier}.",
+            "Name a source of that version, or a git tag with --ref TAG; or leave the version out.",
+        )
+
+
+def _check_python(metadata: Metadata, name: str, target: Target) -> None:
+    try:
+        fits = release(target.python_version) in SpecifierSet(metadata.requires_python or "")
+    except InvalidSpecifier:
+        return
+    if not fits:
+        raise CannotBuild(
+            "source-version-mismatch",
+            f"{name} needs Python {metadata.requires_python}, and the target has {target.python_version}.",
+            f"Choose an earlier version of {name}, or another environment.",
+        )
+
+
+def _check_extras(metadata: Metadata, extras: Sequence[str], name: str) -> None:
+    known = [canonicalize_name(extra) for extra in metadata.extras or ()]
+    for extra in extras:
+        if metadata.extras is not None and canonicalize_name(extra) not in known:
+            fix = f"{suggest(extra, known)}Its extras are: {', '.join(known) or 'none'}."
+            raise UsageError("bad-usage", f"{name} has no extra '{extra}'.", fix)

@@ -42,6 +42,7 @@ def read_binary(module: str, path: Path) -> Binary:
     return Binary(
         module=module,
         path=path,
+        importable=importable,
         op_library=not importable and any(mark in strings for mark in _REGISTERS_OPERATORS),
         uses_torch=any(mark in strings for mark in (b"libc10", b"libtorch", b"_ZN3c10", b"_ZN2at")),
         archs=archs,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import mmap
 import re
 from pathlib import Path
 from typing import Iterator
@@ -25,20 +24,23 @@ def libraries_of(distribution: Distribution) -> dict[str, Path]:
 
 def check_files(subject: Subject) -> tuple[Outcome, list[Binary]]:
     libraries = {name: path for name, path in libraries_of(subject.distribution).items() if path.is_file()}
-    # A module that nobody declared is checked too; a plain library that a module links to is not one.
-    names = [name for name, path in libraries.items() if name in subject.modules or _is_importable(name, path)]
-    findings = [*_missing(subject, names), *_changed(subject)]
-    binaries = []
-    for name in names:
+    binaries, invalid = [], []
+    for name, path in libraries.items():
         try:
-            binaries.append(read_binary(name, libraries[name]))
+            binary = read_binary(name, path)
         except ValueError as error:
-            message = f"{name} is not a valid compiled module: {error}."
-            findings.append(Finding("files-changed", message, subject.rebuild, (str(libraries[name]),)))
-    return Outcome.of(findings), binaries
+            if name in subject.modules:
+                message = f"{name} is not a valid compiled module: {error}."
+                invalid.append(Finding("files-changed", message, subject.rebuild, (str(path),)))
+            continue
+        # A module that nobody declared is checked too; a plain library that a module links to is not one.
+        if name in subject.modules or binary.importable or binary.op_library:
+            binaries.append(binary)
+    present = {*(binary.module for binary in binaries), *(name for name in subject.modules if name in libraries)}
+    return Outcome.of([*_missing(subject, present), *_changed(subject), *invalid]), binaries
 
 
-def _missing(subject: Subject, present: list[str]) -> Iterator[Finding]:
+def _missing(subject: Subject, present: set[str]) -> Iterator[Finding]:
     name, missing = subject.recipe.name, [module for module in subject.modules if module not in present]
     fix = subject.rebuild
     if subject.unused_flags:
@@ -75,10 +77,3 @@ def _hex(recorded: str) -> str:
         return value if len(value) == 64 else base64.urlsafe_b64decode(value + "==").hex()
     except ValueError:
         return value
-
-
-def _is_importable(name: str, path: Path) -> bool:
-    if path.stat().st_size == 0:
-        return False
-    with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        return data.find(f"PyInit_{name.rpartition('.')[2]}\0".encode()) >= 0

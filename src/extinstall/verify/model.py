@@ -14,6 +14,7 @@ from extinstall.recipe.model import Feature, Recipe
 
 Status = Literal["passed", "failed", "skipped"]
 CHECKS = ("files", "symbols", "device_code", "import", "run")
+_FAULTS_OF_THE_MACHINE = ("no-gpu", "not-run", "gpu-out-of-memory", "driver-too-old", "shadowed", "torch-missing")
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Subject:
 class Binary:
     module: str
     path: Path
+    importable: bool
     #: It registers torch operators, and is loaded rather than imported.
     op_library: bool
     uses_torch: bool
@@ -80,6 +82,10 @@ class Report:
     def ok(self) -> bool:
         return not self.errors
 
+    @property
+    def rebuild_may_help(self) -> bool:
+        return any(finding.code not in _FAULTS_OF_THE_MACHINE for finding in self.errors)
+
     def outcome(self, check: str) -> Outcome:
         return self.outcomes.get(check, Outcome("skipped"))
 
@@ -98,10 +104,11 @@ class ResultRefused(ExtinstallError):
 
     exit_code = 5
 
-    def __init__(self, report: Report, log: Path | None) -> None:
+    def __init__(self, report: Report, kept: Sequence[str] = ()) -> None:
+        """`kept` says where the build's log and wheel are."""
         cause = report.errors[0]
         super().__init__(cause.code, cause.message, cause.fix, cause.evidence)
-        self.report, self.log = report, log
+        self.report, self.kept = report, tuple(kept)
 
 
 def expected_modules(

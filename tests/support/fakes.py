@@ -1,0 +1,42 @@
+"""Stand-ins for what a test machine lacks: a GPU's driver, other CUDA releases, and vendors' torch builds."""
+
+import subprocess
+
+from support.projects import write
+
+_DRIVER = """
+#include <string.h>
+int cuInit(int flags) { return 0; }
+int cuDriverGetVersion(int *version) { *version = 13000; return 0; }
+int cuDeviceGetCount(int *count) { *count = 1; return 0; }
+int cuDeviceGet(int *device, int index) { *device = index; return 0; }
+int cuDeviceGetName(char *name, int size, int device) { strcpy(name, "Test GPU"); return 0; }
+int cuDeviceGetAttribute(int *value, int key, int device) { *value = key == 75 ? MAJOR : MINOR; return 0; }
+"""
+
+
+def driver(folder, major, minor):
+    """Variables under which one GPU is visible. Nothing can run on it."""
+    write(folder, {"driver.c": _DRIVER})
+    defines = [f"-DMAJOR={major}", f"-DMINOR={minor}"]
+    subprocess.run(["cc", "-shared", "-fPIC", *defines, "driver.c", "-o", "libcuda.so.1"], cwd=folder, check=True)
+    return {"LD_LIBRARY_PATH": folder}
+
+
+def toolkit(folder, version):
+    """An nvcc that knows only its version."""
+    write(folder, {"bin/nvcc": f"#!/bin/sh\necho 'Cuda compilation tools, release {version}, V{version}.1'\n"})
+    (folder / "bin" / "nvcc").chmod(0o755)
+    return folder
+
+
+def vendor_torch(site, version, cuda):
+    """Only the files that say which torch this is."""
+    write(
+        site,
+        {
+            "torch/__init__.py": "",
+            "torch/version.py": f"__version__ = {version!r}\ncuda = {cuda!r}\n",
+            "torch-0.dist-info/METADATA": f"Name: torch\nVersion: {version}\n",
+        },
+    )
