@@ -15,7 +15,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _COMPILER = re.compile(
     r"\S.*?[:)] ?(fatal |catastrophic )?error( #[\w-]+)?:"  # gcc, clang and nvcc's front end
     r"|\w+ (fatal|error) +:"  # nvcc and ptxas themselves
-    r"|.*\bld: (cannot|error)|.*undefined reference to"
+    r"|Killed$|.*\bld: (cannot|error)|.*undefined reference to"
 )
 _EXCEPTION = re.compile(r"[\w.]*(Error|Exception)\b(:|$)")
 _LAST_RESORT = re.compile(r"(error|ERROR):(?! (subprocess-exited|metadata-generation|failed-wheel|Command errored))")

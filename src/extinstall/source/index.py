@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Iterator
 
 from packaging.requirements import Requirement
+from packaging.version import Version
 
 from extinstall import process
 from extinstall.errors import CannotBuild, StepFailed
@@ -69,6 +70,9 @@ class Index:
                     _NETWORK_FIX,
                     [f"{type(error).__name__}: {error}"],
                 ) from error
+        # As in pip, a pre-release only if it is asked for or there is nothing else.
+        final = [match for match in matches if not Version(match.version or "0").is_prerelease]
+        matches = final if final and not requirement.specifier.prereleases else matches
         if matches:
             link = next((match for match in matches if match.version == prefer), matches[0]).link
             return self._download(link, cache_dir("downloads") / link.filename)

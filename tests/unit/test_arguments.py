@@ -1,0 +1,35 @@
+import pytest
+
+from extinstall.cli.arguments import parse, to_request
+from extinstall.errors import UsageError
+
+
+@pytest.mark.parametrize(
+    ("line", "command", "target", "features"),
+    [
+        ("apex --cuda-ext", "install", "apex", ("--cuda-ext",)),
+        ("--cuda_ext apex --feature xentropy", "install", "apex", ("xentropy", "--cuda_ext")),
+        ("--python plan build apex", "build", "apex", ()),
+        ("--json plan apex --for", "plan", "apex", ("--for",)),
+        ("install plan", "install", "plan", ()),
+    ],
+)
+def test_commands_targets_and_features(line, command, target, features):
+    arguments = parse(line.split())
+
+    assert (arguments.command, arguments.target, to_request(arguments).features) == (command, target, features)
+    assert not arguments.force  # Options are never abbreviated.
+
+
+def test_repeated_options():
+    request = to_request(parse(["x", "--build-option", "--a", "--build-option=--b", "--env", "K=a=b"]))
+
+    assert (request.build_options, request.env) == (("--a", "--b"), {"K": "a=b"})
+
+
+@pytest.mark.parametrize(
+    "line", ["", "--cuda-ext", "verify", "x --env K", "x --via pip", "x --require_gpu", "x -z", "recipes --cuda-ext"]
+)
+def test_bad_usage(line):
+    with pytest.raises(UsageError):
+        parse(line.split())

@@ -1,0 +1,41 @@
+import pytest
+
+from extinstall.build.log import failure
+
+BEFORE = """\
+$ CFLAGS=-Werror python -m pip wheel .
+  /env/torch/x.py:9: UserWarning: Failed to initialize NumPy: No module named 'numpy'
+  a.cpp:3:1: warning: unused variable 'error' (error: none)
+  [1/2] c++ -Werror=format-security -c error.cpp
+"""
+AFTER = """
+  ninja: build stopped: subcommand failed.
+  Traceback (most recent call last):
+  subprocess.CalledProcessError: Command '['ninja', '-v']' returned non-zero exit status 1.
+  RuntimeError: Error compiling objects for extension
+  error: subprocess-exited-with-error
+ERROR: Failed to build one or more wheels
+"""
+
+
+@pytest.mark.parametrize(
+    ("line", "code"),
+    [
+        ("/t/CUDAContext.h:6:10: fatal error: cusparse.h: No such file or directory", "missing-cuda-header"),
+        ("nvcc fatal   : Unsupported gpu architecture 'compute_70'", "unsupported-arch"),
+        ('/s/kernel.cu(12): error: identifier "x" is undefined', "build-failed"),
+        ("c++: fatal error: Killed signal terminated program cc1plus", "compiler-killed"),
+        ("Killed", "compiler-killed"),
+        ("/usr/bin/ld: cannot find -lcudart: No such file or directory", "missing-cuda-library"),
+        ("x.cpp:1:1: fatal error: error writing to /tmp/x.s: No space left on device", "disk-full"),
+        ("ModuleNotFoundError: No module named 'psutil'", "missing-build-requirement"),
+    ],
+)
+def test_the_first_real_error_comes_first(tmp_path, line, code):
+    log = tmp_path / "build.log"
+    log.write_text(f"{BEFORE}  \x1b[31m{line}\x1b[0m{AFTER}")
+
+    finding = failure("demo", log).finding
+
+    assert (finding.code, finding.evidence[0]) == (code, line)
+    assert str(log) in finding.message

@@ -1,0 +1,89 @@
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from extinstall.errors import CannotBuild, UsageError
+from extinstall.probe.interpreter import find_interpreter
+from extinstall.probe.target import Torch
+from extinstall.recipe.load import recipe_named
+from extinstall.request import Request
+from extinstall.source.locate import understand, upstream
+from support.projects import write
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "where", "ref"),
+    [
+        ("git+https://example.invalid/a.git@release/1", "git", "https://example.invalid/a.git", "release/1"),
+        ("git+ssh://git@example.invalid/a.git", "git", "ssh://git@example.invalid/a.git", None),
+        ("git@example.invalid:a/b.git@v1", "git", "git@example.invalid:a/b.git", "v1"),
+        ("https://example.invalid/a/b", "git", "https://example.invalid/a/b", None),
+        ("apex @ git+https://example.invalid/a#egg=apex", "git", "https://example.invalid/a", None),
+        ("https://example.invalid/a.tar.gz#sha256=00", "archive", "https://example.invalid/a.tar.gz", None),
+        ("/[x]", "folder", "/", None),
+    ],
+)
+def test_targets(text, kind, where, ref):
+    location = understand(Request(text)).location
+
+    assert (location.kind, location.where, location.ref) == (kind, where, ref)
+
+
+def test_a_recipe_with_extras_and_a_version():
+    wanted = understand(Request("MONAI[nibabel]==1.6.2"))
+
+    assert (wanted.recipe.name, wanted.extras, str(wanted.specifier)) == ("monai", ("nibabel",), "==1.6.2")
+    assert wanted.location is None
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        Request(""),
+        Request("git+-x"),
+        Request("git+https://example.invalid/a@-x"),
+        Request("git+https://example.invalid/a@v1", ref="v2"),
+        Request("https://[bad/a.zip"),
+        Request("/", ref="v1"),
+        Request("/", source="/"),
+        Request("apex", source=""),
+    ],
+)
+def test_what_is_no_target(request_):
+    with pytest.raises(UsageError):
+        understand(request_)
+
+
+def revision(torch, cuda, python):
+    target = SimpleNamespace(torch=Torch(torch, cuda, Path()), python_version=python)
+    return upstream(recipe_named("apex"), None, target).ref
+
+
+def test_the_apex_revision_suits_the_target():
+    assert revision("2.14.1+cu130", "13.0", "3.11.7").startswith("6424da3b")
+    assert revision("2.4.0a0+f70bd71a48.nv24.06", "12.5", "3.10.1") == "25.04"
+    assert revision("1.9.0a0+2ecb2c7", "11.3", "3.8.8") == "22.03"
+    with pytest.raises(CannotBuild):
+        revision("2.9.0", "13.0", "3.9.1")
+
+
+def test_the_order_of_environments(tmp_path, monkeypatch):
+    names = ["option", "EXTINSTALL_PYTHON", "VIRTUAL_ENV", "CONDA_PREFIX", ".venv", "path"]
+    for name in names:
+        write(tmp_path, {f"{name}/bin/python": "", "src/x": ""})
+        (tmp_path / name / "bin/python").chmod(0o755)
+    for name in names[1:4]:
+        monkeypatch.setenv(name, str(tmp_path / name))
+    monkeypatch.setenv("PATH", str(tmp_path / "path/bin"))
+    monkeypatch.chdir(tmp_path / "src")
+
+    found = [find_interpreter(str(tmp_path / "option"))[0]]
+    for name in names[1:4]:
+        found.append(find_interpreter(None)[0])
+        monkeypatch.delenv(name)
+    found.append(find_interpreter(None)[0])
+    (tmp_path / ".venv/bin/python").unlink()
+    found.append(find_interpreter(None)[0])
+
+    assert [path.parent.parent.name for path in found] == names

@@ -1,0 +1,50 @@
+import ast
+
+import pytest
+
+from extinstall.errors import UsageError
+from extinstall.plan.features import with_needs
+from extinstall.recipe.load import all_recipes, load_recipe
+from support.command import extinstall
+
+GOOD = 'format = 1\n[source]\nindex = "x"\n[features.core]\nmodules = ["x._C"]\n'
+
+
+@pytest.mark.parametrize("recipe", all_recipes().values(), ids=list(all_recipes()))
+def test_every_core_module_has_a_smoke_test(recipe):
+    tables = {
+        node.targets[0].id: {key.value for key in node.value.keys}
+        for node in ast.parse(recipe.smoke.read_text()).body
+        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Dict)
+    }
+    core = with_needs(["cuda-ext"], recipe.features)
+
+    assert [feature.name for feature in core] == ["cpp-ext", "cuda-ext"]
+    for feature in core:
+        assert {*feature.modules, *feature.later_modules} <= tables["CUDA" if feature.cuda else "CPU"]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (GOOD + "cudaa = true", "unknown key features.core.cudaa. Did you mean cuda?"),
+        (GOOD + 'needs = ["other"]', "'other', which is not a feature"),
+        (GOOD + "env = { A = 1 }", "must be strings"),
+        (GOOD.replace('["x._C"]', '"x._C"'), "features.core.modules must be a list"),
+        (GOOD.replace("format = 1", "format = 2"), "format must be 1"),
+        (GOOD + '[[revisions]]\nref = "a"\ntorch = "2.6"', "2.6"),
+        ("format = ", ""),
+    ],
+)
+def test_a_bad_recipe_gets_its_file_and_reason(tmp_path, text, words):
+    (tmp_path / "x.toml").write_text(text)
+
+    with pytest.raises(UsageError) as raised:
+        load_recipe(tmp_path / "x.toml")
+
+    assert "x.toml" in str(raised.value) and words in str(raised.value)
+
+
+def test_the_recipes_command():
+    assert [recipe["name"] for recipe in extinstall("recipes").expect(0).json["recipes"]] == ["apex", "monai", "sample"]
+    assert "BUILD_MONAI=1" in extinstall("recipes", "monai", as_json=False).stdout
