@@ -30,5 +30,8 @@ class Reporter:
     def output(self, line: str) -> None:
         """The build wrote a line."""
 
+    def committing(self) -> None:
+        """The change is about to become final, so from now on the run must end in success."""
+
     def finding(self, finding: Finding) -> None:
         """A warning or a note; the work goes on."""

@@ -28,6 +28,7 @@ class Receipt:
     features: list[str]
     build_options: list[str]
     env: dict[str, str]
+    inherited: dict[str, str]
     expect: list[str]
     stock: bool
     python: str
@@ -58,6 +59,7 @@ class Receipt:
         words += [f"--build-option={flag}" for flag in self.build_options]
         words += [f"--env={name}={value}" for name, value in self.env.items()]
         words += [f"--expect={name}" for name in self.expect]
+        words += ["--arch", ",".join(self.archs)] if self.archs else []
         return shlex.join(["extinstall", *words, "--python", str(python)])
 
 

@@ -30,6 +30,11 @@ class Staged:
         found = (Path(folder, name) for folder, _, names in os.walk(self.root) for name in names)
         return {self.home_of(path): path for path in found}
 
+    @property
+    def installed(self) -> Distribution:
+        """The distribution as it will be in the target."""
+        return Distribution(self.distribution.name, self.home_of(self.distribution.info))
+
     def home_of(self, path: Path) -> Path:
         return Path("/", path.relative_to(self.root))
 

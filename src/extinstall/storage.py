@@ -18,12 +18,16 @@ from extinstall.errors import StepFailed
 _SAFE_PATH = re.compile(r"[\w/.+@-]+", re.ASCII)
 
 
-def cache_dir(part: str) -> Path:
-    """A folder of the cache, created private to this user."""
+def cache_root() -> Path:
     import platformdirs
 
-    root = Path(os.environ.get("EXTINSTALL_CACHE_DIR") or platformdirs.user_cache_dir("extinstall"))
-    root = root.expanduser().absolute()
+    root = os.environ.get("EXTINSTALL_CACHE_DIR") or platformdirs.user_cache_dir("extinstall")
+    return Path(os.path.abspath(os.path.expanduser(root)))
+
+
+def cache_dir(part: str) -> Path:
+    """A folder of the cache, created private to this user."""
+    root = cache_root()
     try:
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
         (root / part).mkdir(exist_ok=True)

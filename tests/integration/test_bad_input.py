@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import zipfile
 
 import pytest
 
@@ -48,6 +49,9 @@ def test_damaged_sources(env, tmp_path):
 
     env.extinstall(tmp_path / "cut.tar.gz").expect(4, "fetch-failed")
     env.extinstall(tmp_path / "demo-1-py3-none-any.whl").expect(4, "fetch-failed")
+    with zipfile.ZipFile(tmp_path / "bare-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("bare-1.dist-info/METADATA", "Name: bare")
+    env.extinstall(wheel.filename).expect(3, "bad-source")
     env.extinstall(project(tmp_path / "a", files={"pyproject.toml": "[oops"})).expect(3, "bad-source")
     run = env.extinstall(project(tmp_path / "b", "def (")).expect(4, "build-failed")
     assert "SyntaxError" in run.cause["evidence"][0]

@@ -82,6 +82,12 @@ def test_a_source_without_a_recipe_gets_cuda_and_its_archs_without_a_gpu(torch_e
     assert run.json["packages"][0]["modules"] == {"demo.one": plan["archs"]}
     assert len(plan["archs"]) > 1
 
+    def forces_cuda(*options):
+        return "FORCE_CUDA=1" in torch_env.extinstall("plan", source, "--exact", *options).plan["reasons"]["command"]
+
+    assert forces_cuda("--build-option=--fast")
+    assert not forces_cuda("--build-option=--cpu_only") and not forces_cuda("--cpp-ext")
+
 
 def test_the_composed_home_is_a_whole_toolkit(plan, tmp_path):
     home = Path(plan["cuda_home"])
@@ -154,6 +160,7 @@ def test_archs_come_from_the_option_then_the_variable_then_the_gpu(torch_env, pl
     assert archs(env=gpu) == ["8.6"]
     torch_env.extinstall("sample", "--arch", "2.0").expect(3, "unsupported-arch")
     torch_env.extinstall("sample", "--require-gpu").expect(3, "no-gpu")
+    torch_env.extinstall("sample", env=variable).expect(3, "no-kernel-image")
 
 
 def test_the_probe_agrees_with_torch_itself(torch_env):

@@ -29,14 +29,15 @@ def test_they_are_staged_for_the_check_and_installed_with_the_package(env, tmp_p
 
 
 def test_a_refusal_leaves_even_an_upgraded_dependency_as_it_was(env, tmp_path, links):
-    env.run("-m", "pip", "install", "leaf")
+    env.run("-m", "pip", "install", pure_wheel(links, "user", "1.0", requires=["leaf<2"]))
     pure_wheel(links, "leaf", "2.0")
     before = env.snapshot()
 
     env.extinstall(needing(tmp_path, "leaf>=2", on_import="defined_nowhere();")).expect(5)
     assert env.snapshot() == before
 
-    env.extinstall(needing(tmp_path, "leaf>=2")).expect(0)
+    warning = env.extinstall(needing(tmp_path, "leaf>=2")).expect(0, "dependency-changed").cause
+    assert warning["evidence"] == ["user requires leaf<2"]
     assert [path.name for path in env.site.glob("leaf-*")] == ["leaf-2.0.dist-info"]
 
 
@@ -49,6 +50,21 @@ def test_an_extra_is_added_without_a_second_build(env, tmp_path, links):
 
     assert (env.site / "leaf.py").exists() and "Building" not in run.stderr
     assert "more" in env.extinstall(f"{source}[mor]").expect(2, "bad-usage").cause["fix"]
+
+
+def test_a_dependency_that_requires_the_package_brings_no_second_copy(env, tmp_path, links):
+    pure_wheel(links, "plugin", "1.0", requires=["demo"])
+    pure_wheel(links, "demo", "9.0")
+
+    env.extinstall(needing(tmp_path, "plugin")).expect(0)
+
+    assert sorted(path.name for path in env.site.glob("demo*")) == ["demo", "demo-1.0.dist-info"]
+
+
+def test_a_staged_dependencys_pth_file_counts(env, tmp_path, links):
+    pure_wheel(links, "hidden", "1.0", files={"hidden.pth": "inner\n", "inner/hidden.py": ""})
+
+    env.extinstall(needing(tmp_path, "hidden", files={"demo/__init__.py": "import hidden"})).expect(0)
 
 
 def test_no_deps(env, tmp_path, links):

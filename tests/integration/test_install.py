@@ -11,7 +11,7 @@ import pytest
 
 from support.command import COMMAND
 from support.environments import Environment, snapshot
-from support.projects import TWO_FLAGS, c_module, project, pure_wheel, write
+from support.projects import ONE_MODULE, TWO_FLAGS, c_module, project, pure_wheel, write
 
 
 def receipt_of(env):
@@ -53,6 +53,35 @@ def test_only_a_change_or_a_fault_builds_again(env, tmp_path):
     next(env.site.glob("demo/one*.so")).write_bytes(b"")
     assert builds()
     assert builds("--env", "CFLAGS=-O1")
+
+
+def test_an_inherited_switch_is_a_change(env, tmp_path):
+    source = project(tmp_path / "demo", f'{ONE_MODULE}\nos.getenv("WITH_TWO")')
+    env.extinstall(source).expect(0)
+
+    assert env.extinstall(source, env={"WITH_TWO": 1}).expect(0).json["changed"]
+
+
+def test_a_computed_name_is_not_taken_from_the_folder(env, tmp_path):
+    env.run("-m", "pip", "install", pure_wheel(tmp_path / "links", "utils", "3.0"))
+    source = project(tmp_path / "utils")
+    (source / "setup.py").write_text((source / "setup.py").read_text().replace("name='demo'", "name='DEMO'.lower()"))
+
+    env.extinstall(f"utils @ {source}").expect(3, "wrong-package")
+    env.extinstall(source).expect(0)
+
+    assert env.value("utils, demo.one", "utils.version") == "3.0"
+    assert not env.extinstall(source).expect(0).json["changed"]
+
+
+def test_a_closed_pipe_does_not_turn_success_into_failure(env, tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+
+    done = subprocess.run([*COMMAND, project(tmp_path / "demo"), "--python", env.folder], stdout=writer, stderr=writer)
+
+    assert done.returncode == 0
+    assert env.value("demo.one", "demo.one.answer") == "42"
 
 
 def test_features_add_up_unless_exact(env, tmp_path):

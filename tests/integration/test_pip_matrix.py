@@ -42,7 +42,8 @@ def build(tmp_path, packages, pyproject, *options):
     if version_of(TARGET_PYTHON) >= (3, 12):
         pytest.skip("old pips and setuptools need Python 3.11 or older; set EXTINSTALL_TEST_PYTHON")
     env = Environment(tmp_path / "env", *filter(None, packages))
-    source = project(tmp_path / "demo", WITNESS + TWO_FLAGS, files={"pyproject.toml": PYPROJECT} if pyproject else {})
+    files = {"pyproject.toml": PYPROJECT if pyproject is True else pyproject} if pyproject else {}
+    source = project(tmp_path / "demo", WITNESS + TWO_FLAGS, files=files)
     flags = ["--build-option=--cpp_ext", "--build-option=--cuda_ext"]
     return env, env.extinstall(source, *flags, *options, env={"WITNESS": tmp_path / "witness.json"})
 
@@ -63,6 +64,13 @@ def test_both_flags_arrive(tmp_path, pip, setuptools, pyproject, syntax, whose):
     assert pip in ("pip", None) or pip == f"pip=={own}"
     if setuptools == OLD:
         assert env.value("setuptools", "setuptools.__version__") == "59.6.0"
+
+
+def test_a_project_that_caps_setuptools(tmp_path):
+    env, run = build(tmp_path, ["pip==23.0.1", NEW], PYPROJECT.replace('"setuptools"]', '"setuptools<60"]'))
+
+    assert run.expect(0).plan["build_pip"] == "private"
+    assert env.value("demo.one, demo.two", "demo.two.answer") == "42"
 
 
 def test_a_bare_venv_needs_neither_pip_nor_setuptools(tmp_path):

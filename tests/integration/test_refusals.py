@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from support.projects import ONE_MODULE, PYPROJECT, TWO_FLAGS, project, pure_wheel, write
+from support.projects import ONE_MODULE, PYPROJECT, TWO_FLAGS, project, pure_wheel, sdist, write
 
 BOTH = ONE_MODULE + '\nmodules.append(Extension("demo.two", ["two.c"], optional=True))'
 
@@ -60,6 +60,30 @@ def test_stale_binaries_in_the_source_do_not_count(refused, env, tmp_path):
     project(source, "", arguments='package_data={"demo": ["*.so"]}')
 
     refused("python-only", source)
+
+
+def test_stale_binaries_in_an_archive_do_not_count(refused, tmp_path):
+    body = 'assert not os.path.exists("build/lib.stale")'
+    source = project(tmp_path / "demo", body, files={"build/lib.stale/demo/one.so": ""})
+
+    refused("python-only", sdist(source, tmp_path / "demo-1.0.tar.gz"))
+
+
+def test_modules_that_pyproject_declares_are_expected(refused, env, tmp_path):
+    if int(env.value("setuptools", "setuptools.__version__").partition(".")[0]) < 75:
+        pytest.skip("this setuptools has no ext-modules table")
+    declared = """
+[project]
+name = "demo"
+version = "1.0"
+[tool.setuptools]
+packages = ["demo"]
+ext-modules = [{name = "demo.one", sources = ["one.c"]}, {name = "demo.two", sources = ["two.c"], optional = true}]
+"""
+    source = project(tmp_path / "demo", files={"pyproject.toml": PYPROJECT + declared, "two.c": "not C"})
+    (source / "setup.py").unlink()
+
+    assert refused("python-only", source).cause["evidence"] == ["missing: demo.two"]
 
 
 def test_a_module_that_does_not_import(refused, tmp_path):

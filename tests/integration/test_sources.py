@@ -8,7 +8,8 @@ import threading
 import pytest
 
 from support import fakes
-from support.projects import c_module, commit, git, project, sdist, write
+from support.environments import snapshot
+from support.projects import ONE_MODULE, c_module, commit, git, project, sdist, write
 
 # Our own stand-ins for the two packages: they have the names and the switches, and nothing else.
 APEX = """
@@ -67,6 +68,7 @@ def test_git_refs_and_a_dirty_folder(env, tmp_path):
     assert planned(f"{url}@{last[:8]}") == last
     middle = git(repository, "rev-parse", "HEAD~1")
     assert planned(repository, "--ref", middle[:8]) == middle
+    assert planned(repository, "--ref", "HEAD~2") == first
     assert planned(f"demo @ {url}@v1") == first
     env.extinstall("plan", f"{url}@nothing").expect(4, "fetch-failed")
     env.extinstall("plan", f"other @ {url}").expect(3, "wrong-package")
@@ -100,6 +102,30 @@ def test_a_project_versioned_by_its_tags_gets_its_history(env, tmp_path):
 
     env.extinstall(f"git+{repository.as_uri()}").expect(0)
     env.extinstall(repository).expect(0)
+
+
+def test_a_build_that_updates_submodules_leaves_the_checkout_alone(env, tmp_path):
+    commit(write(tmp_path / "third", {"third.h": ""}))
+    source = project(tmp_path / "demo", f'assert os.system("git submodule update --init") == 0\n{ONE_MODULE}')
+    commit(source)
+    git(source, "-c", "protocol.file.allow=always", "submodule", "-q", "add", tmp_path / "third", "third")
+    commit(source)
+    git(source, "worktree", "add", "-q", tmp_path / "worktree")
+    before = snapshot(source)
+
+    env.extinstall(source).expect(0)
+
+    planned = env.extinstall("plan", tmp_path / "worktree").expect(0).plan
+    assert planned["source"]["commit"] == git(source, "rev-parse", "HEAD")
+    assert snapshot(source) == before
+
+
+def test_a_project_that_uses_files_above_its_folder(env, tmp_path):
+    body = 'modules.append(Extension("demo.one", ["one.c"], include_dirs=["../include"]))'
+    source = project(tmp_path / "repository" / "ops", body, on_import='\n#include "shared.h"\n')
+    commit(write(source.parent, {"include/shared.h": ""}))
+
+    assert env.extinstall(source).expect(0).plan["source"]["subdirectory"] == "ops"
 
 
 def test_a_bare_name_is_the_recipes_upstream_and_never_a_folder(cpu_env, tmp_path):

@@ -80,7 +80,7 @@ def die_at(step, root, staged, fails):
     try:
         transaction = change(root, staged)
         for owner, name in [(Path, name) for name in ("rename", "unlink", "mkdir", "rmdir", "touch")] + [
-            (shutil, "copy")
+            (shutil, "copy2")
         ]:
             setattr(owner, name, counted(getattr(owner, name)))
         with transaction:

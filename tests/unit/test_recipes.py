@@ -1,10 +1,8 @@
-import ast
-
 import pytest
 
 from extinstall.errors import UsageError
 from extinstall.plan.features import with_needs
-from extinstall.recipe.load import all_recipes, load_recipe
+from extinstall.recipe.load import all_recipes, load_recipe, smoke_tested
 from support.command import extinstall
 
 GOOD = 'format = 1\n[source]\nindex = "x"\n[features.core]\nmodules = ["x._C"]\n'
@@ -12,16 +10,11 @@ GOOD = 'format = 1\n[source]\nindex = "x"\n[features.core]\nmodules = ["x._C"]\n
 
 @pytest.mark.parametrize("recipe", all_recipes().values(), ids=list(all_recipes()))
 def test_every_core_module_has_a_smoke_test(recipe):
-    tables = {
-        node.targets[0].id: {key.value for key in node.value.keys}
-        for node in ast.parse(recipe.smoke.read_text()).body
-        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Dict)
-    }
     core = with_needs(["cuda-ext"], recipe.features)
 
     assert [feature.name for feature in core] == ["cpp-ext", "cuda-ext"]
     for feature in core:
-        assert {*feature.modules, *feature.later_modules} <= tables["CUDA" if feature.cuda else "CPU"]
+        assert {*feature.modules, *feature.later_modules} <= smoke_tested(recipe, "cuda" if feature.cuda else "cpu")
 
 
 @pytest.mark.parametrize(

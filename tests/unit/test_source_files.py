@@ -45,19 +45,28 @@ def test_metadata_is_taken_only_where_it_is_stated_outright(tmp_path, text, name
     assert (metadata.name, metadata.requires) == (name, requires)
 
 
+def test_torch_is_used_if_it_is_imported(tmp_path):
+    helpers = {"tools/__init__.py": "from .ext import modules", "tools/ext.py": "import torch.utils"}
+
+    assert not read(tmp_path / "a", "setup(name='x', extras_require={'torch': ['torch']})").uses_torch
+    assert read(tmp_path / "b", "import tools", **helpers).uses_torch
+
+
 def test_a_copy_is_clean_and_its_digest_follows_the_content(tmp_path):
     junk = {"build/lib.linux/x.so": "", "x.egg-info/a": "", "env/pyvenv.cfg": "", "pkg/_C.so": "PyInit__C"}
     kept = {"build/notes.cmake": "", "pkg/libvendored.so": "library", "pkg/dist/a.py": "", "setup.py": "1"}
     source = write(tmp_path / "source", {**junk, **kept})
     (source / "link").symlink_to(source / "setup.py")
 
-    first = copy_folder(source, tmp_path / "a")
+    first, left_out = copy_folder(source, tmp_path / "a")
 
     copied = {str(path.relative_to(tmp_path / "a")) for path in (tmp_path / "a").rglob("*") if path.is_file()}
     assert copied == {*kept, "link"}
     assert (tmp_path / "a/link").resolve() == tmp_path / "a/setup.py"
-    assert copy_folder(write(source, {"build/temp.linux/x.o": ""}), tmp_path / "b") == first
-    assert copy_folder(write(source, {"setup.py": "2"}), tmp_path / "c") != first
+    assert copy_folder(write(source, {"build/temp.linux/x.o": ""}), tmp_path / "b")[0] == first
+    assert copy_folder(write(source, {"setup.py": "2"}), tmp_path / "c")[0] != first
+    assert left_out == ("pkg/_C.so",)
+    assert copy_folder(source, tmp_path / "d", tracked=left_out)[1] == ()
 
 
 @pytest.mark.parametrize(("name", "link"), [("../outside", ""), ("x/link", "../../outside")])

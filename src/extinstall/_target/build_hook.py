@@ -13,6 +13,16 @@ from typing import Any
 
 
 def observe(distribution: Any) -> None:
+    run_commands = distribution.run_commands
+
+    def run() -> None:  # Only by now has setuptools read pyproject.toml, which can declare modules too.
+        prepare(distribution)
+        run_commands()
+
+    distribution.run_commands = run
+
+
+def prepare(distribution: Any) -> None:
     settings = json.loads(os.environ.get("EXTINSTALL_HOOK", "null"))
     # One without sources is a placeholder for CMake or the like, and its name need not be a module's.
     extensions = [item for item in distribution.ext_modules or () if getattr(item, "sources", None)]

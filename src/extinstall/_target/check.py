@@ -6,12 +6,14 @@ hang is pinned to the stage that never ended.
 
 from __future__ import annotations
 
+import ctypes
 import faulthandler
 import importlib
 import json
 import os
 import resource
 import runpy
+import site
 import sys
 import traceback
 from typing import Any, Callable
@@ -53,8 +55,10 @@ class Check:
         top = name.partition(".")[0]
         if "." in name:
             self.expect_inside(importlib.import_module(top))
-        if self.job["op_library"]:
-            sys.modules["torch"].ops.load_library(path)
+        if self.job["loader"] == "torch":
+            importlib.import_module("torch").ops.load_library(path)
+        elif self.job["loader"] == "ctypes":
+            ctypes.CDLL(path)
         else:
             self.module = importlib.import_module(name)
             found = getattr(self.module, "__file__", None)
@@ -62,6 +66,9 @@ class Check:
                 raise Shadowed(found or repr(self.module))
         for package in self.job["imports"]:
             self.expect_inside(importlib.import_module(package))
+        for library in loaded_libraries():
+            if library.startswith(self.job["transient"] + os.sep):
+                raise ImportError(f"{library} is loaded from the cache, which may be deleted at any time")
 
     def expect_inside(self, package: Any) -> None:
         found = getattr(package, "__file__", None)  # A namespace package has none.
@@ -98,6 +105,19 @@ class Check:
             compare(actual, expected)
 
 
+def loaded_libraries() -> list[str]:
+    """By the paths that the loader used; /proc/self/maps would resolve the links in them."""
+    names = []
+
+    def collect(info: Any, size: int, data: int) -> int:
+        names.append(os.fsdecode(ctypes.string_at(info[1])) if info[1] else "")  # dl_phdr_info.dlpi_name
+        return 0
+
+    callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(ctypes.c_void_p), ctypes.c_size_t, ctypes.c_void_p)
+    ctypes.PyDLL(None).dl_iterate_phdr(callback(collect), None)
+    return names
+
+
 def compare(actual: Any, expected: Any) -> None:
     """Equal up to the rounding of the result's own type, measured against the largest expected value."""
     tolerance = {"torch.float16": 1e-2, "torch.bfloat16": 4e-2}.get(str(actual.dtype), 1e-4)
@@ -115,6 +135,8 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     here = os.path.dirname(os.path.realpath(__file__))
     sys.path[:] = job["paths"] + [entry for entry in sys.path if os.path.realpath(entry) != here]
+    for path in job["paths"]:
+        site.addsitedir(path)  # For its .pth files.
     check = Check(job)
     if job["torch"] and not check.stage("torch", lambda: importlib.import_module("torch")):
         return

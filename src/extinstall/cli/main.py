@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import os
 import re
 import signal
 import sys
@@ -24,12 +23,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:  # nohup ignores SIGHUP, and means it.
             signal.signal(number, _terminate)
-    try:
-        code = _run(words, out)
-        out.finish(ok=code == 0)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+    code = _run(words, out)
+    out.finish(ok=code == 0)
     return code
 
 
@@ -47,8 +42,6 @@ def _run(words: list[str], out: Output) -> int:
     except (KeyboardInterrupt, Terminated) as stop:
         out.finding(Finding("interrupted", "Stopped by a signal.", "Run the command again."))
         return 128 + (signal.SIGINT if isinstance(stop, KeyboardInterrupt) else signal.SIGTERM)
-    except BrokenPipeError:
-        raise
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         fix = "Free some space, or move TMPDIR or EXTINSTALL_CACHE_DIR." if full else "Check that file's permissions."

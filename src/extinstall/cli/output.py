@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import signal
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
@@ -79,6 +80,10 @@ class Output(Reporter):
             if finding.fix:
                 self._write(sys.stderr, f"  fix: {finding.fix}")
 
+    def committing(self) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, signal.SIG_IGN)
+
     def report(self, report: Report) -> None:
         self._progress.close()
         summary = report.to_json()
@@ -101,8 +106,9 @@ class Output(Reporter):
         if self.as_json:
             ordered = sorted(self.findings, key=lambda finding: list(_STYLES).index(finding.severity))
             findings = [finding.to_json() for finding in ordered]
-            print(json.dumps({"schema": SCHEMA, "ok": ok, "findings": findings, **self.document}, indent=2))
-        sys.stdout.flush()
+            _print(
+                sys.stdout, json.dumps({"schema": SCHEMA, "ok": ok, "findings": findings, **self.document}, indent=2)
+            )
 
     def _say(self, text: str) -> None:
         if self.verbosity >= 0:
@@ -115,7 +121,15 @@ class Output(Reporter):
         if self._console and stream is sys.stderr:
             self._console.print(text, style=style, markup=False, emoji=False, highlight=False, soft_wrap=True)
         else:
-            print(text, file=stream, flush=True)
+            _print(stream, text)
+
+
+def _print(stream: TextIO, text: str) -> None:
+    """A reader that has gone away does not change what was done, so it must not change the exit code."""
+    try:
+        print(text, file=stream, flush=True)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _terminal() -> Console | None:

@@ -51,6 +51,7 @@ def recover(target: Target, reporter: Reporter) -> bool:
 @contextlib.contextmanager
 def installed(staged: Sequence[Staged], replaces: Sequence[str], target: Target, work: Path) -> Iterator[None]:
     """The body sees the new state. If it raises, the old one is back."""
+    _compile_bytecode([site for item in staged for site in item.sites], target, work)
     files = {home: path for item in staged for home, path in item.files().items()}
     names = {*replaces, *(item.distribution.name for item in staged)}
     try:
@@ -66,12 +67,9 @@ def installed(staged: Sequence[Staged], replaces: Sequence[str], target: Target,
             f"Installing into {target.site} failed: {error}.",
             "Check the folder's permissions and free space, and run this again.",
         ) from error
-    _compile_bytecode([path for path in files if path.suffix == ".py"], target, work)
 
 
-def _compile_bytecode(files: Sequence[Path], target: Target, work: Path) -> None:
+def _compile_bytecode(sites: Sequence[Path], target: Target, work: Path) -> None:
     """As pip does, since an image's site-packages is often read-only later. A failure costs only speed."""
-    files = [path for path in files if Path(target.scheme["scripts"]) not in path.parents]
-    (work / "compile.txt").write_bytes(b"\n".join(map(os.fsencode, files)))
-    if files:
-        process.run([target.python, "-B", "-m", "compileall", "-qq", "-i", work / "compile.txt"], cwd=work)
+    command: process.Command = [target.python, "-B", "-m", "compileall", "-qq", *sites]
+    process.run(command, env={"PYTHONPYCACHEPREFIX": None, "PYTHONOPTIMIZE": None}, cwd=work)

@@ -1,15 +1,19 @@
-"""The copy of a package that the target holds now."""
+"""The copy of a package that the target holds now, and what replacing it would lose."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import Iterator
 
-from extinstall.findings import Finding
-from extinstall.probe.distributions import Distribution
-from extinstall.probe.target import Target
+from packaging.utils import canonicalize_name
+
+from extinstall.findings import Finding, redact
+from extinstall.plan.model import Plan
+from extinstall.probe.distributions import Distribution, applicable
+from extinstall.probe.target import Target, allows
 from extinstall.receipt import Receipt, read_receipt
 from extinstall.recipe.model import Recipe
+from extinstall.source.locate import Location
 from extinstall.verify.files import libraries_of
 from extinstall.verify.installed import features_in, installed_copy
 
@@ -27,30 +31,63 @@ class Current:
         return self.distribution.version if self.receipt and self.receipt.source.get("kind") == "index" else None
 
 
-def find_current(recipe: Recipe, target: Target) -> Current | None:
+def find_current(recipe: Recipe, location: Location, target: Target) -> Current | None:
     distribution = installed_copy(recipe, target)
+    if not recipe.distributions:  # Its setup.py computes its name, so only a receipt can tell.
+        distribution = next((item for item in target.distributions.values() if _is_from(item, location)), None)
     if distribution is None:
         return None
-    try:
-        receipt = read_receipt(distribution)
-    except ValueError:  # Installing again is how a damaged receipt is mended.
-        receipt = None
+    receipt = _receipt(distribution)
     features = receipt.features if receipt else features_in(recipe, distribution)
     return Current(distribution, receipt, tuple(features), tuple(libraries_of(distribution)))
 
 
-def replacement_findings(current: Current | None, new: Receipt) -> Iterator[Finding]:
-    """Say so if the copy that was replaced had something that the new one has not."""
-    if current is None:
+def lost_settings(current: Current | None, plan: Plan) -> Iterator[Finding]:
+    """Warn, before compiling, of what the installed copy was built with and this plan is not."""
+    if current is None or current.receipt is None or plan.source.wheel:
         return
-    name = current.distribution.name
-    files = {path.partition(".")[0].replace("/", ".") for path in new.files if path.endswith(".so")}
-    lost = [module for module in current.modules if module not in files]
-    if lost:
-        yield Finding(
-            "feature-dropped", f"The {name} that was replaced also had {', '.join(lost)}.", severity="warning"
-        )
-    old = current.receipt.source if current.receipt else None
-    if old and not old.get("upstream") and new.source["upstream"]:
-        message = f"The {name} that was replaced came from {old.get('location')}; this one is upstream's."
-        yield Finding("source-changed", message, "To go back, name that with --source.", severity="warning")
+    old, request = current.receipt, plan.request
+    lost = [flag for flag in old.build_options if flag not in map(redact, request.build_options)]
+    lost = [*(f"--build-option={flag}" for flag in lost), *(f"--env {name}" for name in old.env.keys() - request.env)]
+    if lost and not request.exact:
+        message = f"The installed {plan.name} was built with {', '.join(lost)}; this build is not."
+        yield Finding("feature-dropped", message, "To keep them, give them again.", severity="warning")
+    if not old.source.get("upstream") and plan.source.is_upstream:
+        message = f"The installed {plan.name} came from {old.source.get('location')}; this one is upstream's."
+        yield Finding("source-changed", message, "To stay with that, name it with --source.", severity="warning")
+
+
+def lost_modules(current: Current | None, new: Receipt) -> Iterator[Finding]:
+    kept = {path.partition(".")[0].replace("/", ".") for path in new.files if path.endswith(".so")}
+    lost = [module for module in current.modules if module not in kept] if current else []
+    if current and lost:
+        message = f"The {current.distribution.name} that was replaced also had {', '.join(lost)}."
+        yield Finding("feature-dropped", message, severity="warning")
+
+
+def changed_dependency(new: Distribution, plan: Plan) -> Finding | None:
+    """A warning if `new` replaces an installed version, naming the packages that need the old one."""
+    target = plan.target
+    if new.name not in target.distributions:
+        return None
+    broken = tuple(
+        f"{item.name} requires {requirement}"
+        for item in target.distributions.values()
+        for requirement in applicable(item.requires, target.markers)
+        if canonicalize_name(requirement.name) == new.name and not allows(requirement, new.version)
+    )
+    message = f"{plan.name} needs {new.name} {new.version} in place of the installed {target.version_of(new.name)}."
+    return Finding("dependency-changed", message, "To keep that one, use --no-deps.", broken, "warning")
+
+
+def _receipt(distribution: Distribution) -> Receipt | None:
+    try:
+        return read_receipt(distribution)
+    except ValueError:  # Installing again is how a damaged receipt is mended.
+        return None
+
+
+def _is_from(distribution: Distribution, location: Location) -> bool:
+    receipt = _receipt(distribution)
+    place = (redact(location.where), location.subdirectory)
+    return receipt is not None and (receipt.source.get("location"), receipt.source.get("subdirectory")) == place

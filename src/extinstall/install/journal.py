@@ -60,7 +60,7 @@ def transaction(site: Path, remove: Iterable[Path], add: Mapping[Path, Path], ke
         (journal / _ADDING).touch()
         for destination, content in add.items():
             destination.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(content, destination)
+            shutil.copy2(content, destination)  # Bytecode holds its source's time.
         yield
         (journal / _PLAN).unlink()
     finally:

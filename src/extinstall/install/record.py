@@ -40,6 +40,7 @@ def _receipt(plan: Plan, modules: Mapping[str, bool], files: Mapping[str, str]) 
         features=[feature.name for feature in plan.features],
         build_options=[redact(flag) for flag in request.build_options],
         env={name: redact_variable(name, value) for name, value in request.env.items()},
+        inherited={name: redact_variable(name, value) for name, value in plan.inherited.items()},
         expect=list(request.expect),
         stock=request.stock,
         python=plan.target.python_version,
@@ -78,6 +79,7 @@ def is_same_build(receipt: Receipt, plan: Plan) -> bool:
         receipt.source.get("digest") == plan.source.digest
         and receipt.source.get("subdirectory") == plan.source.location.subdirectory
         and (receipt.build_options, receipt.env, receipt.torch) == (new.build_options, new.env, new.torch)
+        and new.inherited.items() <= receipt.inherited.items()
         and (receipt.stock or not new.stock)
         and (plan.request.cuda_home is None or receipt.toolkit == new.toolkit)
     )

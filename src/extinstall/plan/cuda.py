@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Iterator, Sequence
 
@@ -23,28 +24,32 @@ from extinstall.source.acquire import Source
 _TORCH_HEADERS = ("cuda_runtime_api.h", "cusparse.h", "cublas_v2.h", "cusolverDn.h")
 
 
-def plan_cuda(request: Request, facts: Facts, source: Source, features: Sequence[Feature]) -> Cuda | None:
+def plan_cuda(
+    request: Request, facts: Facts, source: Source, features: Sequence[Feature]
+) -> tuple[Cuda | None, list[Finding]]:
+    """The toolkit and archs, if the build gets any, with the warnings and notes on that choice."""
     recipe, project, torch = source.recipe, source.project, facts.target.torch
     needing = [item for item in features if item.cuda or (item.runs_nvcc and "CUDA_HOME" in project.setup.words)]
+    # What flags of its own make setup.py compile is unknown, so a toolkit is offered where there is one.
+    own_switches = request.build_options or any(item.name not in recipe.features for item in features)
     if needing:
         needed_by = recipe.name if needing[-1].name == AUTO else f"{recipe.name} --{needing[-1].name}"
-        if not needing[-1].cuda:
-            needed_by += ", whose setup.py runs nvcc,"
-        cuda = require_cuda_torch(require_torch(facts.target, recipe.name), needed_by)
-        return _with_toolkit(cuda, request, facts, strict=not recipe.generic and needing[-1].cuda)
-    # What flags of its own make setup.py compile is unknown, so a toolkit is offered where there is one.
-    own_switches = recipe.generic or request.build_options or any(item.name not in recipe.features for item in features)
-    cpp_only = [item.name for item in features] == ["cpp-ext"] and not request.build_options
-    if torch and torch.cuda and project.uses_torch and project.has_cuda_sources and own_switches and not cpp_only:
+        version = require_cuda_torch(require_torch(facts.target, recipe.name), needed_by, needing[0].runs_nvcc)
+        cuda = _with_toolkit(version, request, facts, strict=not recipe.generic and needing[-1].cuda)
+    elif torch and torch.cuda and project.uses_torch and project.has_cuda_sources and own_switches:
         try:
-            return _with_toolkit(torch.cuda, request, facts, strict=False)
-        except CannotBuild:
+            cuda = _with_toolkit(torch.cuda, request, facts, strict=False)
+        except CannotBuild as refusal:
             if request.cuda_home is not None or request.arch is not None:
                 raise
-    return None
+            message = f"{refusal.finding.message} The build goes on without CUDA."
+            return None, [replace(refusal.finding, message=message, severity="warning")]
+    else:
+        return None, []
+    return cuda, list(_findings(cuda, facts))
 
 
-def cuda_findings(cuda: Cuda, facts: Facts) -> Iterator[Finding]:
+def _findings(cuda: Cuda, facts: Facts) -> Iterator[Finding]:
     toolkit, torch = cuda.toolkit, facts.target.torch
     if torch and torch.cuda and release(toolkit.version).release[:2] != release(torch.cuda).release[:2]:
         yield Finding(

@@ -23,9 +23,17 @@ class Delivery:
 
 
 def choose_delivery(
-    flags: Sequence[str], forced: str, pip: str | None, setuptools: str | None, has_pyproject: bool
+    flags: Sequence[str],
+    forced: str,
+    pip: str | None,
+    setuptools: str | None,
+    has_pyproject: bool,
+    capped: bool = False,
 ) -> Delivery:
-    """`setuptools` is the version that the build will see, or None if the build layer supplies a new one."""
+    """`setuptools` is the version that the build will see, or None if the build layer supplies a new one.
+
+    `capped` says that the project allows no setuptools from 64 on.
+    """
 
     def pip_from(version: str) -> bool:
         return pip is not None and release(pip) >= release(version)
@@ -41,17 +49,17 @@ def choose_delivery(
         )
 
     legacy_works = pip_from("20.3") and not pip_from("25.3") and not has_pyproject
-    new_setuptools = setuptools is None or release(setuptools) >= release("64")
+    new_setuptools = not capped and (setuptools is None or release(setuptools) >= release("64"))
     modern_works = pip_from("22.1") and new_setuptools
     if forced == "global-option" and not legacy_works:
         raise _no_global_option(pip, has_pyproject)
     if forced == "global-option" or (forced == "auto" and legacy_works and not modern_works):
         why = f"pip {pip} passes it on where there is no pyproject.toml"
         return Delivery("global-option", why, tuple(f"--global-option={flag}" for flag in flags))
-    if pip_from("23.1") and not new_setuptools:
-        why = f"setuptools {setuptools} reads only the --global-option key, which pip {pip} can repeat"
+    if capped or (pip_from("23.1") and not new_setuptools):
+        why = "setuptools before 64 reads only the --global-option key, which pip can repeat from 23.1"
         settings = [f"--config-settings=--global-option={flag}" for flag in flags]
-        return Delivery("config-settings", why, ("--use-pep517", *settings))
+        return Delivery("config-settings", why, ("--use-pep517", *settings), private_pip=not pip_from("23.1"))
 
     # One string, because pip before 23.1 keeps only the last of a repeated key.
     arguments = ("--use-pep517", f"--config-settings=--build-option={shlex.join(flags)}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
 from typing import Iterable, Mapping, Sequence
 
@@ -14,6 +15,8 @@ from extinstall.source.project import Project
 
 #: What a source without a recipe gets when no feature is named: whatever its setup.py builds unasked.
 AUTO = "auto"
+_ASKS_FOR_CUDA = re.compile(r"(with-|force-|use-|enable-)?cuda(-ext)?$")
+_ASKS_FOR_CPU = re.compile(r"cpu|cpp-ext|(no|without|disable)-?cuda")
 
 
 @dataclass(frozen=True)
@@ -29,17 +32,18 @@ def choose_features(
     recipe, project = source.recipe, source.project
     known = known_features(recipe, project)
     if recipe.generic:
-        known[AUTO] = _auto(request, source, cuda_torch)
+        known[AUTO] = _auto([*request.features, *request.build_options], source, cuda_torch)
     names = named_features(request.features, known, recipe)
     if source.wheel:  # It has what it has, and must have what is asked for.
         return with_needs([*names, *installed], {**{name: Feature(name) for name in installed}, **known})
+    kept = [name for name in installed if name in known and (recipe.generic or _is_offered(known[name], project))]
+    kept = [] if request.exact else kept
     if recipe.generic:
-        names = names or [AUTO]
+        names += [] if recipe.features.keys() & {*names, *kept} else [AUTO]
     else:
         names += [feature_name(flag) for flag in request.build_options if is_feature_flag(flag, recipe)]
         names = names or [item.name for item in known.values() if item.default and (cuda_torch or not item.cuda)]
-    kept = [name for name in installed if name in known and (recipe.generic or _is_offered(known[name], project))]
-    return with_needs([*names, *([] if request.exact else kept)], known)
+    return with_needs([*names, *kept], known)
 
 
 def is_feature_flag(flag: str, recipe: Recipe) -> bool:
@@ -117,13 +121,17 @@ def choose_switches(features: Sequence[Feature], source: Source, request: Reques
     return Switches((*(flag for flag in flags if flag not in own), *own), env)
 
 
-def _auto(request: Request, source: Source, cuda_torch: bool) -> Feature:
+def _auto(given: Sequence[str], source: Source, cuda_torch: bool) -> Feature:
     """It includes CUDA if the project has some, since a missing GPU must not mean a CPU-only build."""
     project, cuda_ext = source.project, source.recipe.features["cuda-ext"]
-    if request.build_options:  # Then the user is steering, and only the usual flag tells us where.
-        wanted = any(feature_name(flag) == cuda_ext.name for flag in request.build_options)
-    else:
-        wanted = cuda_torch and "CUDAExtension" in project.setup.words
+    names = [feature_name(flag).lower() for flag in given]
+    if any(_ASKS_FOR_CUDA.match(name) for name in names):
+        wanted = True
+    elif any(_ASKS_FOR_CPU.search(name) for name in names):
+        wanted = False
+    else:  # If CUDA has a flag of its own, a user who gives others has chosen to leave that one out.
+        opt_in = any(_ASKS_FOR_CUDA.match(feature_name(flag)) for flag in project.setup.flags)
+        wanted = cuda_torch and "CUDAExtension" in project.setup.words and not (names and opt_in)
     cuda = wanted and project.uses_torch and project.has_cuda_sources
     return replace(cuda_ext, name=AUTO, needs=(), flag=None) if cuda else Feature(AUTO)
 

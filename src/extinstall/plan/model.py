@@ -17,6 +17,7 @@ from extinstall.process import Variables
 from extinstall.recipe.model import Feature
 from extinstall.request import Request
 from extinstall.source.acquire import Source
+from extinstall.source.locate import Wanted
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Cuda:
 @dataclass(frozen=True)
 class Plan:
     request: Request
+    wanted: Wanted
     target: Target
     source: Source
     features: tuple[Feature, ...]
@@ -57,6 +59,8 @@ class Plan:
     delivery: Delivery
     #: The variables that switch features on and off.
     env: Variables
+    #: The variables of our own environment that this build will read.
+    inherited: Mapping[str, str]
     #: Flags that a setup.py without a recipe reads and is not given: a hint if it builds nothing.
     unused_flags: tuple[str, ...]
     #: What the build layer supplies.

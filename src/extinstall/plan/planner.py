@@ -5,18 +5,23 @@ from __future__ import annotations
 from typing import Iterator, Sequence
 
 from extinstall.findings import Finding
-from extinstall.plan.cuda import cuda_findings, plan_cuda
+from extinstall.plan.cuda import plan_cuda
 from extinstall.plan.delivery import Delivery, choose_delivery
 from extinstall.plan.features import Switches, choose_features, choose_switches
 from extinstall.plan.jobs import choose_jobs
 from extinstall.plan.model import Cuda, Facts, Plan
 from extinstall.plan.preconditions import require_gpu, require_tools
-from extinstall.plan.requirements import build_requirements, require_torch, runtime_requirements
+from extinstall.plan.requirements import build_requirements, caps_setuptools, require_torch, runtime_requirements
 from extinstall.probe.target import release
+from extinstall.process import Variables
 from extinstall.recipe.model import Feature
 from extinstall.request import Request
 from extinstall.source.acquire import Source
 from extinstall.source.locate import Wanted
+
+_COMPILER_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS", "NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS")
+#: These differ from shell to shell, and either do not shape the result or are set by us.
+_INCIDENTAL_VARIABLES = ("PATH", "HOME", "PYTHONPATH", "TMPDIR", "CUDA_HOME", "MAX_JOBS", "TORCH_CUDA_ARCH_LIST")
 
 
 def make_plan(request: Request, wanted: Wanted, source: Source, facts: Facts) -> Plan:
@@ -27,28 +32,32 @@ def make_plan(request: Request, wanted: Wanted, source: Source, facts: Facts) ->
     runtime_requirements(project.metadata, wanted, recipe.name, target)
 
     cuda, switches, delivery, layer = None, Switches((), {}), Delivery("none", "it is a wheel already"), []
+    cuda_findings: list[Finding] = []
     if source.wheel is None:
         switches = choose_switches(features, source, request)
         delivery = _delivery(switches.flags, request, source, facts)
         layer = build_requirements(project, recipe, target, delivery.min_setuptools, facts.machine.ninja is not None)
-        cuda = plan_cuda(request, facts, source, features)
+        cuda, cuda_findings = plan_cuda(request, facts, source, features)
         require_tools(facts, source)
     if request.checks.require_gpu:
         require_gpu(facts, source, features)
 
+    env = _variables(request, source, switches, cuda)
     jobs, jobs_why = choose_jobs(request.jobs, facts.environ.get("MAX_JOBS"), facts.machine, recipe.memory_per_job_gb)
     later = [name for item in features for name in item.later_modules if name in project.setup.words]
     # An older torch has no PYTORCH_NVCC, through which the modules share one set of job slots.
     can_share_slots = torch is not None and release(torch.version) >= release("2.1")
     return Plan(
         request=request,
+        wanted=wanted,
         target=target,
         source=source,
         features=features,
         expects=tuple(dict.fromkeys([*(name for item in features for name in item.modules), *later, *request.expect])),
         cuda=cuda,
         delivery=delivery,
-        env=_variables(request, source, switches, cuda),
+        env=env,
+        inherited=_inherited(source, facts, env),
         unused_flags=tuple(sorted(project.setup.flags - set(switches.flags))) if recipe.generic else (),
         build_requires=tuple(layer),
         cxx=facts.machine.cxx,
@@ -56,7 +65,8 @@ def make_plan(request: Request, wanted: Wanted, source: Source, facts: Facts) ->
         jobs_why=jobs_why,
         side_by_side=recipe.independent_modules and can_share_slots and not request.stock,
         findings=(
-            *(cuda_findings(cuda, facts) if cuda else ()),
+            *cuda_findings,
+            *_left_out(source),
             *_dropped(request, features, source, facts),
             *(Finding("usage", note, severity="note") for note in recipe.notes),
         ),
@@ -68,7 +78,14 @@ def _delivery(flags: Sequence[str], request: Request, source: Source, facts: Fac
     layer = build_requirements(project, source.recipe, target, None, has_ninja=True)
     replaced = any(item.name == "setuptools" for item in layer)
     setuptools = None if replaced else target.version_of("setuptools")
-    return choose_delivery(flags, request.via, target.version_of("pip"), setuptools, project.has_pyproject)
+    return choose_delivery(
+        flags,
+        request.via,
+        target.version_of("pip"),
+        setuptools,
+        project.has_pyproject,
+        caps_setuptools(project, target, "64"),
+    )
 
 
 def _variables(request: Request, source: Source, switches: Switches, cuda: Cuda | None) -> dict[str, str | None]:
@@ -79,6 +96,19 @@ def _variables(request: Request, source: Source, switches: Switches, cuda: Cuda 
     if cuda is None and source.project.has_cuda_sources:
         env["CUDA_VISIBLE_DEVICES"] = ""  # Or setup.py sees a GPU, and compiles with whatever nvcc it finds.
     return {**env, **request.env, **switches.env}
+
+
+def _inherited(source: Source, facts: Facts, ours: Variables) -> dict[str, str]:
+    names = {*source.project.setup.words, *_COMPILER_VARIABLES} - {*ours, *_INCIDENTAL_VARIABLES}
+    return {name: facts.environ[name] for name in sorted(names) if name.isupper() and name in facts.environ}
+
+
+def _left_out(source: Source) -> Iterator[Finding]:
+    if source.left_out:
+        message = "The source folder holds modules of an earlier build, which this build leaves out."
+        yield Finding(
+            "stale-build", message, "If one belongs in the package, add it to git.", source.left_out[:10], "note"
+        )
 
 
 def _dropped(request: Request, features: Sequence[Feature], source: Source, facts: Facts) -> Iterator[Finding]:

@@ -5,11 +5,13 @@ from __future__ import annotations
 from typing import Sequence
 
 from extinstall.errors import CannotBuild
+from extinstall.plan.archs import Arch
 from extinstall.plan.features import named_features
-from extinstall.plan.model import Facts
+from extinstall.plan.model import Facts, Plan
 from extinstall.plan.requirements import require_torch
 from extinstall.plan.toolkit import require_cuda_torch
 from extinstall.probe.target import Target
+from extinstall.recipe.load import smoke_tested
 from extinstall.recipe.model import Feature, Recipe
 from extinstall.request import Request
 from extinstall.source.acquire import Source
@@ -20,7 +22,9 @@ def refuse_early(request: Request, recipe: Recipe, target: Target) -> None:
     torch = require_torch(target, recipe.name)
     for name in named_features(request.features, recipe.features, recipe) if request.ref is None else ():
         if recipe.features[name].cuda:
-            require_cuda_torch(torch, f"{recipe.name} --{name}")
+            require_cuda_torch(
+                torch, f"{recipe.name} --{name}", any(item.runs_nvcc for item in recipe.features.values())
+            )
 
 
 def require_tools(facts: Facts, source: Source) -> None:
@@ -48,10 +52,22 @@ def require_gpu(facts: Facts, source: Source, features: Sequence[Feature]) -> No
             "--require-gpu was given, and no GPU is visible.",
             "Build without it here, and run `extinstall verify NAME --require-gpu` where there is one.",
         )
-    if source.recipe.smoke is None or not any(item.cuda for item in features):
-        reason = "has no recipe, and so no test" if source.recipe.generic else "is being built without a CUDA feature"
-        raise CannotBuild(
-            "not-run",
-            f"--require-gpu was given, but {source.recipe.name} {reason} to run on a GPU.",
-            "Leave --require-gpu out.",
-        )
+    recipe, wanted = source.recipe, [item for item in features if item.cuda]
+    tested = smoke_tested(recipe, "cuda")
+    untested = [f"--{item.name}" for item in wanted if not item.modules or not tested.issuperset(item.modules)]
+    if untested or not wanted:
+        what = "it" if recipe.generic else ", ".join(untested) or "a build without a CUDA feature"
+        message = f"--require-gpu was given, but {recipe.name} has no GPU smoke test for {what}."
+        raise CannotBuild("not-run", message, "Leave --require-gpu out, and run the package's own tests.")
+
+
+def require_runnable_archs(plan: Plan) -> None:
+    """An install is verified on the visible GPUs, so archs that miss one would be refused after the compile."""
+    for gpu in plan.target.gpus if plan.cuda and any(item.kernels for item in plan.features) else ():
+        if not any(arch.runs_on(gpu.capability) for arch in plan.archs):
+            raise CannotBuild(
+                "no-kernel-image",
+                f"Code for {' '.join(map(str, plan.archs))} does not run on the {gpu.name} ({Arch(gpu.capability)}).",
+                f"Add {Arch(gpu.capability)} to --arch. To build for other machines, use `extinstall build`, "
+                "or hide this GPU with CUDA_VISIBLE_DEVICES.",
+            )

@@ -29,6 +29,7 @@ def require_torch(target: Target, needed_by: str) -> Torch:
 
 def runtime_requirements(metadata: Metadata, wanted: Wanted, name: str, target: Target) -> list[Requirement]:
     """All but torch. Refuses a package that does not fit the request, the target's Python or its torch."""
+    _check_name(metadata, wanted)
     _check_version(metadata, wanted.specifier, name)
     _check_python(metadata, name, target)
     _check_extras(metadata, wanted.extras, name)
@@ -41,11 +42,25 @@ def runtime_requirements(metadata: Metadata, wanted: Wanted, name: str, target: 
         extras.update(*(item.extras for item in own))
 
 
-def setuptools_ceiling(project: Project, target: Target) -> str | None:
+def caps_setuptools(project: Project, target: Target, version: str) -> bool:
+    """Whether the project's own build requirements rule out `version` and everything after it."""
+    limits = [
+        (limit.operator, release(limit.version))
+        for item in applicable(project.build_requires, target.markers)
+        if canonicalize_name(item.name) == "setuptools"
+        for limit in item.specifier
+    ]
+    return any(
+        bound <= release(version) if operator == "<" else operator in ("<=", "==", "~=") and bound < release(version)
+        for operator, bound in limits
+    )
+
+
+def _setuptools_ceiling(project: Project, target: Target) -> str | None:
     """The first setuptools that this build cannot use."""
     if project.uses_torch and target.torch and target.torch.needs_pkg_resources:
         return "70"  # It dropped pkg_resources.packaging, which that torch imports.
-    return "81" if "pkg_resources" in project.setup.words else None
+    return "81" if "pkg_resources" in project.setup.imports else None
 
 
 def build_requirements(
@@ -57,7 +72,7 @@ def build_requirements(
     if project.backend.startswith("setuptools") or project.setup.words:
         # 42 brought the plugin hook that shows us the declared modules; 61 reads [project].
         floor = min_setuptools or ("61" if project.has_project_table else "42")
-        ceiling = setuptools_ceiling(project, target)
+        ceiling = _setuptools_ceiling(project, target)
         needs.append(Requirement(f"setuptools>={floor}" + (f",<{ceiling}" if ceiling else "")))
         needs = _setuptools_and_wheel(needs, target, legacy=not project.has_pyproject and min_setuptools is None)
     needs = [item for item in needs if not (has_ninja and canonicalize_name(item.name) == "ninja")]
@@ -93,6 +108,14 @@ def _without_torch(requirements: Iterable[Requirement], name: str, target: Targe
                 "or change torch yourself first.",
             )
     return others
+
+
+def _check_name(metadata: Metadata, wanted: Wanted) -> None:
+    """For a setup.py that computes its name, which is known only once it has run."""
+    names = wanted.recipe.distributions if wanted.recipe else (wanted.name,)
+    if wanted.name and metadata.name and metadata.name not in names:
+        message = f"This source is not {wanted.name}: it is the project '{metadata.name}'."
+        raise CannotBuild("wrong-package", message, f"Name a copy of {wanted.name}.")
 
 
 def _check_version(metadata: Metadata, specifier: SpecifierSet, name: str) -> None:

@@ -9,9 +9,11 @@ from extinstall.probe.target import Torch, release
 from extinstall.probe.toolkits import Toolkit
 
 
-def require_cuda_torch(torch: Torch, needed_by: str) -> str:
-    """torch's CUDA version."""
+def require_cuda_torch(torch: Torch, needed_by: str, always: bool = False) -> str:
+    """torch's CUDA version. `always` says that the package needs it for its C++ modules too."""
     fix = "Install a CUDA build of torch, or ask only for features that need no CUDA (with --exact)."
+    if always:
+        fix = "Install a CUDA build of torch: this setup.py runs nvcc even for its C++ modules."
     if torch.hip:
         raise CannotBuild(
             "unsupported-platform",

@@ -21,10 +21,12 @@ class Layer:
     cuda_home: Path | None
 
 
-def make_layer(plan: Plan, wheelhouse: Wheelhouse, work: Path) -> Layer:
+def make_layer(plan: Plan, wheelhouse: Wheelhouse, folder: Path) -> Layer:
+    folder.mkdir()
+    work = wheelhouse.work
     wheels = wheelhouse.for_building(plan.build_requires)
-    staged = [stage_wheel(wheel, plan.target, work) for wheel in wheels]
-    python_path = [_hook(work / "hook"), *(site for item in staged for site in item.sites)]
+    staged = [stage_wheel(wheel, plan.target, folder) for wheel in wheels]
+    python_path = [_hook(folder / "hook"), *(site for item in staged for site in item.sites)]
     if plan.delivery.private_pip:
         python_path += filter(None, [private_pip(wheelhouse.index, work).path])
     return Layer(

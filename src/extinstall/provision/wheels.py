@@ -43,16 +43,18 @@ class Wheelhouse:
         self.target = index.target
         self.work = work
 
-    def for_running(self, requirements: Sequence[Requirement]) -> list[Path]:
+    def for_running(self, requirements: Sequence[Requirement], package: str | None) -> list[Path]:
+        """Never a wheel of `package` itself, though one of its dependencies may require it."""
         if all(map(self.target.has, self.target.closure(requirements, without="torch"))):
             return []
-        return self._get(requirements, self.index.offline, keep_torch_working=True)
+        wheels = self._get(requirements, self.index.offline, keep_torch_working=True)
+        return [wheel for wheel in wheels if _project_of(wheel) != package]
 
     def for_building(self, requirements: Sequence[Requirement]) -> list[Path]:
         """Any version that fits will do here, so earlier downloads come first."""
         if not requirements:
             return []
-        held = {canonicalize_name(path.name.partition("-")[0]) for path in cache_dir("downloads").glob("*.whl")}
+        held = {_project_of(path) for path in cache_dir("downloads").glob("*.whl")}
         if not self.index.offline and held.issuperset(canonicalize_name(item.name) for item in requirements):
             try:
                 return self._get(requirements, True, keep_torch_working=False)
@@ -76,7 +78,7 @@ class Wheelhouse:
         wheels = sorted(folder.glob("*.whl"))
         from_index = {canonicalize_name(item["metadata"]["name"]) for item in chosen if not item["is_direct"]}
         for wheel in wheels:
-            if canonicalize_name(wheel.name.partition("-")[0]) in from_index:
+            if _project_of(wheel) in from_index:
                 with published(cache_dir("downloads") / wheel.name) as kept:
                     shutil.copyfile(wheel, kept)
         return wheels
@@ -100,8 +102,8 @@ class Wheelhouse:
         if conflict:
             raise CannotBuild(
                 "dependency-conflict",
-                f"{', '.join(wanted)} cannot be installed beside this torch and what it requires.",
-                "Settle the conflict below with pip, or skip dependencies with --no-deps.",
+                f"{', '.join(wanted)} cannot be had together, with torch held as it is.",
+                "Install versions that fit with pip. If the package needs them only to run, --no-deps skips them.",
                 conflict[-8:],
             )
         raise StepFailed(
@@ -120,6 +122,10 @@ def _pins(target: Target, keep_torch_working: bool) -> Iterator[str]:
             yield f"{name}=={target.version_of(name)}"
         elif keep_torch_working and requirement.specifier:
             yield f"{name}{requirement.specifier}"
+
+
+def _project_of(wheel: Path) -> str:
+    return canonicalize_name(wheel.name.partition("-")[0])
 
 
 def _exactly(item: dict[str, Any]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Mapping
@@ -82,6 +83,14 @@ def recipe_named(name: str) -> Recipe:
 def recipe_for(distribution: str) -> Recipe | None:
     name = canonicalize_name(distribution)
     return next((recipe for recipe in all_recipes().values() if name in recipe.distributions), None)
+
+
+def smoke_tested(recipe: Recipe, device: str) -> set[str]:
+    """The modules that have a smoke test on this device. The file imports torch, so it is read and not run."""
+    for node in ast.parse(recipe.smoke.read_bytes()).body if recipe.smoke else ():
+        if isinstance(node, ast.Assign) and getattr(node.targets[0], "id", "") == device.upper():
+            return {key.value for key in getattr(node.value, "keys", ())}
+    return set()
 
 
 def load_recipe(path: Path) -> Recipe:

@@ -76,8 +76,8 @@ class Recipe:
         return flags.union(*(feature.env for feature in self.features.values()))
 
 
-def generic_recipe(name: str) -> Recipe:
-    """The conventions that most torch extensions share."""
+def generic_recipe(name: str, is_its_name: bool = True) -> Recipe:
+    """The conventions that most torch extensions share. Without `is_its_name`, the name is only a label."""
     features = (
         Feature("cpp-ext", "the C++ modules", flag="--cpp_ext"),
         Feature(
@@ -90,4 +90,9 @@ def generic_recipe(name: str) -> Recipe:
             kernels=True,
         ),
     )
-    return Recipe(name, distributions=(name,), features={item.name: item for item in features}, generic=True)
+    return Recipe(
+        name,
+        distributions=(name,) if is_its_name else (),
+        features={item.name: item for item in features},
+        generic=True,
+    )

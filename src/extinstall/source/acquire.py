@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -15,10 +15,11 @@ from extinstall.recipe.load import recipe_for
 from extinstall.recipe.model import Recipe, generic_recipe
 from extinstall.source import git
 from extinstall.source.archive import top_of, unpack
-from extinstall.source.folder import copy_folder
+from extinstall.source.folder import copy_folder, remove_build_output
 from extinstall.source.index import Index, check_hash
 from extinstall.source.locate import Location, Wanted
 from extinstall.source.project import Metadata, Project, read_project
+from extinstall.source.setup_py import read_setup_py
 from extinstall.storage import file_sha256
 
 
@@ -26,6 +27,8 @@ from extinstall.storage import file_sha256
 class Source:
     location: Location
     #: Our private copy; for a wheel, its unpacked files.
+    root: Path
+    #: The project's folder in it.
     tree: Path
     project: Project
     recipe: Recipe
@@ -34,12 +37,18 @@ class Source:
     commit: str | None = None
     #: Set if the source is a wheel already.
     wheel: Path | None = None
+    #: Modules of an earlier build that were not copied.
+    left_out: tuple[str, ...] = ()
+
+    @property
+    def is_upstream(self) -> bool:
+        return self.location.where in (self.recipe.index, self.recipe.git, str(self.recipe.folder))
 
     def to_json(self) -> dict[str, object]:
         return {
             "kind": self.location.kind,
             "location": redact(self.location.where),
-            "upstream": self.location.where in (self.recipe.index, self.recipe.git, str(self.recipe.folder)),
+            "upstream": self.is_upstream,
             "version": self.project.metadata.version,
             "ref": self.location.ref,
             "subdirectory": self.location.subdirectory,
@@ -50,11 +59,13 @@ class Source:
 
 def acquire(wanted: Wanted, location: Location, index: Index, work: Path, prefer: str | None = None) -> Source:
     """`prefer` is the version to keep if the index is asked and that one is in range."""
-    root, commit, wheel = work / "source", None, None
+    root, commit, wheel, label = work / "source", None, None, Path(location.subdirectory or location.where).stem
+    left_out: tuple[str, ...] = ()
     if location.kind == "git":
         digest = commit = git.check_out(location.where, location.ref, root, index.offline)
     elif location.kind == "folder":
-        digest = copy_folder(Path(location.where), root)
+        location = _with_surroundings(location)
+        digest, left_out = copy_folder(Path(location.where), root, git.tracked_libraries(Path(location.where)))
         commit = git.head_of(root)
     else:
         archive = _archive(wanted, location, index, prefer)
@@ -64,15 +75,25 @@ def acquire(wanted: Wanted, location: Location, index: Index, work: Path, prefer
         root = root if wheel else top_of(root)
     tree = (root / (location.subdirectory or "")).resolve()
     if root not in (tree, *tree.parents):
-        raise UsageError(
-            "bad-usage", f"The subdirectory '{location.subdirectory}' is outside the source.", "Correct it."
-        )
+        message = f"The subdirectory '{location.subdirectory}' is outside the source."
+        raise UsageError("bad-usage", message, "Give a path from the source's top folder.")
+    if wheel is None:
+        remove_build_output(tree)
     shown = location.where + (f" at {location.ref}" if location.ref else "")
     project = _read_wheel(tree, shown) if wheel else read_project(tree, shown)
-    recipe = _identify(wanted, project, shown, fallback=Path(location.where).stem, is_wheel=wheel is not None)
+    recipe = _identify(wanted, project, shown, fallback=label, is_wheel=wheel is not None)
     if location.kind == "git" and recipe.generic:
         git.fetch_submodules(root, index.offline)
-    return Source(location, tree, project, recipe, digest, commit, wheel)
+    return Source(location, root, tree, project, recipe, digest, commit, wheel, left_out)
+
+
+def _with_surroundings(location: Location) -> Location:
+    """A project that uses files above its own folder needs the rest of its repository too."""
+    folder = Path(location.where).resolve()
+    if location.subdirectory or (folder / ".git").exists() or not read_setup_py(folder / "setup.py").reaches_up:
+        return location
+    top = next((above for above in folder.parents if (above / ".git").exists() and above != Path.home()), None)
+    return replace(location, where=str(top), subdirectory=str(folder.relative_to(top))) if top else location
 
 
 def _archive(wanted: Wanted, location: Location, index: Index, prefer: str | None) -> Path:
@@ -86,8 +107,9 @@ def _archive(wanted: Wanted, location: Location, index: Index, prefer: str | Non
 
 def _read_wheel(tree: Path, shown: str) -> Project:
     found = wheel_info([tree])
-    if len(found) != 1:
-        raise CannotBuild("wrong-package", f"{shown} is not a wheel: it needs one .dist-info.", "Build it again.")
+    if len(found) != 1 or not all((found[0].info / name).is_file() for name in ("METADATA", "RECORD", "WHEEL")):
+        message = f"{shown} is not a wheel: it needs one .dist-info, with METADATA, RECORD and WHEEL."
+        raise CannotBuild("bad-source", message, "Build or download it again.")
     return Project(Metadata.parse(found[0].metadata))
 
 
@@ -98,7 +120,7 @@ def _identify(wanted: Wanted, project: Project, shown: str, fallback: str, is_wh
     if recipe and name in (None, *recipe.distributions) and (is_wheel or recipe.switches & project.setup.words):
         return recipe
     if wanted.recipe is None and (wanted.name is None or name in (None, wanted.name)):
-        return generic_recipe(name or wanted.name or canonicalize_name(fallback))
+        return generic_recipe(name or wanted.name or canonicalize_name(fallback), bool(name or wanted.name))
     if recipe and name in (None, *recipe.distributions):
         reason = f"its setup.py has none of {recipe.name}'s build switches"
     else:

@@ -9,17 +9,20 @@ import re
 import shutil
 import stat
 from pathlib import Path
+from typing import Collection
 
+from extinstall.source.git import borrow_repository
 from extinstall.storage import file_sha256
 
 _LEFTOVER_FOLDERS = {"__pycache__", ".eggs", ".tox", ".nox", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 _BUILD_OUTPUT = re.compile(r"build/(lib|temp|bdist|scripts-)[^/]*|dist|.*\.egg-info")
 
 
-def copy_folder(source: Path, tree: Path) -> str:
-    """Returns a digest of what was copied."""
+def copy_folder(source: Path, tree: Path, tracked: Collection[str] = ()) -> tuple[str, tuple[str, ...]]:
+    """Returns a digest of what was copied, and the built modules that were not. `tracked` ones are copied."""
     source = source.resolve()
     digest = hashlib.sha256()
+    left_out = []
 
     def copy(folder: Path, relative: Path, above: frozenset[Path]) -> None:
         (tree / relative).mkdir()
@@ -27,9 +30,11 @@ def copy_folder(source: Path, tree: Path) -> str:
             path, inner = folder / name, relative / name
             real = Path(os.path.realpath(path))
             if name == ".git":  # Version tools read it, but it is no part of what is built.
-                _copy_repository(path, tree / inner)
+                borrow_repository(path, tree / inner)
             elif _is_leftover(path, inner) or real == tree.parent:
                 continue
+            elif str(inner) not in tracked and _is_extension(path):
+                left_out.append(str(inner))
             elif path.is_symlink() and (source in (real, *real.parents) or not path.exists() or real in above):
                 # Pointing back into the original would let the build write to it.
                 inside = source in (real, *real.parents)
@@ -47,19 +52,25 @@ def copy_folder(source: Path, tree: Path) -> str:
                 digest.update(os.fsencode(f"{inner}\0{file_sha256(tree / inner)}\0"))
 
     copy(source, Path(), frozenset(source.parents))
-    return digest.hexdigest()
+    return digest.hexdigest(), tuple(left_out)
+
+
+def remove_build_output(tree: Path) -> None:
+    """setuptools packs whatever it finds in build/lib*, so an archive or a repository must lose that too."""
+    for path in tree.glob("build/*") if not (tree / "build").is_symlink() else ():
+        if _BUILD_OUTPUT.fullmatch(f"build/{path.name}"):
+            shutil.rmtree(path, ignore_errors=True)
 
 
 def _is_leftover(path: Path, relative: Path) -> bool:
-    if path.is_dir():
-        is_environment = (path / "pyvenv.cfg").exists() or (path / "conda-meta").exists()
-        return is_environment or path.name in _LEFTOVER_FOLDERS or bool(_BUILD_OUTPUT.fullmatch(str(relative)))
-    return path.suffix == ".so" and path.is_file() and _is_extension(path)
+    is_environment = os.path.exists(path / "pyvenv.cfg") or os.path.exists(path / "conda-meta")
+    is_output = path.name in _LEFTOVER_FOLDERS or _BUILD_OUTPUT.fullmatch(str(relative)) is not None
+    return path.is_dir() and (is_environment or is_output)
 
 
 def _is_extension(path: Path) -> bool:
     """A module built in place. Any other library may be one that the project ships on purpose."""
-    if path.stat().st_size == 0:
+    if path.suffix != ".so" or not path.is_file() or path.stat().st_size == 0:
         return False
     with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
         return data.find(b"PyInit_") >= 0 or data.find(b"libc10.so") >= 0
@@ -70,21 +81,3 @@ def _listing(folder: Path) -> list[tuple[str, int, int]]:
     suffixes = (".py", ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp")
     files = sorted(path for path in folder.rglob("*") if path.suffix in suffixes and path.is_file())
     return [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
-
-
-def _copy_repository(path: Path, destination: Path) -> None:
-    if not path.is_dir():  # A worktree or a submodule: a file that points at the real one.
-        text = path.read_text(encoding="utf-8", errors="surrogateescape")
-        real = (path.parent / text.partition("gitdir:")[2].strip()).resolve()
-        destination.write_text(f"gitdir: {real}\n", encoding="utf-8", errors="surrogateescape")
-        return
-
-    def skip(folder: str, names: list[str]) -> list[str]:
-        bulky = ["objects", "lfs", "modules"] if folder == str(path) else []
-        return bulky + [name for name in names if name.endswith(".ipc")]
-
-    shutil.copytree(path, destination, symlinks=True, ignore=skip, copy_function=shutil.copyfile)
-    for folder, _, _ in os.walk(destination):
-        os.chmod(folder, 0o755)
-    (destination / "objects" / "info").mkdir(parents=True)
-    (destination / "objects" / "info" / "alternates").write_bytes(os.fsencode(f"{path / 'objects'}\n"))

@@ -1,4 +1,4 @@
-"""Check out a revision through a cached mirror."""
+"""Private git checkouts: of a revision, through a cached mirror; or of a folder's own repository."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from extinstall.storage import cache_dir, key_of, locked
 
 # A git hook exports the first three, and they would turn our commands on the user's repository.
 GIT_ENV = {"GIT_DIR": None, "GIT_WORK_TREE": None, "GIT_INDEX_FILE": None, "GIT_TERMINAL_PROMPT": "0"}
+_SHARED_STATE = ("config", "packed-refs", "shallow", "refs/**/*", "reftable/*", "info/exclude")
 _DEFAULT_BRANCH = "refs/extinstall/default"
 
 
@@ -25,6 +26,8 @@ def check_out(url: str, ref: str | None, tree: Path, offline: bool) -> str:
             f"git is needed to fetch {url}, and is not installed.",
             "Install git, or use --source PATH.",
         )
+    if ref and os.path.isdir(url):  # Such a ref as HEAD~1 or origin/main means something only there.
+        ref = _commit(Path(url), ref) or ref
     mirror = cache_dir("git") / key_of(redact(url))
     mirror.mkdir(exist_ok=True)
     with locked(mirror):
@@ -33,7 +36,7 @@ def check_out(url: str, ref: str | None, tree: Path, offline: bool) -> str:
         _must(mirror, "pack-refs", "--all")
         # A repository that borrows the mirror's objects. `git clone --shared` refuses to, from a shallow one.
         _must(mirror, "init", "--quiet", tree)
-        (tree / ".git/objects/info/alternates").write_bytes(os.fsencode(f"{mirror / 'objects'}\n"))
+        _borrow_objects(mirror, tree / ".git")
         for name in ("shallow", "packed-refs"):
             if (mirror / name).is_file():
                 shutil.copyfile(mirror / name, tree / ".git" / name)
@@ -55,9 +58,40 @@ def fetch_submodules(tree: Path, offline: bool) -> None:
             )
 
 
+def borrow_repository(dot_git: Path, destination: Path) -> None:
+    """Make `destination` a private .git in the same state, so that nothing a build does reaches the original."""
+    own = dot_git
+    if not dot_git.is_dir():  # A worktree or a submodule: a file that points at the real one.
+        own = dot_git.parent / os.fsdecode(dot_git.read_bytes()).partition("gitdir:")[2].strip()
+    common = own / os.fsdecode((own / "commondir").read_bytes()).strip() if (own / "commondir").is_file() else own
+    if not (own / "HEAD").is_file():
+        return
+    destination.mkdir()
+    for folder, pattern in [*((common, name) for name in _SHARED_STATE), (own, "HEAD"), (own, "*index*")]:
+        for path in filter(Path.is_file, folder.glob(pattern)):
+            (destination / path.relative_to(folder)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, destination / path.relative_to(folder))
+    (destination / "index.lock").unlink(missing_ok=True)
+    (destination / "refs").mkdir(exist_ok=True)
+    if (destination / "config").is_file():  # These two settings say where the original's files are.
+        config = re.sub(rb"(?m)^\s*(worktree|bare)\s*=.*$", b"", (destination / "config").read_bytes())
+        (destination / "config").write_bytes(config)
+    _borrow_objects(common.resolve(), destination)
+
+
+def tracked_libraries(folder: Path) -> set[str]:
+    """The shared libraries that are committed under `folder`, if it is in a repository."""
+    return set(_git(folder, "ls-files", "-z", "--", "*.so").stdout.split("\0"))
+
+
 def head_of(folder: Path) -> str | None:
     """The commit that `folder` has checked out, if it is the top of a repository."""
     return _commit(folder, "HEAD") if (folder / ".git").exists() else None
+
+
+def _borrow_objects(lender: Path, borrower: Path) -> None:
+    (borrower / "objects" / "info").mkdir(parents=True, exist_ok=True)
+    (borrower / "objects" / "info" / "alternates").write_bytes(os.fsencode(f"{lender / 'objects'}\n"))
 
 
 def _resolve(mirror: Path, url: str, ref: str | None, offline: bool) -> str:
@@ -85,7 +119,7 @@ def _resolve(mirror: Path, url: str, ref: str | None, offline: bool) -> str:
                 if _versioned_by_history(mirror, commit):
                     _fetch_all(mirror, url)  # Without it the build still works, under a made-up version.
                 return commit
-    if wanted or re.fullmatch(r"[0-9a-f]{4,39}|.*[~^].*", name):
+    if wanted or re.fullmatch(r"[0-9a-f]{4,39}", name):
         result = _fetch_all(mirror, url)
         if not result.ok:
             raise _unreachable(url, result)

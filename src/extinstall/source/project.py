@@ -52,7 +52,7 @@ class Project:
 
     @property
     def uses_torch(self) -> bool:
-        return "torch" in self.setup.words or any(_name(line) == "torch" for line in self.build_requires)
+        return "torch" in self.setup.imports or any(_name(line) == "torch" for line in self.build_requires)
 
 
 def read_project(tree: Path, shown_as: str) -> Project:

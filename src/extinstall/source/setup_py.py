@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Iterator, Mapping
 
 _FLAG = re.compile(r"--[a-z][\w-]*", re.I)
+_MAX_HELPERS = 50
 
 
 class Computed:
@@ -20,6 +21,10 @@ class Computed:
 class SetupPy:
     #: Its string literals and identifiers, and those of the modules beside it that it imports.
     words: frozenset[str] = frozenset()
+    #: The top-level names that they import.
+    imports: frozenset[str] = frozenset()
+    #: It names a path above its own folder.
+    reaches_up: bool = False
     #: The flags that it looks for among its arguments.
     flags: frozenset[str] = frozenset()
     #: The keyword arguments of setup(); None if some cannot be seen.
@@ -32,10 +37,15 @@ def read_setup_py(path: Path) -> SetupPy:
     module = _parse(path)
     if module is None:  # It may be written for a newer Python than ours.
         words = frozenset(re.findall(r"[\w.-]+", re.sub(r"#.*", "", path.read_text("utf-8", "replace"))))
-        return SetupPy(words, frozenset(filter(_FLAG.fullmatch, words)), None)
-    helpers = [_parse(file) for file in _local_imports(module, path.parent)]
-    nodes = [node for tree in (module, *helpers) if tree for node in ast.walk(tree)]
-    return SetupPy(frozenset(_words(nodes)), frozenset(_flags(nodes)), _setup_arguments(module))
+        return SetupPy(words, words, flags=frozenset(filter(_FLAG.fullmatch, words)), arguments=None)
+    nodes = [node for tree in _with_helpers(module, path.parent) for node in ast.walk(tree)]
+    return SetupPy(
+        words=frozenset(_words(nodes)),
+        imports=frozenset(name.partition(".")[0] for node in nodes for name in _imports(node)),
+        reaches_up=any(map(_reaches_up, ast.walk(module))),
+        flags=frozenset(_flags(nodes)),
+        arguments=_setup_arguments(module),
+    )
 
 
 def _parse(path: Path) -> ast.Module | None:
@@ -55,10 +65,33 @@ def _imports(node: ast.AST) -> list[str]:
     return []
 
 
-def _local_imports(module: ast.Module, folder: Path) -> list[Path]:
-    names = {name for node in ast.walk(module) for name in _imports(node)}
-    files = [folder / f"{name.replace('.', '/')}.py" for name in sorted(names)]
-    return [file for file in files if file.is_file()]
+def _with_helpers(module: ast.Module, folder: Path) -> list[ast.Module]:
+    """setup.py, and the project's own modules that it imports, directly or through each other."""
+    found, seen = [(module, folder)], {folder / "versioneer.py"}  # That one is a tool, with flags for git.
+    for importer, home in found:
+        for node in ast.walk(importer):
+            base = home if getattr(node, "level", 0) else folder
+            stems = [base / name.replace(".", "/") for name in _imports(node)]
+            for file in (file for stem in stems for file in (Path(f"{stem}.py"), stem / "__init__.py")):
+                if file not in seen and len(seen) < _MAX_HELPERS and file.is_file():
+                    seen.add(file)
+                    found += [(helper, file.parent) for helper in [_parse(file)] if helper]
+    return [tree for tree, _ in found]
+
+
+def _reaches_up(node: ast.AST) -> bool:
+    if isinstance(node, ast.Constant):
+        return isinstance(node.value, str) and re.match(r"(-[IL])?\.\.(/|$)", node.value) is not None
+    if isinstance(node, ast.Call):  # dirname(dirname(...))
+        inner = node.args[0] if node.args else None
+        return isinstance(inner, ast.Call) and _called(node) == _called(inner) == "dirname"
+    if isinstance(node, ast.Attribute):
+        return node.attr in ("pardir", "parents") or node.attr == getattr(node.value, "attr", "") == "parent"
+    return False
+
+
+def _called(call: ast.Call) -> str:
+    return str(getattr(call.func, "id", getattr(call.func, "attr", "")))
 
 
 def _words(nodes: list[ast.AST]) -> Iterator[str]:
@@ -79,7 +112,7 @@ def _flags(nodes: list[ast.AST]) -> Iterator[str]:
         candidates: list[ast.expr] = []
         if isinstance(node, ast.Compare):
             candidates = [node.left, *node.comparators]
-        elif isinstance(node, ast.Call) and getattr(node.func, "attr", "") not in (
+        elif isinstance(node, ast.Call) and _called(node) not in (
             "append",
             "insert",
             "startswith",
@@ -91,11 +124,7 @@ def _flags(nodes: list[ast.AST]) -> Iterator[str]:
 
 
 def _setup_arguments(module: ast.Module) -> dict[str, object] | None:
-    calls = [
-        node
-        for node in ast.walk(module)
-        if isinstance(node, ast.Call) and getattr(node.func, "id", getattr(node.func, "attr", "")) == "setup"
-    ]
+    calls = [node for node in ast.walk(module) if isinstance(node, ast.Call) and _called(node) == "setup"]
     if len(calls) != 1 or any(keyword.arg is None for keyword in calls[0].keywords):
         return None
     return {str(keyword.arg): _literal(keyword.value, module) for keyword in calls[0].keywords}

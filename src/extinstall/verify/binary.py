@@ -35,6 +35,8 @@ def read_binary(module: str, path: Path) -> Binary:
             if names is None:
                 raise ValueError("it is not a shared library")
             strings = names.data()
+            tags = [tag for section in elf.iter_sections("SHT_DYNAMIC") for tag in section.iter_tags()]  # type: ignore[attr-defined]
+            search_path = ":".join(getattr(tag, "runpath", getattr(tag, "rpath", "")) for tag in tags).split(":")
             archs = merged(device_archs(fatbin.data())) if fatbin else ()
     except (ELFError, ConstructError, struct.error, OverflowError, AssertionError, OSError) as error:
         raise ValueError(str(error)) from error
@@ -45,6 +47,7 @@ def read_binary(module: str, path: Path) -> Binary:
         importable=importable,
         op_library=not importable and any(mark in strings for mark in _REGISTERS_OPERATORS),
         uses_torch=any(mark in strings for mark in (b"libc10", b"libtorch", b"_ZN3c10", b"_ZN2at")),
+        search_path=tuple(filter(None, search_path)),
         archs=archs,
     )
 

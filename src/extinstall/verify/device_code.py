@@ -35,7 +35,7 @@ def _uncovered(subject: Subject, binaries: Sequence[Binary], gpus: Sequence[Gpu]
         lacking = [item for item in binaries if not runs_on(item, capability)]
         if not lacking:
             continue
-        arch = Arch(capability)
+        arch, due = Arch(capability), capability in visible or subject.archs_named
         if any(asked.runs_on(capability) for asked in subject.archs):
             fix = "Its setup.py sets archs of its own. Choose those with --arch, or another revision."
         else:
@@ -46,5 +46,5 @@ def _uncovered(subject: Subject, binaries: Sequence[Binary], gpus: Sequence[Gpu]
             f"is in {', '.join(item.module for item in lacking)}.",
             fix,
             tuple(f"{item.module} has {' '.join(map(str, item.archs))}" for item in lacking),
-            "warning" if all(item.module in fixed for item in lacking) else "error",
+            "error" if due and any(item.module not in fixed for item in lacking) else "warning",
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import signal
 import tempfile
@@ -16,6 +17,8 @@ from extinstall._target import SCRIPTS
 from extinstall.findings import Finding
 from extinstall.probe.machine import usable_cores, usable_memory
 from extinstall.probe.target import READ_ONLY, Target
+from extinstall.staging import Staged
+from extinstall.storage import cache_root
 from extinstall.verify.model import Binary, Subject
 
 _MAX_AT_ONCE = 4  # Each takes a CUDA context on a GPU that may be busy.
@@ -27,12 +30,18 @@ _CAUSES = (
     (r"undefined symbol: _*cuda|libcudart\.so\S*: cannot open", "cuda-runtime-mismatch", _REBUILD),
     (r"undefined symbol: _Z\w*?(2at|3c10|5torch|6caffe2)", "torch-mismatch", _REBUILD),
     (r"lib(c10|torch)\w*\.so: cannot open", "torch-mismatch", _REBUILD),
+    (r"libcuda\.so\S*: cannot open", "no-gpu", "It links the NVIDIA driver itself: install it where there is one."),
+    (r"is loaded from the cache", "missing-cuda-library", "Install that library's NVIDIA wheel."),
     (
         r"lib(cu|nv|nccl)\w*\.so\S*: cannot open",
         "missing-cuda-library",
         "Install that library's NVIDIA wheel.",
     ),
-    (r"\.so\S*: cannot open shared object", "missing-system-library", "Install that library."),
+    (
+        r"\.so\S*: cannot open shared object",
+        "missing-system-library",
+        "Install that library, or ship it in the package.",
+    ),
     (r"version .(GLIBC|GLIBCXX|CXXABI)_", "system-library-too-old", "Build with this system's own compiler."),
     (r"compiled using NumPy|numpy\.dtype size changed", "numpy-abi", _REBUILD),
     (r"no kernel image is available", "no-kernel-image", "Build it again with this GPU's --arch."),
@@ -73,8 +82,9 @@ def load_all(
             "module": binary.module,
             "file": str(binary.path),
             "root": str(subject.distribution.root),
-            "paths": [str(path) for path in subject.paths],
-            "op_library": binary.op_library,
+            "paths": [str(site) for item in subject.staged for site in item.sites],
+            "loader": _loader(binary),
+            "transient": str(cache_root() / "cuda"),
             "torch": binary.uses_torch or (target.torch is not None and subject.recipe.smoke is not None),
             "imports": subject.recipe.imports,
             "smoke": str(subject.recipe.smoke or ""),
@@ -83,7 +93,8 @@ def load_all(
             "report": str(report),
         }
         command: process.Command = [target.python, SCRIPTS / "check.py", json.dumps(job)]
-        result = process.run(command, env={**READ_ONLY, "PYTHONOPTIMIZE": None}, cwd=folder, timeout=timeout)
+        env = {**READ_ONLY, "PYTHONOPTIMIZE": None, **_neighbours(binary, subject.staged)}
+        result = process.run(command, env=env, cwd=folder, timeout=timeout)
         events = [json.loads(line) for line in report.read_text(encoding="utf-8").splitlines()]
         return _stages(subject, binary.module, {event["stage"]: event for event in events}, result, timeout)
 
@@ -97,6 +108,25 @@ def load_all(
                 future.cancel()
             process.kill_all()
             raise
+
+
+def _loader(binary: Binary) -> str:
+    if binary.op_library:
+        return "torch"
+    # Projects declare a plain library as an extension to have it compiled, and load it themselves.
+    return "ctypes" if not binary.importable and binary.path.name.startswith("lib") else "import"
+
+
+def _neighbours(binary: Binary, staged: Sequence[Staged]) -> dict[str, str]:
+    """A staged module's $ORIGIN is not yet beside the target's packages, so tell the loader where those are."""
+    folders = []
+    for item in (item for item in staged if item.root in binary.path.parents):
+        origin = str(item.home_of(binary.path.parent))
+        for entry in binary.search_path:
+            home = os.path.normpath(entry.replace("${ORIGIN}", origin).replace("$ORIGIN", origin))
+            folders += [*(f"{other.root}{home}" for other in staged), home] if "ORIGIN" in entry else []
+    inherited = os.environ.get("LD_LIBRARY_PATH", "")
+    return {"LD_LIBRARY_PATH": ":".join(filter(None, [inherited, *folders]))} if folders else {}
 
 
 def _stages(
@@ -130,7 +160,7 @@ def _failure(subject: Subject, module: str, stage: str, event: Mapping[str, Any]
         ("import-failed" if stage == "import" else "wrong-result", _REBUILD),
     )
     if fix is _REBUILD:  # Building a fresh build again would not help.
-        fix = "This source does not work with this torch: correct it, or choose another." if subject.fresh else None
+        fix = "This source does not work in this environment: correct it, or choose another." if subject.fresh else None
     summary = (error.strip().splitlines() or [event["kind"]])[0][:300]
     return Finding(code, f"{_doing(module, stage)} failed: {summary}", fix or subject.rebuild, evidence)
 

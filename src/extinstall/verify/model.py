@@ -11,6 +11,7 @@ from extinstall.findings import Finding, errors_in
 from extinstall.plan.archs import Arch
 from extinstall.probe.distributions import Distribution
 from extinstall.recipe.model import Feature, Recipe
+from extinstall.staging import Staged
 
 Status = Literal["passed", "failed", "skipped"]
 CHECKS = ("files", "symbols", "device_code", "import", "run")
@@ -31,8 +32,10 @@ class Subject:
     archs: Sequence[Arch] = ()
     #: The sha256 of files by their path in the distribution, beside what RECORD says.
     hashes: Mapping[str, str] | None = None
-    #: Folders to import from ahead of the target's own.
-    paths: Sequence[Path] = ()
+    #: Wheels to import from ahead of the target's own packages.
+    staged: Sequence[Staged] = ()
+    #: The user chose `archs`, so a module that lacks one is refused.
+    archs_named: bool = False
     #: It has just been built, so building it again is no fix.
     fresh: bool = False
     #: Flags that its setup.py reads and was not given.
@@ -47,6 +50,8 @@ class Binary:
     #: It registers torch operators, and is loaded rather than imported.
     op_library: bool
     uses_torch: bool
+    #: Where it looks for libraries, as its RPATH or RUNPATH says.
+    search_path: tuple[str, ...]
     archs: tuple[Arch, ...]
 
 
