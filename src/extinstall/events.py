@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Sequence
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from extinstall.findings import Finding
     from extinstall.plan.model import Plan
     from extinstall.probe.target import Target
+    from extinstall.provision.toolchain import Download
 
 
 class Reporter:
@@ -18,14 +19,17 @@ class Reporter:
     def target(self, target: Target) -> None:
         """The environment is known."""
 
-    def plan(self, plan: Plan, cuda_home: Path | None) -> None:
-        """Everything is decided."""
+    def plan(self, plan: Plan, cuda_home: Path | None, downloads: Sequence[Download] = ()) -> None:
+        """Everything is decided. Comes again, with more detail, once a missing tool has been fetched."""
 
     def step(self, text: str) -> None:
         """A stage has begun."""
 
     def progress(self, done: int, total: int) -> None:
         """`done` of `total` source files are compiled."""
+
+    def downloading(self, name: str, done: int, total: int) -> None:
+        """`done` bytes of a file have come. `total` is 0 if unknown."""
 
     def output(self, line: str) -> None:
         """The build wrote a line."""

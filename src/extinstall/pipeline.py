@@ -9,26 +9,29 @@ from pathlib import Path
 from typing import Sequence
 
 from extinstall.build.prebuilt import require_fitting_wheel, wheel_features
-from extinstall.errors import UsageError
+from extinstall.errors import StepFailed, UsageError
 from extinstall.events import Reporter
 from extinstall.install import apply
 from extinstall.install.current import Current, find_current, lost_modules, lost_settings
 from extinstall.install.record import is_same_build
 from extinstall.plan.archs import parse_archs
 from extinstall.plan.facts import gather_facts
-from extinstall.plan.features import named_features
-from extinstall.plan.model import Plan
+from extinstall.plan.features import due_features, named_features
+from extinstall.plan.model import Plan, Toolchain
 from extinstall.plan.planner import make_plan
 from extinstall.plan.preconditions import refuse_early, require_runnable_archs
+from extinstall.plan.toolchain import toolchain_for_build
 from extinstall.probe.target import probe_target
-from extinstall.product import produce, stage_dependencies
+from extinstall.product import prepare, produce, stage_dependencies
 from extinstall.provision.cuda_home import compose_cuda_home
+from extinstall.provision.toolchain import Download, Supplier
 from extinstall.provision.wheels import Wheelhouse
 from extinstall.request import Request
 from extinstall.source.acquire import acquire
 from extinstall.source.index import Index
-from extinstall.source.locate import understand, upstream
+from extinstall.source.locate import understand
 from extinstall.source.project import Metadata
+from extinstall.source.revision import upstream
 from extinstall.staging import Staged
 from extinstall.storage import published
 from extinstall.verify.checks import verify
@@ -52,34 +55,27 @@ class Pipeline:
         if recover and apply.recover(self.target, reporter):
             self.target = probe_target(request.python, work)
         reporter.target(self.target)
-        self.index = Index(self.target, request.offline)
+        self.index = Index(self.target, request.offline, reporter)
         self.wheelhouse = Wheelhouse(self.index, work)
+        self.supplier = Supplier(self.index, work)
 
-    def plan(self, fresh: bool = False) -> tuple[Plan, Current | None]:
-        """Fetch the source and decide everything. With `fresh`, the installed copy plays no part."""
-        request, wanted, target = self.request, self.wanted, self.target
-        location, prefer = wanted.location, None
-        if location is None:
-            assert wanted.recipe is not None
-            refuse_early(request, wanted.recipe, target)
-            location = upstream(wanted.recipe, request.ref, target)
-            current = None if fresh or request.force else find_current(wanted.recipe, location, target)
-            prefer = current.index_version if current else None
-        self.reporter.step(f"Reading {location.where}" + (f" at {location.ref}" if location.ref else ""))
-        source = acquire(wanted, location, self.index, self.work, prefer)
-        current = None if fresh else find_current(source.recipe, source.location, target)
-        features = current.features if current else ()
-        if source.wheel:
-            require_fitting_wheel(source, target)
-            features = wheel_features(source)
-        plan = make_plan(request, wanted, source, gather_facts(request, source, target, features))
-        plan = replace(plan, findings=(*plan.findings, *lost_settings(current, plan)))
-        self.reporter.plan(plan, compose_cuda_home(plan.cuda, self.work) if plan.cuda else None)
-        return plan, current
+    def plan(self) -> Plan:
+        plan, _ = self._decide()
+        try:
+            self._report(plan, [self.supplier.describe(tool) for tool in plan.toolchain.missing])
+        except StepFailed as failure:
+            self._report(plan)
+            self.reporter.finding(replace(failure.finding, severity="warning"))
+        return plan
+
+    def fetch(self) -> None:
+        """Put all that an offline install needs into the cache."""
+        plan = self._equip(self._decide()[0])
+        prepare(plan, self.wheelhouse, self.work, self.reporter)
 
     def build(self, output: Path) -> tuple[Path, Report]:
         _require_folder(output)
-        plan, _ = self.plan(fresh=True)
+        plan = self._equip(self._decide(fresh=True)[0])
         product = produce(plan, self.wheelhouse, self.work, self.reporter)
         output.mkdir(parents=True, exist_ok=True)
         with published(output / product.wheel.name) as wheel:
@@ -88,18 +84,58 @@ class Pipeline:
 
     def install(self) -> tuple[bool, Report]:
         """Whether anything changed, and the report on what is installed now."""
-        plan, current = self.plan()
+        plan, current = self._decide()
+        self._report(plan)
         kept = self._keep(plan, current) if current and not self.request.force else None
         if kept:
             return kept
         require_runnable_archs(plan)
         apply.require_installable(self.target, self.index, self.request.break_system_packages)
+        plan = self._equip(plan)
         product = produce(plan, self.wheelhouse, self.work, self.reporter)
         subject = installed_subject(plan.source.recipe, product.package.installed, product.receipt, self.target)
         report = self._commit([product.package, *product.dependencies], plan.source.recipe.distributions, subject)
         for finding in lost_modules(current, product.receipt):
             self.reporter.finding(finding)
         return True, report
+
+    def _decide(self, fresh: bool = False) -> tuple[Plan, Current | None]:
+        """Fetch the source and decide everything. With `fresh`, the installed copy plays no part."""
+        request, wanted, target = self.request, self.wanted, self.target
+        location, prefer = wanted.location, None
+        if location is None:
+            assert wanted.recipe is not None
+            refuse_early(request, wanted.recipe, target)
+            current = None if fresh else find_current(wanted.recipe, None, target)
+            features = due_features(request, wanted.recipe, current.features if current else (), target)
+            location = upstream(wanted.recipe, request.ref, wanted.specifier, features, target)
+            prefer = current.index_version if current and not request.force else None
+        self.reporter.step(f"Reading {location.where}" + (f" at {location.ref}" if location.ref else ""))
+        source = acquire(wanted, location, self.index, self.work, prefer)
+        current = None if fresh else find_current(source.recipe, source.location, target)
+        installed = current.features if current else ()
+        if source.wheel:
+            require_fitting_wheel(source, target)
+            installed = wheel_features(source)
+        facts = gather_facts(request, target, True, source.project.uses_torch)
+        plan = make_plan(request, wanted, source, facts, installed)
+        return replace(plan, findings=(*plan.findings, *lost_settings(current, plan))), current
+
+    def _equip(self, plan: Plan) -> Plan:
+        """The plan with its whole toolchain on this machine."""
+
+        def choose(can_fetch: bool) -> Toolchain:
+            facts = gather_facts(self.request, self.target, can_fetch, plan.source.project.uses_torch)
+            return toolchain_for_build(self.request, facts, plan.source, plan.features)
+
+        self._report(plan)
+        plan = replace(plan, toolchain=self.supplier.complete(plan.toolchain, choose))
+        self._report(plan)
+        return plan
+
+    def _report(self, plan: Plan, downloads: Sequence[Download] = ()) -> None:
+        here = plan.cuda if plan.cuda and plan.cuda.toolkit not in plan.toolchain.missing else None
+        self.reporter.plan(plan, compose_cuda_home(here, self.work) if here else None, downloads)
 
     def _keep(self, plan: Plan, current: Current) -> tuple[bool, Report] | None:
         """If this very build is in place and sound, add only the dependencies that it lacks."""

@@ -11,7 +11,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Callable, Mapping, Optional, Sequence, Union
+from typing import IO, Callable, Mapping, NoReturn, Optional, Sequence, Union
 
 from extinstall.findings import redact, redact_variable
 
@@ -60,6 +60,12 @@ def run_logged(command: Command, *, env: Variables, cwd: Path, log: Path, tick: 
     return code
 
 
+def become(command: Command, env: Variables) -> NoReturn:
+    """Replace this process, so that the program gets our terminal and signals. Raises OSError if it cannot start."""
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    os.execvpe(command[0], [str(word) for word in command], _merged(env))
+
+
 def describe(command: Command, env: Variables | None = None) -> str:
     """The command as one would type it, without secrets."""
     words = [
@@ -86,11 +92,10 @@ def _supervise(
     tick: Callable[[], None] | None,
 ) -> int | None:
     """The exit status, or None if the time ran out. Nothing that the program started outlives it."""
-    merged = {name: value for name, value in {**os.environ, **env}.items() if value is not None}
     try:
         child = subprocess.Popen(
             [str(word) for word in command],
-            env=merged,
+            env=_merged(env),
             cwd=cwd,
             stdin=subprocess.DEVNULL,
             stdout=out,
@@ -113,6 +118,10 @@ def _supervise(
         _kill_group(child)
         child.wait()
         _running.discard(child)
+
+
+def _merged(env: Variables) -> dict[str, str]:
+    return {name: value for name, value in {**os.environ, **env}.items() if value is not None}
 
 
 def _kill_group(child: subprocess.Popen[bytes]) -> None:

@@ -16,7 +16,7 @@ from extinstall.install.record import origin_files, receipt_of_build
 from extinstall.plan.model import Plan
 from extinstall.plan.requirements import runtime_requirements
 from extinstall.probe.target import require_working_torch
-from extinstall.provision.layer import make_layer
+from extinstall.provision.layer import Layer, make_layer
 from extinstall.provision.wheels import Wheelhouse
 from extinstall.receipt import Receipt, add_receipt
 from extinstall.source.project import Metadata
@@ -38,18 +38,11 @@ class Product:
 
 def produce(plan: Plan, wheelhouse: Wheelhouse, work: Path, reporter: Reporter) -> Product:
     source, target = plan.source, plan.target
-    metadata = source.project.metadata
-    if source.wheel:
-        built, dependencies = Built(source.wheel), stage_dependencies(plan, metadata, wheelhouse, reporter)
+    layer, metadata, dependencies = prepare(plan, wheelhouse, work, reporter)
+    if layer is None:
+        assert source.wheel is not None
+        built = Built(source.wheel)
     else:
-        if source.project.uses_torch:
-            require_working_torch(target, work)
-        if plan.build_requires:
-            reporter.step(f"Getting {', '.join(map(str, plan.build_requires))} for the build alone")
-        layer = make_layer(plan, wheelhouse, work / "layer")
-        if not _says_enough(metadata, plan):
-            metadata = ask_metadata(plan, layer, work)
-        dependencies = stage_dependencies(plan, metadata, wheelhouse, reporter)
         built = build_wheel(plan, layer, work, reporter)
         for folder in (source.root, work / "layer"):  # A module that needs them must fail now, not after we exit.
             shutil.rmtree(folder, ignore_errors=True)
@@ -73,6 +66,22 @@ def produce(plan: Plan, wheelhouse: Wheelhouse, work: Path, reporter: Reporter) 
     if not report.ok:
         raise ResultRefused(report, keep_for_study(built))
     return Product(wheel, receipt, package, dependencies, report)
+
+
+def prepare(
+    plan: Plan, wheelhouse: Wheelhouse, work: Path, reporter: Reporter
+) -> tuple[Layer | None, Metadata, list[Staged]]:
+    """All that comes before compiling: the build layer (none for a wheel), the metadata and the dependencies."""
+    layer, metadata = None, plan.source.project.metadata
+    if plan.source.wheel is None:
+        if plan.source.project.uses_torch:
+            require_working_torch(plan.target, work)
+        if plan.build_requires:
+            reporter.step(f"Getting {', '.join(map(str, plan.build_requires))} for the build alone")
+        layer = make_layer(plan, wheelhouse, work / "layer")
+        if not _says_enough(metadata, plan):
+            metadata = ask_metadata(plan, layer, work)
+    return layer, metadata, stage_dependencies(plan, metadata, wheelhouse, reporter)
 
 
 def stage_dependencies(plan: Plan, metadata: Metadata, wheelhouse: Wheelhouse, reporter: Reporter) -> list[Staged]:

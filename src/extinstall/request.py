@@ -18,7 +18,8 @@ class CheckOptions:
 
 @dataclass(frozen=True)
 class Request:
-    target: str
+    #: Empty for the commands that build nothing themselves.
+    target: str = ""
     python: str | None = None
     features: tuple[str, ...] = ()
     exact: bool = False

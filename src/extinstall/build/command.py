@@ -8,7 +8,8 @@ import sys
 from pathlib import Path
 
 from extinstall._target import SCRIPTS
-from extinstall.plan.model import Plan
+from extinstall.plan.model import Plan, Toolchain
+from extinstall.probe.compilers import DEFAULT
 from extinstall.probe.machine import build_path
 from extinstall.probe.target import READ_ONLY
 from extinstall.provision.cuda_home import write_script
@@ -34,12 +35,20 @@ def pip_command(plan: Plan, output: str) -> list[str]:
     ]
 
 
+def toolchain_variables(toolchain: Toolchain, cuda_home: Path | None) -> dict[str, str]:
+    env, compiler = {}, toolchain.compiler
+    if toolchain.cuda:
+        env["TORCH_CUDA_ARCH_LIST"] = ";".join(map(str, toolchain.cuda.archs))
+    if cuda_home:
+        env["CUDA_HOME"] = str(cuda_home)
+    if compiler and compiler.origin != DEFAULT:  # torch hands CC to nvcc; NVCC_CCBIN is for those who call it.
+        env.update(CC=compiler.cc[0], CXX=compiler.cxx[0], NVCC_CCBIN=compiler.cxx[0])
+    return env
+
+
 def chosen_variables(plan: Plan, cuda_home: Path | None) -> dict[str, str | None]:
     """The variables that carry the plan's decisions."""
-    env = {**plan.env, "MAX_JOBS": str(plan.jobs)}
-    if cuda_home:
-        env.update(CUDA_HOME=str(cuda_home), TORCH_CUDA_ARCH_LIST=";".join(map(str, plan.archs)))
-    return env
+    return {**plan.env, "MAX_JOBS": str(plan.jobs), **toolchain_variables(plan.toolchain, cuda_home)}
 
 
 def build_variables(plan: Plan, layer: Layer, work: Path) -> dict[str, str | None]:
@@ -72,11 +81,11 @@ def _launchers(plan: Plan, layer: Layer, work: Path) -> dict[str, str]:
     folder = work / "launchers"
     (folder / "slots").mkdir(parents=True, exist_ok=True)
     launch = [sys.executable, "-I", "-S", str(SCRIPTS / "launcher.py"), str(folder / "slots"), str(plan.jobs)]
-    env = {}
-    if plan.side_by_side:
+    env, compiler = {}, plan.toolchain.compiler
+    if plan.side_by_side and compiler:
         # torch judges a compiler by its name, so the launcher takes the real one's.
-        name = Path([word for word in plan.cxx if not word.startswith("-")][-1]).name
-        env["CXX"] = str(write_script(folder / name, [*launch, "", *plan.cxx]))
+        name = Path([word for word in compiler.cxx if not word.startswith("-")][-1]).name
+        env["CXX"] = str(write_script(folder / name, [*launch, "", *compiler.cxx]))
         env["TORCH_NO_COMPILER_WRAPPER"] = "1"
     if layer.cuda_home and "PYTORCH_NVCC" not in plan.request.env:
         gencode = " ".join(flag for arch in plan.archs for flag in arch.gencode)

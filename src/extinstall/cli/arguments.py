@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import re
+from functools import lru_cache
 from typing import Any, NoReturn, Sequence
 
 from extinstall import __version__
@@ -15,9 +16,14 @@ _COMMANDS = {
     "install": "build, verify and install (the default command)",
     "plan": "show every decision and its reason; compile nothing",
     "build": "build a verified wheel; install nothing",
+    "fetch": "download all that a later --offline install needs",
+    "doctor": "show what this machine has, and whether it can build",
+    "run": "run a command with the toolchain that matches torch: extinstall run -- CMD...",
+    "env": 'print that toolchain as shell exports: eval "$(extinstall env)"',
     "verify": "check that an installed package's compiled code is there and works",
     "recipes": "list the recipes and their features",
 }
+_TOOLCHAIN_OPTIONS = ("python", "arch", "cuda_home", "allow_minor_mismatch", "offline")
 _EXAMPLES = """\
 examples:
   extinstall apex --cuda-ext
@@ -45,17 +51,33 @@ class _Parser(argparse.ArgumentParser):
         return [name for name, action in self._option_string_actions.items() if action.nargs != 0 or not with_value]
 
 
-def parse(argv: Sequence[str]) -> argparse.Namespace:
+@lru_cache(maxsize=None)
+def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     parser = _Parser(prog="extinstall", description="Install PyTorch C++/CUDA extensions, and prove that they work.")
     parser.add_argument("--version", action="version", version=f"extinstall {__version__}")
     group = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     commands = {name: group.add_parser(name, help=text, description=text) for name, text in _COMMANDS.items()}
     for name, command in commands.items():
         _add_options(name, command)
+    return parser, commands
 
-    words = _normalised(argv, commands["build"].options(with_value=True))
-    arguments, rest = parser.parse_known_args(words)
+
+def command_of(argv: Sequence[str]) -> str | None:
+    """Known even if the rest does not parse."""
+    return next(iter(_normalised(argv)), None)
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser, commands = _parsers()
+    ours, program = split_program(argv)
+    arguments, rest = parser.parse_known_args(_normalised(ours))
+    if (arguments.command == "run") != bool(program):
+        message = "`extinstall run` needs a command after --." if not program else "Only `extinstall run` takes --."
+        raise UsageError("bad-usage", message, "Write, for example: extinstall run -- python train.py")
+    arguments.program = program
     command = commands[arguments.command]
+    if "features" in arguments:
+        arguments.features = list(arguments.features)  # It may be the parser's own default.
     for word in rest:
         is_feature = "features" in arguments and re.fullmatch(r"--[A-Za-z][\w-]*", word)
         if not is_feature or word.replace("_", "-") in command.options():
@@ -69,28 +91,38 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     return arguments
 
 
+def split_program(argv: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Our own arguments, and the command after `--`."""
+    at = list(argv).index("--") if "--" in argv else len(argv)
+    return list(argv[:at]), list(argv[at + 1 :])
+
+
+def to_toolchain_request(arguments: argparse.Namespace) -> Request:
+    return Request(**{name: getattr(arguments, name) for name in _TOOLCHAIN_OPTIONS})
+
+
 def to_checks(arguments: argparse.Namespace) -> CheckOptions:
     return CheckOptions(arguments.require_gpu, arguments.check_timeout, portable=arguments.command == "build")
 
 
 def to_request(arguments: argparse.Namespace) -> Request:
-    plain = "target python exact source ref arch cuda_home allow_minor_mismatch via jobs stock force no_cache"
+    plain = ("target", "exact", "source", "ref", "via", "jobs", "stock", "force", "no_cache")
     return Request(
         features=tuple(arguments.features),
         build_options=tuple(arguments.build_option),
         env=dict(arguments.env),
         expect=tuple(arguments.expect),
         no_deps=arguments.no_deps,
-        offline=arguments.offline,
         break_system_packages=arguments.break_system_packages,
         checks=to_checks(arguments),
-        **{name: getattr(arguments, name) for name in plain.split()},
+        **{name: getattr(arguments, name) for name in (*plain, *_TOOLCHAIN_OPTIONS)},
     )
 
 
-def _normalised(argv: Sequence[str], with_value: Sequence[str]) -> list[str]:
+def _normalised(argv: Sequence[str]) -> list[str]:
     """Put the command first, `install` if there is none, and let a --build-option's value start with a dash."""
     words: list[str] = []
+    with_value = _parsers()[1]["build"].options(with_value=True)
     command, seen_positional, remaining = None, False, list(argv)
     while remaining:
         word = remaining.pop(0)
@@ -118,6 +150,15 @@ def _add_options(name: str, parser: argparse.ArgumentParser) -> None:
         add("name", nargs="?", metavar="NAME", help="show this recipe's features")
         return
     add("--python", metavar="PATH", help="the target: an interpreter or an environment's folder")
+    if name != "verify":
+        add("--arch", metavar="LIST", help="the GPU architectures, as '8.0;9.0+PTX' or 'sm_80,sm_90'")
+        add("--cuda-home", metavar="PATH", help="use this toolkit or refuse")
+        add("--allow-minor-mismatch", action="store_true", help="accept a toolkit of torch's major CUDA version")
+        add("--offline", action="store_true", help="use only the cache and local files")
+    if name == "doctor":
+        add("--report", action="store_true", help="print it in a form to paste into a bug report")
+    if name in ("doctor", "run", "env"):
+        return
     add("--require-gpu", action="store_true", help="fail if the CUDA kernels could not be run")
     add(
         "--check-timeout",
@@ -143,9 +184,6 @@ def _add_options(name: str, parser: argparse.ArgumentParser) -> None:
     add("--exact", action="store_true", help="replace the installed features instead of adding to them")
     add("--source", metavar="PATH_OR_URL", help="build the recipe from here instead of from upstream")
     add("--ref", help="the git commit, tag or branch to build")
-    add("--arch", metavar="LIST", help="the GPU architectures, as '8.0;9.0+PTX' or 'sm_80,sm_90'")
-    add("--cuda-home", metavar="PATH", help="use this toolkit or refuse")
-    add("--allow-minor-mismatch", action="store_true", help="accept a toolkit of torch's major CUDA version")
     add(
         "--via",
         choices=("auto", "env", "config-settings", "global-option"),
@@ -174,7 +212,6 @@ def _add_options(name: str, parser: argparse.ArgumentParser) -> None:
     add("--force", action="store_true", help="build again even if this build is in place")
     add("--no-cache", action="store_true", help="reuse no compiled object, from ccache or sccache either")
     add("--no-deps", action="store_true", help="do not install the package's dependencies")
-    add("--offline", action="store_true", help="use only the cache and local files")
     add("--break-system-packages", action="store_true", help="allow installing into a system Python (PEP 668)")
 
 

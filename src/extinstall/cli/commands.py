@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
+import shlex
 import textwrap
 from argparse import Namespace
 from pathlib import Path
 
-from extinstall.cli.arguments import to_checks, to_request
+from extinstall.cli.arguments import to_checks, to_request, to_toolchain_request
 from extinstall.cli.output import Output
-from extinstall.findings import Finding
-from extinstall.storage import scratch
+from extinstall.errors import UsageError
+from extinstall.findings import Finding, errors_in
+from extinstall.storage import cache_root, scratch
 
 FAULT = 1
 
@@ -50,6 +52,74 @@ def build(arguments: Namespace, out: Output) -> int:
     out.report(report)
     out.done(f"Built {wheel}")
     return 0
+
+
+def fetch(arguments: Namespace, out: Output) -> int:
+    from extinstall.pipeline import Pipeline
+
+    out.document.update(plans=[])
+    with scratch() as work:
+        Pipeline(to_request(arguments), work, out).fetch()
+    out.done(f"All that this install needs is in {cache_root()}. Add --offline to use only that.")
+    return 0
+
+
+def env(arguments: Namespace, out: Output) -> int:
+    out.document["env"] = _shell_variables(arguments, out)
+    for name, value in out.document["env"].items() if not arguments.json else ():
+        out.verbatim(f"export {name}={shlex.quote(value)}")
+    return 0
+
+
+def run(arguments: Namespace, out: Output) -> int:
+    from extinstall import process
+
+    variables = _shell_variables(arguments, out)
+    try:
+        process.become(arguments.program, variables)
+    except OSError as error:
+        message = f"'{arguments.program[0]}' cannot be run: {error.strerror}."
+        raise UsageError("bad-usage", message, "Check its name and its permissions.") from error
+
+
+def _shell_variables(arguments: Namespace, out: Output) -> dict[str, str]:
+    from extinstall.shell import shell_variables
+
+    with scratch() as work:
+        variables = shell_variables(to_toolchain_request(arguments), work, out)
+    out.end_progress()
+    return variables
+
+
+def doctor(arguments: Namespace, out: Output) -> int:
+    from extinstall.doctor import diagnose
+    from extinstall.probe.target import probe_target
+
+    with scratch() as work:
+        target = probe_target(arguments.python, work)
+        out.target(target)
+        diagnosis = diagnose(to_toolchain_request(arguments), target, work)
+    out.document["machine"] = diagnosis.facts
+    lines = [
+        f"{label if at == 0 else '':<12}{text}"
+        for label, rows in diagnosis.facts.items()
+        for at, text in enumerate(rows)
+    ]
+    if arguments.report:  # Only versions and paths are in it, and the home folder would name the user.
+        lines = [
+            "```text",
+            *lines,
+            *(f"{item.severity} [{item.code}]: {item.message}" for item in diagnosis.findings),
+            "```",
+        ]
+        lines = [
+            line.replace(os.path.expanduser("~").rstrip("/") + "/", "~/") if os.path.expanduser("~") != "/" else line
+            for line in lines
+        ]
+    out.result("\n".join(lines))
+    for finding in diagnosis.findings:
+        out.finding(finding)
+    return FAULT if errors_in(diagnosis.findings) else 0
 
 
 def verify(arguments: Namespace, out: Output) -> int:

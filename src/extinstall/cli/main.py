@@ -11,21 +11,25 @@ from dataclasses import replace
 from typing import NoReturn, Sequence
 
 from extinstall.cli import commands
-from extinstall.cli.arguments import parse
+from extinstall.cli.arguments import command_of, parse, split_program
 from extinstall.cli.output import Output
 from extinstall.errors import CannotBuild, ExtinstallError, StepFailed, Terminated
 from extinstall.findings import Finding, suggest
 
+_RUN_FAILED = 125
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    out = Output(as_json="--json" in words)
+    ours, _ = split_program(words)
+    out = Output(as_json="--json" in ours)
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:  # nohup ignores SIGHUP, and means it.
             signal.signal(number, _terminate)
     code = _run(words, out)
     out.finish(ok=code == 0)
-    return code
+    # `run` returns only if it failed by itself, and must not be mistaken for its command.
+    return _RUN_FAILED if command_of(ours) == "run" and code < 128 else code
 
 
 def _run(words: list[str], out: Output) -> int:

@@ -8,9 +8,9 @@ import re
 import signal
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any, Sequence, TextIO
 
-from extinstall.cli.progress import CompileProgress
+from extinstall.cli.progress import ProgressDisplay
 from extinstall.events import Reporter
 from extinstall.findings import Finding, redact
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     from extinstall.plan.model import Plan
     from extinstall.probe.target import Target
+    from extinstall.provision.toolchain import Download
     from extinstall.verify.model import Report
 
 SCHEMA = 1
@@ -35,23 +36,32 @@ class Output(Reporter):
         self.document: dict[str, Any] = {}
         #: Show the whole plan, as the command's result.
         self.plan_is_result = False
+        self._rows_shown: set[tuple[str, str]] = set()
         self._console = _terminal()
-        self._progress = CompileProgress(self._console, self._say)
+        self._progress = ProgressDisplay(self._console, self._say)
 
     def target(self, target: Target) -> None:
         from extinstall.cli.plans import describe_target
 
         self._write(sys.stderr, f"Target: {describe_target(target)}")
 
-    def plan(self, plan: Plan, cuda_home: Path | None) -> None:
+    def plan(self, plan: Plan, cuda_home: Path | None, downloads: Sequence[Download] = ()) -> None:
         from extinstall.cli.plans import plan_json, plan_rows
 
-        self.document.setdefault("plans", []).append(plan_json(plan, cuda_home))
+        self._progress.close()
+        self.document["plans"] = [plan_json(plan, cuda_home, downloads)]
         show = self.result if self.plan_is_result else self._say
-        for label, text in plan_rows(plan, cuda_home, self.plan_is_result or self.verbosity > 0):
-            show(f"  {label:<12}{text}")
-        for finding in plan.findings:
-            self.finding(finding)
+        for row in plan_rows(plan, cuda_home, downloads, self.plan_is_result or self.verbosity > 0):
+            if row not in self._rows_shown:
+                self._rows_shown.add(row)
+                show(f"  {row[0]:<12}{row[1]}")
+        for finding in (*plan.toolchain.findings, *plan.findings):
+            if finding not in self.findings:
+                self.finding(finding)
+
+    def downloading(self, name: str, done: int, total: int) -> None:
+        if self.verbosity >= 0:
+            self._progress.download(name, done, total)
 
     def step(self, text: str) -> None:
         self._progress.close()
@@ -59,7 +69,7 @@ class Output(Reporter):
 
     def progress(self, done: int, total: int) -> None:
         if self.verbosity >= 0:
-            self._progress.update(done, total)
+            self._progress.compile(done, total)
 
     def output(self, line: str) -> None:
         if self.verbosity > 0:
@@ -96,6 +106,14 @@ class Output(Reporter):
 
     def result(self, text: str) -> None:
         self._write(sys.stderr if self.as_json else sys.stdout, text)
+
+    def verbatim(self, text: str) -> None:
+        """For a shell to read, so nothing in it may be changed."""
+        sys.stdout.buffer.write(os.fsencode(f"{text}\n"))
+        sys.stdout.flush()
+
+    def end_progress(self) -> None:
+        self._progress.close()
 
     def done(self, text: str) -> None:
         if self.verbosity >= 0:

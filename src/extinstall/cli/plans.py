@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Iterator
+from typing import Iterator, Sequence
 
 from extinstall import process
 from extinstall.build.command import chosen_variables, pip_command
 from extinstall.findings import redact
-from extinstall.plan.model import Plan
+from extinstall.plan.model import TO_FETCH, Plan
 from extinstall.probe.target import Target
+from extinstall.provision.toolchain import Download
 
 
 def describe_target(target: Target) -> str:
@@ -20,7 +21,9 @@ def describe_target(target: Target) -> str:
     return f"{target.python} (from {target.origin}): {', '.join(parts)}"
 
 
-def plan_rows(plan: Plan, cuda_home: Path | None, full: bool) -> Iterator[tuple[str, str]]:
+def plan_rows(
+    plan: Plan, cuda_home: Path | None, downloads: Sequence[Download], full: bool
+) -> Iterator[tuple[str, str]]:
     """Each decision with its reason. Without `full`, only those that most people want to see."""
     source, target, cuda, delivery = plan.source, plan.target, plan.cuda, plan.delivery
     revision = " ".join(filter(None, [source.project.metadata.version, source.commit and f"at {source.commit[:8]}"]))
@@ -29,13 +32,20 @@ def plan_rows(plan: Plan, cuda_home: Path | None, full: bool) -> Iterator[tuple[
     yield "features", " ".join(f"--{feature.name}" for feature in plan.features) or "none"
     if cuda:
         toolkit, filling = cuda.toolkit, cuda.filling
-        yield "toolkit", f"CUDA {toolkit.version} in {toolkit.root} (found through {toolkit.origin})"
-        if full:
+        origin = (
+            "to be fetched, as none here matches" if toolkit.origin == TO_FETCH else f"found through {toolkit.origin}"
+        )
+        yield "toolkit", f"CUDA {toolkit.version} in {toolkit.root} ({origin})"
+        if full and cuda_home:
             added = f"{len(filling.headers)} headers and {len(filling.libraries)} libraries"
             yield "CUDA_HOME", f"{cuda_home} (that toolkit, and {added} from torch's wheels)"
         yield "archs", f"{' '.join(map(str, cuda.archs))} ({cuda.archs_why})"
-    if source.wheel:
+    compiler = plan.toolchain.compiler
+    if compiler is None:
         return
+    yield "compiler", f"{compiler} as {' '.join(compiler.cxx)} ({compiler.origin})"
+    if downloads:
+        yield "downloads", "; ".join(map(str, downloads))
     pip = "a private pip" if delivery.private_pip else f"the target's pip {target.version_of('pip')}"
     yield "options", f"via {delivery.via}, with {pip} ({delivery.why})"
     yield "jobs", f"{plan.jobs} ({plan.jobs_why})"
@@ -51,7 +61,7 @@ def plan_rows(plan: Plan, cuda_home: Path | None, full: bool) -> Iterator[tuple[
         yield "command", process.describe(pip_command(plan, "WHEEL_DIR"), chosen_variables(plan, cuda_home))
 
 
-def plan_json(plan: Plan, cuda_home: Path | None) -> dict[str, object]:
+def plan_json(plan: Plan, cuda_home: Path | None, downloads: Sequence[Download]) -> dict[str, object]:
     target, torch, cuda = plan.target, plan.target.torch, plan.cuda
     builds = plan.source.wheel is None
     return {
@@ -71,10 +81,12 @@ def plan_json(plan: Plan, cuda_home: Path | None) -> dict[str, object]:
         "toolkit": str(cuda.toolkit.root) if cuda else None,
         "nvcc": cuda.toolkit.version if cuda else None,
         "archs": [str(arch) for arch in plan.archs],
+        "compiler": str(plan.toolchain.compiler) if builds else None,
+        "downloads": [{"what": item.what, "from": item.origin, "bytes": item.size} for item in downloads],
         "via": plan.delivery.via if builds else None,
         "build_pip": ("private" if plan.delivery.private_pip else "target") if builds else None,
         "build_requires": [str(item) for item in plan.build_requires],
         "jobs": plan.jobs,
         "expects": list(plan.expects),
-        "reasons": {label: redact(text) for label, text in plan_rows(plan, cuda_home, full=True)},
+        "reasons": {label: redact(text) for label, text in plan_rows(plan, cuda_home, downloads, full=True)},
     }

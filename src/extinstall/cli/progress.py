@@ -1,4 +1,4 @@
-"""Compile progress: a bar on a terminal, plain lines elsewhere."""
+"""Progress: a bar on a terminal, plain lines elsewhere."""
 
 from __future__ import annotations
 
@@ -10,34 +10,43 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 
-class CompileProgress:
+_WORTH_SHOWING = 5e6  # bytes
+
+
+class ProgressDisplay:
     def __init__(self, console: Console | None, say: Callable[[str], None]) -> None:
         """`console` is None where there is no terminal."""
         self._console, self._say = console, say
         self._bar: Progress | None = None
         self._started: float | None = None
 
-    def update(self, done: int, total: int) -> None:
+    def compile(self, done: int, total: int) -> None:
         self._started = self._started or time.monotonic()
         left = time_left(done, total, time.monotonic() - self._started)
+        self._show(done, total, f"{done} of {total} files compiled{f', {left}' if left else ''}", as_line=True)
+
+    def download(self, name: str, done: int, total: int) -> None:
+        if total >= _WORTH_SHOWING:
+            self._show(done, total, f"{done / 1e6:.0f} of {total / 1e6:.0f} MB of {name}", as_line=done == total)
+
+    def _show(self, done: int, total: int, text: str, as_line: bool) -> None:
         if self._console is None:
-            self._say(f"  {done} of {total} files compiled{f', {left}' if left else ''}")
+            if as_line:
+                self._say(f"  {text}")
             return
         if self._bar is None:
             from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-            count = TextColumn("{task.completed} of {task.total} files")
             columns = (
                 TextColumn(" "),
                 BarColumn(),
-                count,
                 TimeElapsedColumn(),
-                TextColumn("{task.description}"),
+                TextColumn("{task.description}", markup=False),
             )
             self._bar = Progress(*columns, console=self._console, redirect_stdout=False, refresh_per_second=2)
             self._bar.add_task("")
             self._bar.start()
-        self._bar.update(self._bar.task_ids[0], completed=done, total=total, description=left)
+        self._bar.update(self._bar.task_ids[0], completed=done, total=total, description=text)
 
     def close(self) -> None:
         if self._bar is not None:

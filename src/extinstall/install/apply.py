@@ -15,7 +15,7 @@ from extinstall.findings import Finding
 from extinstall.install import journal
 from extinstall.install.previous import previous_files
 from extinstall.probe.target import Target
-from extinstall.source.index import Index, is_on
+from extinstall.source.index import Index
 from extinstall.staging import Staged
 from extinstall.storage import locked
 
@@ -29,7 +29,7 @@ def require_installable(target: Target, index: Index, break_system_packages: boo
             f"{existing} is not writable.",
             "Install into a virtual environment of your own, or make a wheel with `extinstall build`.",
         )
-    if target.externally_managed and not (break_system_packages or is_on(index.settings.get("break-system-packages"))):
+    if target.externally_managed and not (break_system_packages or index.is_on("break-system-packages")):
         raise CannotBuild(
             "externally-managed",
             f"{target.python} belongs to the system's package manager (PEP 668).",

@@ -31,9 +31,9 @@ class Current:
         return self.distribution.version if self.receipt and self.receipt.source.get("kind") == "index" else None
 
 
-def find_current(recipe: Recipe, location: Location, target: Target) -> Current | None:
+def find_current(recipe: Recipe, location: Location | None, target: Target) -> Current | None:
     distribution = installed_copy(recipe, target)
-    if not recipe.distributions:  # Its setup.py computes its name, so only a receipt can tell.
+    if location and not recipe.distributions:  # Its setup.py computes its name, so only a receipt can tell.
         distribution = next((item for item in target.distributions.values() if _is_from(item, location)), None)
     if distribution is None:
         return None

@@ -5,20 +5,30 @@ from __future__ import annotations
 import os
 
 from extinstall.plan.model import Facts
+from extinstall.probe.compilers import find_compilers, newest_loadable_gcc, torch_gcc_limits
 from extinstall.probe.machine import probe_machine
 from extinstall.probe.target import Target
 from extinstall.probe.toolkits import Parts, find_toolkits, toolkit_at, wheel_parts
 from extinstall.request import Request
-from extinstall.source.acquire import Source
 
 
-def gather_facts(request: Request, source: Source, target: Target, installed_features: tuple[str, ...]) -> Facts:
+def gather_facts(request: Request, target: Target, can_fetch: bool, uses_torch: bool = True) -> Facts:
     environ = {**os.environ, **request.env}
     toolkits, parts = [], Parts()
-    if target.torch and target.torch.cuda and source.wheel is None:
+    if target.torch and target.torch.cuda:
         parts = wheel_parts(target)
         if request.cuda_home is None:
             toolkits = find_toolkits(target, environ)
         else:
             toolkits = list(filter(None, [toolkit_at(request.cuda_home, "--cuda-home")]))
-    return Facts(target, probe_machine(target, environ), tuple(toolkits), parts, environ, installed_features)
+    return Facts(
+        target=target,
+        machine=probe_machine(target, environ),
+        toolkits=tuple(toolkits),
+        wheel_parts=parts,
+        compilers=tuple(find_compilers(target, environ, needs_cxx=uses_torch)),
+        torch_gcc_limits=torch_gcc_limits(target),
+        newest_loadable_gcc=newest_loadable_gcc(),
+        environ=environ,
+        can_fetch=can_fetch and not request.offline and os.uname().machine in ("x86_64", "aarch64"),
+    )

@@ -8,6 +8,7 @@ from typing import Iterable, Mapping, Sequence
 
 from extinstall.errors import CannotBuild, UsageError
 from extinstall.findings import suggest
+from extinstall.probe.target import Target
 from extinstall.recipe.model import Feature, Recipe, feature_name
 from extinstall.request import Request
 from extinstall.source.acquire import Source
@@ -42,8 +43,20 @@ def choose_features(
         names += [] if recipe.features.keys() & {*names, *kept} else [AUTO]
     else:
         names += [feature_name(flag) for flag in request.build_options if is_feature_flag(flag, recipe)]
-        names = names or [item.name for item in known.values() if item.default and (cuda_torch or not item.cuda)]
+        names = names or _core(recipe, cuda_torch)
     return with_needs([*names, *kept], known)
+
+
+def due_features(request: Request, recipe: Recipe, installed: Sequence[str], target: Target) -> list[str]:
+    """Those of the recipe's features that a revision must have, as far as is known before there is a source."""
+    names = [feature_name(text.rpartition(":")[2]) for text in request.features]
+    names = names or _core(recipe, bool(target.torch and target.torch.cuda))
+    known = [name for name in (*names, *(() if request.exact else installed)) if name in recipe.features]
+    return [feature.name for feature in with_needs(known, recipe.features)]
+
+
+def _core(recipe: Recipe, cuda_torch: bool) -> list[str]:
+    return [item.name for item in recipe.features.values() if item.default and (cuda_torch or not item.cuda)]
 
 
 def is_feature_flag(flag: str, recipe: Recipe) -> bool:
@@ -101,12 +114,14 @@ def choose_switches(features: Sequence[Feature], source: Source, request: Reques
             # Here the flag and the variable are separate conventions, and a project may need both or neither.
             env.update(feature.env if by_env else {})
             flags += [feature.flag] if feature.flag and by_flag else []
-        elif not by_env and not by_flag:
+        elif not _is_offered(feature, project):
             raise CannotBuild(
                 "source-version-mismatch",
-                f"This revision of {recipe.name} has no --{feature.name}: its setup.py reads no switch for it.",
+                f"This revision of {recipe.name} has no --{feature.name}.",
                 "Choose a revision that has it with --ref REF, or leave the feature out.",
             )
+        elif not feature.flag and not feature.env:
+            continue
         elif by_env and via in ("auto", "env"):
             env.update(feature.env)
         elif by_flag and feature.flag:
@@ -137,6 +152,8 @@ def _auto(given: Sequence[str], source: Source, cuda_torch: bool) -> Feature:
 
 
 def _is_offered(feature: Feature, project: Project) -> bool:
+    if not feature.flag and not feature.env:
+        return project.packages.issuperset(feature.imports)
     return _reads_env(feature, project) or feature.flag in project.setup.words
 
 

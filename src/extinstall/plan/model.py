@@ -10,6 +10,7 @@ from packaging.requirements import Requirement
 from extinstall.findings import Finding
 from extinstall.plan.archs import NAMED, Arch
 from extinstall.plan.delivery import Delivery
+from extinstall.probe.compilers import Compiler
 from extinstall.probe.machine import Machine
 from extinstall.probe.target import Target
 from extinstall.probe.toolkits import Parts, Toolkit
@@ -19,6 +20,9 @@ from extinstall.request import Request
 from extinstall.source.acquire import Source
 from extinstall.source.locate import Wanted
 
+#: The origin of a toolkit or a compiler that is not here yet.
+TO_FETCH = "a download"
+
 
 @dataclass(frozen=True)
 class Facts:
@@ -26,10 +30,13 @@ class Facts:
     machine: Machine
     toolkits: tuple[Toolkit, ...]
     wheel_parts: Parts
+    compilers: tuple[Compiler, ...]
+    torch_gcc_limits: Mapping[str, int]
+    newest_loadable_gcc: int | None
     #: Our environment, with --env on top.
     environ: Mapping[str, str]
-    #: The features of the copy that is installed now.
-    installed_features: tuple[str, ...] = ()
+    #: A toolkit or a compiler may be downloaded.
+    can_fetch: bool
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,20 @@ class Cuda:
 
 
 @dataclass(frozen=True)
+class Toolchain:
+    cuda: Cuda | None = None
+    #: None if nothing is compiled.
+    compiler: Compiler | None = None
+    #: Warnings and notes on these choices.
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def missing(self) -> list[Toolkit | Compiler]:
+        tools = (self.cuda.toolkit if self.cuda else None, self.compiler)
+        return [tool for tool in tools if tool and tool.origin == TO_FETCH]
+
+
+@dataclass(frozen=True)
 class Plan:
     request: Request
     wanted: Wanted
@@ -55,7 +76,7 @@ class Plan:
     features: tuple[Feature, ...]
     #: The modules known to be due before the build has declared its own.
     expects: tuple[str, ...]
-    cuda: Cuda | None
+    toolchain: Toolchain
     delivery: Delivery
     #: The variables that switch features on and off.
     env: Variables
@@ -65,7 +86,6 @@ class Plan:
     unused_flags: tuple[str, ...]
     #: What the build layer supplies.
     build_requires: tuple[Requirement, ...]
-    cxx: tuple[str, ...]
     jobs: int
     jobs_why: str
     side_by_side: bool
@@ -75,6 +95,10 @@ class Plan:
     @property
     def name(self) -> str:
         return self.source.recipe.name
+
+    @property
+    def cuda(self) -> Cuda | None:
+        return self.toolchain.cuda
 
     @property
     def archs(self) -> tuple[Arch, ...]:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Iterator, Sequence
 
 from extinstall.findings import Finding
-from extinstall.plan.cuda import plan_cuda
 from extinstall.plan.delivery import Delivery, choose_delivery
 from extinstall.plan.features import Switches, choose_features, choose_switches
 from extinstall.plan.jobs import choose_jobs
-from extinstall.plan.model import Cuda, Facts, Plan
-from extinstall.plan.preconditions import require_gpu, require_tools
+from extinstall.plan.model import Cuda, Facts, Plan, Toolchain
+from extinstall.plan.preconditions import require_gpu, require_python_header
 from extinstall.plan.requirements import build_requirements, caps_setuptools, require_torch, runtime_requirements
+from extinstall.plan.toolchain import toolchain_for_build
 from extinstall.probe.target import release
 from extinstall.process import Variables
 from extinstall.recipe.model import Feature
@@ -24,25 +24,25 @@ _COMPILER_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS", "NVCC_APPEN
 _INCIDENTAL_VARIABLES = ("PATH", "HOME", "PYTHONPATH", "TMPDIR", "CUDA_HOME", "MAX_JOBS", "TORCH_CUDA_ARCH_LIST")
 
 
-def make_plan(request: Request, wanted: Wanted, source: Source, facts: Facts) -> Plan:
+def make_plan(request: Request, wanted: Wanted, source: Source, facts: Facts, installed: Sequence[str]) -> Plan:
+    """`installed` names the features that the package has now."""
     target, recipe, project, torch = facts.target, source.recipe, source.project, facts.target.torch
-    features = choose_features(request, source, facts.installed_features, bool(torch and torch.cuda))
+    features = choose_features(request, source, installed, bool(torch and torch.cuda))
     if project.uses_torch:
         require_torch(target, recipe.name)
     runtime_requirements(project.metadata, wanted, recipe.name, target)
 
-    cuda, switches, delivery, layer = None, Switches((), {}), Delivery("none", "it is a wheel already"), []
-    cuda_findings: list[Finding] = []
+    toolchain, switches, delivery, layer = Toolchain(), Switches((), {}), Delivery("none", "it is a wheel already"), []
     if source.wheel is None:
         switches = choose_switches(features, source, request)
         delivery = _delivery(switches.flags, request, source, facts)
         layer = build_requirements(project, recipe, target, delivery.min_setuptools, facts.machine.ninja is not None)
-        cuda, cuda_findings = plan_cuda(request, facts, source, features)
-        require_tools(facts, source)
+        toolchain = toolchain_for_build(request, facts, source, features)
+        require_python_header(facts)
     if request.checks.require_gpu:
         require_gpu(facts, source, features)
 
-    env = _variables(request, source, switches, cuda)
+    env = _variables(request, source, switches, toolchain.cuda)
     jobs, jobs_why = choose_jobs(request.jobs, facts.environ.get("MAX_JOBS"), facts.machine, recipe.memory_per_job_gb)
     later = [name for item in features for name in item.later_modules if name in project.setup.words]
     # An older torch has no PYTORCH_NVCC, through which the modules share one set of job slots.
@@ -54,20 +54,18 @@ def make_plan(request: Request, wanted: Wanted, source: Source, facts: Facts) ->
         source=source,
         features=features,
         expects=tuple(dict.fromkeys([*(name for item in features for name in item.modules), *later, *request.expect])),
-        cuda=cuda,
+        toolchain=toolchain,
         delivery=delivery,
         env=env,
         inherited=_inherited(source, facts, env),
         unused_flags=tuple(sorted(project.setup.flags - set(switches.flags))) if recipe.generic else (),
         build_requires=tuple(layer),
-        cxx=facts.machine.cxx,
         jobs=jobs,
         jobs_why=jobs_why,
         side_by_side=recipe.independent_modules and can_share_slots and not request.stock,
         findings=(
-            *cuda_findings,
             *_left_out(source),
-            *_dropped(request, features, source, facts),
+            *_dropped(request, features, source, installed),
             *(Finding("usage", note, severity="note") for note in recipe.notes),
         ),
     )
@@ -111,8 +109,10 @@ def _left_out(source: Source) -> Iterator[Finding]:
         )
 
 
-def _dropped(request: Request, features: Sequence[Feature], source: Source, facts: Facts) -> Iterator[Finding]:
-    lost = [name for name in facts.installed_features if all(item.name != name for item in features)]
+def _dropped(
+    request: Request, features: Sequence[Feature], source: Source, installed: Sequence[str]
+) -> Iterator[Finding]:
+    lost = [name for name in installed if all(item.name != name for item in features)]
     if lost and not request.exact:
         yield Finding(
             "feature-dropped",

@@ -27,16 +27,8 @@ def refuse_early(request: Request, recipe: Recipe, target: Target) -> None:
             )
 
 
-def require_tools(facts: Facts, source: Source) -> None:
+def require_python_header(facts: Facts) -> None:
     machine, target = facts.machine, facts.target
-    # A plain C extension needs no C++ compiler.
-    missing = [name for name in machine.missing_compilers if source.project.uses_torch or name != machine.cxx[0]]
-    if missing:
-        raise CannotBuild(
-            "compiler-missing",
-            f"The build needs {' and '.join(dict.fromkeys(missing))}, which this machine does not have.",
-            "Install a C++ compiler (`apt-get install g++`, `dnf install gcc-c++`), or set CC and CXX.",
-        )
     if not machine.python_header:
         raise CannotBuild(
             "missing-python-header",

@@ -12,9 +12,11 @@ from extinstall.errors import CannotBuild, UsageError
 from extinstall.findings import suggest
 from extinstall.probe.distributions import applicable
 from extinstall.probe.target import Target, Torch, allows, release
+from extinstall.recipe.load import all_recipes
 from extinstall.recipe.model import Recipe
 from extinstall.source.locate import Wanted
 from extinstall.source.project import Metadata, Project
+from extinstall.source.revision import nearest_fix
 
 
 def require_torch(target: Target, needed_by: str) -> Torch:
@@ -95,7 +97,7 @@ def _setuptools_and_wheel(needs: list[Requirement], target: Target, legacy: bool
 
 
 def _without_torch(requirements: Iterable[Requirement], name: str, target: Target) -> list[Requirement]:
-    others = []
+    others, recipe = [], all_recipes().get(name)
     for requirement in requirements:
         if canonicalize_name(requirement.name) != "torch":
             others.append(requirement)
@@ -104,8 +106,8 @@ def _without_torch(requirements: Iterable[Requirement], name: str, target: Targe
                 "source-version-mismatch",
                 f"This {name} needs {requirement}, and the target has torch {require_torch(target, name).version}. "
                 "extinstall never changes torch.",
-                f"Choose a version of {name} that suits this torch (NAME==VERSION or --ref TAG), "
-                "or change torch yourself first.",
+                f"{nearest_fix(recipe, (), target) if recipe else ''}"
+                f"Choose a version of {name} that suits this torch, or change torch yourself first.",
             )
     return others
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Sequence
-
 from extinstall.errors import CannotBuild
+from extinstall.plan.model import TO_FETCH, Facts
 from extinstall.probe.target import Torch, release
-from extinstall.probe.toolkits import Toolkit
+from extinstall.probe.toolkits import Toolkit, toolkit_folder
+from extinstall.request import Request
+
+#: Of earlier CUDA releases, no nvcc can be had without an installer.
+_FIRST_FETCHABLE = 12
 
 
 def require_cuda_torch(torch: Torch, needed_by: str, always: bool = False) -> str:
@@ -29,14 +32,22 @@ def require_cuda_torch(torch: Torch, needed_by: str, always: bool = False) -> st
     return torch.cuda
 
 
-def choose_toolkit(cuda: str, toolkits: Sequence[Toolkit], forced: str | None, allow_minor_mismatch: bool) -> Toolkit:
-    """The first with torch's CUDA version. With `forced` (--cuda-home), `toolkits` holds at most that one."""
-    wanted = release(cuda).release[:2]
+def choose_toolkit(cuda: str, facts: Facts, request: Request) -> Toolkit:
+    """A local one of torch's CUDA version, else a download of it, else another minor version if that is allowed."""
+    toolkits, forced, wanted = facts.toolkits, request.cuda_home, release(cuda).release[:2]
     same_major = [item for item in toolkits if release(item.version).major == wanted[0]]
     same_major.sort(key=lambda item: abs(release(item.version).minor - wanted[1]))
-    if same_major and (allow_minor_mismatch or release(same_major[0].version).release[:2] == wanted):
+    if same_major and release(same_major[0].version).release[:2] == wanted:
         return same_major[0]
-    fix = f"Install the CUDA {cuda} toolkit, or name its folder with --cuda-home PATH."
+    fetchable = forced is None and wanted[0] >= _FIRST_FETCHABLE
+    if fetchable and facts.can_fetch:
+        return Toolkit(toolkit_folder(cuda) / "bin" / "nvcc", cuda, TO_FETCH)
+    if same_major and request.allow_minor_mismatch:
+        return same_major[0]
+    package = f"cuda-toolkit-{wanted[0]}-{wanted[1]}"
+    fix = f"Install the CUDA {cuda} toolkit (NVIDIA's package {package}), or name its folder with --cuda-home PATH."
+    if fetchable and request.offline:
+        fix = f"Run `extinstall fetch` where there is a network. Or: {fix}"
     if forced is not None and not toolkits:
         raise CannotBuild("cuda-home-wrong", f"--cuda-home names '{forced}', which has no working bin/nvcc.", fix)
     if not toolkits:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,25 +17,17 @@ class Machine:
     cores: int
     #: Bytes that a build can take without swapping or being killed; None if unknown.
     memory: int | None
-    #: The C++ compiler's command, as CXX or the default gives it.
-    cxx: tuple[str, ...]
-    #: The compilers that a build would call, and that are not there.
-    missing_compilers: tuple[str, ...]
     ninja: Path | None
     python_header: bool
 
 
 def probe_machine(target: Target, environ: Mapping[str, str]) -> Machine:
     path = build_path(target, environ)
-    cxx = shlex.split(environ.get("CXX", "")) or ["c++"]
-    cc = shlex.split(environ.get("CC") or target.compiler or "") or ["cc"]
     ninja = shutil.which("ninja", path=path)
     headers = [target.include, *(environ.get(name, "") for name in ("CPATH", "CPLUS_INCLUDE_PATH"))]
     return Machine(
         cores=usable_cores(),
         memory=usable_memory(),
-        cxx=tuple(cxx),
-        missing_compilers=tuple(name for name in (cxx[0], cc[0]) if not shutil.which(name, path=path)),
         ninja=Path(ninja) if ninja and _is_usable(Path(ninja), target) else None,
         python_header=any(
             Path(folder, "Python.h").is_file() for entry in headers for folder in str(entry).split(os.pathsep)

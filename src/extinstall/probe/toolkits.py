@@ -15,6 +15,7 @@ from packaging.utils import canonicalize_name
 
 from extinstall import process
 from extinstall.probe.target import Target
+from extinstall.storage import cache_root
 
 _VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDA_DIR")
 _USUAL_PLACES = (
@@ -50,10 +51,17 @@ class Toolkit:
     system_headers: frozenset[str] = frozenset()
     #: The compute capabilities that it compiles for; empty if it is too old to say.
     capabilities: tuple[tuple[int, int], ...] = ()
+    #: The newest major version of "gcc" and of "clang" that its headers accept.
+    newest_compilers: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def root(self) -> Path:
         return self.nvcc.parent.parent
+
+
+def toolkit_folder(version: str) -> Path:
+    """Where a fetched toolkit lives."""
+    return cache_root() / "toolkits" / f"cuda-{version}-{os.uname().machine}"
 
 
 def find_toolkits(target: Target, environ: Mapping[str, str]) -> list[Toolkit]:
@@ -98,7 +106,7 @@ def inspect_nvcc(found: Path, origin: str) -> Toolkit | None:
     capabilities = sorted({divmod(int(number), 10) for number in re.findall(r"compute_(\d+)", listed)})
     parts = Parts(_entries(includes), _entries(libraries))
     system = frozenset(path.name for path in Path("/usr/include").glob("cu*.h"))
-    return Toolkit(nvcc, match.group(1), origin, parts, system, tuple(capabilities))
+    return Toolkit(nvcc, match.group(1), origin, parts, system, tuple(capabilities), _newest_compilers(parts))
 
 
 def wheel_parts(target: Target) -> Parts:
@@ -130,6 +138,16 @@ def _candidates(target: Target, environ: Mapping[str, str]) -> Iterator[tuple[Pa
     for entry in target.path:
         for nvcc in sorted(entry.glob("nvidia/*/bin/nvcc")):
             yield nvcc, "the target's wheels"
+    if target.torch and target.torch.cuda:
+        yield toolkit_folder(target.torch.cuda) / "bin" / "nvcc", "the cache"
+
+
+def _newest_compilers(parts: Parts) -> dict[str, int]:
+    header = parts.headers.get("crt", Path("/usr/include/crt")) / "host_config.h"
+    text = header.read_text(encoding="utf-8", errors="replace") if header.is_file() else ""
+    gcc = re.search(r"gcc versions later than (\d+)", text)
+    clang = re.search(r"clang version must be less than (\d+)", text)
+    return {**({"gcc": int(gcc.group(1))} if gcc else {}), **({"clang": int(clang.group(1)) - 1} if clang else {})}
 
 
 def _wrapped(nvcc: Path) -> Path:

@@ -13,12 +13,12 @@ from extinstall.storage import cache_dir, is_safe_in_builds, key_of, published
 _TOOLS = ("cuobjdump", "fatbinary", "nvdisasm", "nvlink", "ptxas")
 
 
-def compose_cuda_home(cuda: Cuda, work: Path) -> Path:
-    """It is named after its content, so an existing one is never stale."""
+def compose_cuda_home(cuda: Cuda, work: Path | None = None) -> Path:
+    """It is named after its content, so an existing one is never stale. `work` stands in for an unsafe cache."""
     toolkit = cuda.toolkit
     headers = {**cuda.filling.headers, **toolkit.parts.headers}
     libraries = _with_linker_names({**cuda.filling.libraries, **toolkit.parts.libraries})
-    parent = cache_dir("cuda") if is_safe_in_builds(cache_dir("cuda")) else work
+    parent = work if work and not is_safe_in_builds(cache_dir("cuda")) else cache_dir("cuda")
     home = parent / f"{toolkit.version}-{key_of(toolkit.nvcc, sorted(headers.items()), sorted(libraries.items()))}"
     if not home.is_dir():
         with published(home) as folder:

@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 
 from extinstall.errors import UsageError
 from extinstall.findings import suggest
-from extinstall.recipe.model import Feature, Recipe, Revision
+from extinstall.recipe.model import Feature, KnownFailure, Recipe, Revision
 from extinstall.toml import read_toml
 
 FORMAT = 1
@@ -25,6 +25,7 @@ _RECIPE = {
     "imports": list,
     "source": dict,
     "revisions": list,
+    "known-failures": list,
     "features": dict,
     "build-requires": list,
     "unset": list,
@@ -33,13 +34,16 @@ _RECIPE = {
     "notes": list,
     "smoke": str,
 }
-_SOURCE = {"index": str, "git": str, "folder": str}
-_REVISION = {"ref": str, "why": str, "torch": str, "cuda": str, "python": str}
+_SOURCE = {"index": str, "git": str, "folder": str, "first-sdist": str}
+_CONDITIONS = {"why": str, "torch": str, "cuda": str, "python": str}
+_REVISION = {**_CONDITIONS, "ref": str, "version": str, "lacks": list}
+_KNOWN_FAILURE = {**_CONDITIONS, "refs": list, "feature": str}
 _FEATURE = {
     "summary": str,
     "needs": list,
     "flag": str,
     "env": dict,
+    "imports": list,
     "modules": list,
     "later-modules": list,
     "fixed-archs": list,
@@ -115,6 +119,13 @@ def _recipe(path: Path, document: dict[str, Any]) -> Recipe:
                 raise ValueError(f"{key} names {table[key]}, which does not exist")
     values["distributions"] = tuple(map(canonicalize_name, values.get("distributions", [path.stem])))
     values["revisions"] = tuple(_revision(table) for table in values.get("revisions", ()))
+    values["known_failures"] = tuple(
+        KnownFailure(**_table(table, _KNOWN_FAILURE, "known-failures.", required=("refs", "feature", "why")))
+        for table in values.get("known_failures", ())
+    )
+    for entry in (*values["revisions"], *values["known_failures"]):
+        for specifier in (entry.torch, entry.cuda, entry.python, getattr(entry, "version", "")):
+            SpecifierSet(specifier)
     values["features"] = {name: _feature(name, table) for name, table in values["features"].items()}
     for feature in values["features"].values():
         for need in set(feature.needs) - set(values["features"]):
@@ -125,9 +136,9 @@ def _recipe(path: Path, document: dict[str, Any]) -> Recipe:
 
 
 def _revision(table: object) -> Revision:
-    revision = Revision(**_table(table, _REVISION, "revisions.", required=("ref",)))
-    for specifier in (revision.torch, revision.cuda, revision.python):
-        SpecifierSet(specifier)
+    revision = Revision(**_table(table, _REVISION, "revisions."))
+    if bool(revision.ref) == bool(revision.version):
+        raise ValueError("each of revisions needs either ref or version")
     return revision
 
 
@@ -147,7 +158,7 @@ def _table(table: object, kinds: Mapping[str, type], where: str, required: tuple
         if key not in kinds:
             raise ValueError(f"unknown key {where}{key}. {suggest(key, kinds)}".strip())
         fits = isinstance(value, (int, float) if kinds[key] is float else kinds[key])
-        if fits and kinds[key] is list and key != "revisions":
+        if fits and kinds[key] is list and key not in ("revisions", "known-failures"):
             fits = all(isinstance(item, str) for item in value)
         if not fits:
             raise ValueError(f"{where}{key} must be {_KINDS[kinds[key]]}")

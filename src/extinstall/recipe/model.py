@@ -20,6 +20,8 @@ class Feature:
     #: The two ways to switch it on. A revision may read either or both.
     flag: str | None = None
     env: Mapping[str, str] = field(default_factory=dict)
+    #: Python modules that it provides. A feature may be only these, with no switch.
+    imports: tuple[str, ...] = ()
     #: What every revision builds.
     modules: tuple[str, ...] = ()
     #: What some revisions build: expected where setup.py names them.
@@ -36,12 +38,27 @@ class Feature:
 
 
 @dataclass(frozen=True)
-class Revision:
-    ref: str
-    why: str = ""
+class Conditions:
+    """Version ranges; an empty one holds for all."""
+
     torch: str = ""
     cuda: str = ""
     python: str = ""
+    why: str = ""
+
+
+@dataclass(frozen=True)
+class Revision(Conditions):
+    #: A git ref, or else a range of versions on the index.
+    ref: str = ""
+    version: str = ""
+    lacks: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class KnownFailure(Conditions):
+    refs: tuple[str, ...] = ()
+    feature: str = ""
 
 
 @dataclass(frozen=True)
@@ -55,8 +72,11 @@ class Recipe:
     index: str | None = None
     git: str | None = None
     folder: Path | None = None
+    #: Earlier releases exist only as git tags.
+    first_sdist: str | None = None
     #: Newest first.
     revisions: tuple[Revision, ...] = ()
+    known_failures: tuple[KnownFailure, ...] = ()
     features: Mapping[str, Feature] = field(default_factory=dict)
     build_requires: tuple[str, ...] = ()
     #: Inherited variables that would change what is built.

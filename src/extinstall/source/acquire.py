@@ -16,11 +16,12 @@ from extinstall.recipe.model import Recipe, generic_recipe
 from extinstall.source import git
 from extinstall.source.archive import top_of, unpack
 from extinstall.source.folder import copy_folder, remove_build_output
-from extinstall.source.index import Index, check_hash
+from extinstall.source.index import Index
 from extinstall.source.locate import Location, Wanted
+from extinstall.source.network import Artifact, check_hash
 from extinstall.source.project import Metadata, Project, read_project
 from extinstall.source.setup_py import read_setup_py
-from extinstall.storage import file_sha256
+from extinstall.storage import cache_dir, file_sha256, key_of
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Source:
 
     @property
     def is_upstream(self) -> bool:
-        return self.location.where in (self.recipe.index, self.recipe.git, str(self.recipe.folder))
+        return self.location.kind == "index" or self.location.where in (self.recipe.git, str(self.recipe.folder))
 
     def to_json(self) -> dict[str, object]:
         return {
@@ -100,8 +101,13 @@ def _archive(wanted: Wanted, location: Location, index: Index, prefer: str | Non
     if location.kind == "index":
         return index.fetch(Requirement(f"{location.where}{wanted.specifier}"), sdist=True, prefer=prefer)
     if "://" in location.where:
-        return index.fetch_url(location.where, location.sha256)
-    check_hash(Path(location.where), [location.sha256] if location.sha256 else None, location.where)
+        artifact, folder = (
+            Artifact(location.where, location.sha256),
+            cache_dir("archives") / key_of(redact(location.where)),
+        )
+        folder.mkdir(exist_ok=True)
+        return index.download(artifact, folder / artifact.name)
+    check_hash(Path(location.where), location.sha256, location.where)
     return Path(location.where)
 
 

@@ -15,7 +15,7 @@ from extinstall.errors import StepFailed
 
 
 def unpack(archive: Path, destination: Path) -> None:
-    destination.mkdir(parents=True)
+    destination.mkdir(parents=True, exist_ok=True)
     try:
         if archive.suffix in (".zip", ".whl"):
             _unzip(archive, destination.resolve())

@@ -13,8 +13,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from extinstall.errors import CannotBuild, UsageError
-from extinstall.probe.target import Target, release
+from extinstall.errors import UsageError
 from extinstall.recipe.load import recipe_for, recipe_named
 from extinstall.recipe.model import Recipe
 from extinstall.request import Request
@@ -30,7 +29,7 @@ _FORMS = "Write a recipe's name, a path such as ./dir, an archive's URL, or git+
 @dataclass(frozen=True)
 class Location:
     kind: Kind
-    #: A project's name on the index, a URL or an absolute path.
+    #: A requirement for the index, a URL or an absolute path.
     where: str
     ref: str | None = None
     subdirectory: str | None = None
@@ -77,36 +76,6 @@ def understand(request: Request) -> Wanted:
             "Give one of the two.",
         )
     return wanted
-
-
-def upstream(recipe: Recipe, ref: str | None, target: Target) -> Location:
-    """Where a recipe builds from when the user names no source."""
-    if ref is not None:
-        if recipe.git is None:
-            raise UsageError("bad-usage", f"{recipe.name} has no git repository.", "Leave --ref out.")
-        return Location("git", recipe.git, ref, why="--ref")
-    if recipe.folder:
-        return Location("folder", str(recipe.folder), why="it ships with extinstall")
-    if recipe.index:
-        return Location("index", recipe.index, why="the newest sdist that fits")
-    assert recipe.git is not None and target.torch is not None
-    torch = target.torch
-    for revision in recipe.revisions:
-        ranges = (
-            (revision.torch, torch.version),
-            (revision.cuda, torch.cuda),
-            (revision.python, target.python_version),
-        )
-        if all(version is None or release(version) in SpecifierSet(allowed) for allowed, version in ranges):
-            return Location("git", recipe.git, revision.ref, why=revision.why)
-    if not recipe.revisions:
-        return Location("git", recipe.git, why="the default branch")
-    raise CannotBuild(
-        "source-version-mismatch",
-        f"No known revision of {recipe.name} suits torch {torch.version} with CUDA {torch.cuda} "
-        f"on Python {target.python_version}.",
-        "Name one to try with --ref REF.",
-    )
 
 
 def _recipe_of(name: str) -> Recipe | None:

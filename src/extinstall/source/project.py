@@ -46,6 +46,8 @@ class Project:
     has_pyproject: bool = False
     has_project_table: bool = False
     has_cuda_sources: bool = False
+    #: Its Python packages, two levels deep.
+    packages: frozenset[str] = frozenset()
     build_requires: tuple[str, ...] = ()
     backend: str = "setuptools.build_meta:__legacy__"
     backend_path: tuple[str, ...] = ()
@@ -73,6 +75,11 @@ def read_project(tree: Path, shown_as: str) -> Project:
             has_pyproject=has_pyproject,
             has_project_table="project" in document,
             has_cuda_sources=next(tree.rglob("*.cu"), None) is not None,
+            packages=frozenset(
+                ".".join(path.parent.relative_to(tree).parts)
+                for pattern in ("*/__init__.py", "*/*/__init__.py")
+                for path in tree.glob(pattern)
+            ),
             build_requires=tuple(str(Requirement(line)) for line in system.get("requires", ())),
             backend=system.get("build-backend", Project.backend),
             backend_path=tuple(system.get("backend-path", ())),

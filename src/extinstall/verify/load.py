@@ -86,7 +86,7 @@ def load_all(
             "loader": _loader(binary),
             "transient": str(cache_root() / "cuda"),
             "torch": binary.uses_torch or (target.torch is not None and subject.recipe.smoke is not None),
-            "imports": subject.recipe.imports,
+            "imports": [*subject.recipe.imports, *(name for item in subject.features for name in item.imports)],
             "smoke": str(subject.recipe.smoke or ""),
             "devices": ["cpu", "cuda"] if wants_cuda else ["cpu"],
             "gpu": binary.module in gpu_for,

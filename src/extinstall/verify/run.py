@@ -20,7 +20,7 @@ def judge_run(
     name = subject.recipe.name
     held_back = [stage.reason for stage in tests if stage.status == "skipped" and stage.reason != "no-test"]
     untested, untested_cuda = [], False
-    for feature in subject.features:
+    for feature in (item for item in subject.features if item.modules or not item.imports):
         stages = [loaded.get(module, {}).get("cuda" if feature.cuda else "cpu") for module in feature.modules]
         if not stages or any(stage is None or stage.reason == "no-test" for stage in stages):
             untested.append(f"--{feature.name}")

@@ -1,0 +1,76 @@
+"""Can this machine build for this target? Uses no network and changes nothing."""
+
+from __future__ import annotations
+
+import os
+import platform
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Callable, Iterator
+
+from extinstall import __version__
+from extinstall.errors import CannotBuild
+from extinstall.findings import Finding
+from extinstall.plan.compiler import choose_compiler
+from extinstall.plan.cuda import choose_cuda, cuda_findings
+from extinstall.plan.facts import gather_facts
+from extinstall.plan.model import TO_FETCH, Facts
+from extinstall.plan.preconditions import require_python_header
+from extinstall.plan.requirements import require_torch
+from extinstall.probe.target import Target, require_working_torch
+from extinstall.request import Request
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    #: What the machine has, by label.
+    facts: dict[str, list[str]]
+    findings: list[Finding]
+
+
+def diagnose(request: Request, target: Target, work: Path) -> Diagnosis:
+    """The checks are those of a real plan, but one fault does not hide the next."""
+    facts, torch = gather_facts(request, target, can_fetch=True), target.torch
+    findings: list[Finding] = []
+    toolkit = None
+
+    def check(action: Callable[[], object]) -> None:
+        try:
+            action()
+        except CannotBuild as refusal:
+            findings.append(refusal.finding)
+
+    def check_cuda() -> None:
+        nonlocal toolkit
+        if torch and torch.cuda:
+            cuda = choose_cuda(torch.cuda, request, facts, strict=True)
+            toolkit = cuda.toolkit
+            findings.extend(cuda_findings(cuda, facts))
+            if toolkit.origin == TO_FETCH:
+                message = f"No toolkit here has CUDA {torch.cuda}, so the first build will fetch one."
+                findings.append(Finding("nvcc-missing", message, "To fetch it now: extinstall env", severity="note"))
+        elif torch:
+            message = f"torch {torch.version} has no CUDA, so only C++ modules can be built."
+            findings.append(Finding("torch-cpu-only", message, "Install a CUDA build of torch.", severity="warning"))
+
+    check(lambda: require_working_torch(target, work) if torch else require_torch(target, "An extension"))
+    check(check_cuda)
+    check(lambda: findings.extend(choose_compiler(facts, torch, toolkit)[1]))
+    check(lambda: require_python_header(facts))
+    return Diagnosis({label: lines or ["none"] for label, lines in _rows(facts)}, findings)
+
+
+def _rows(facts: Facts) -> Iterator[tuple[str, list[str]]]:
+    target, machine, torch = facts.target, facts.machine, facts.target.torch
+    memory = f", {machine.memory / (1 << 30):.0f} GB free" if machine.memory else ""
+    yield "extinstall", [__version__]
+    yield "system", [f"Linux {os.uname().machine}, {' '.join(platform.libc_ver())}, {machine.cores} cores{memory}"]
+    yield "python", [f"{target.python_version} at {target.python}"]
+    tools = [f"{name} {target.version_of(name) or 'absent'}" for name in ("pip", "setuptools", "wheel")]
+    yield "packaging", [", ".join([*tools, f"ninja {'present' if machine.ninja else 'absent'}"])]
+    abi = {True: ", C++11 ABI", False: ", pre-C++11 ABI", None: ""}[torch.cxx11_abi if torch else None]
+    yield "torch", [f"{torch.version}, CUDA {torch.cuda or 'none'}{abi}"] if torch else []
+    yield "toolkits", [f"CUDA {item.version} in {item.root} (found through {item.origin})" for item in facts.toolkits]
+    yield "compilers", [f"{item} as {' '.join(item.cxx)} ({item.origin})" for item in facts.compilers]
+    yield "GPUs", ["{} ({}.{})".format(gpu.name, *gpu.capability) for gpu in target.gpus]
+    yield "driver", [f"supports CUDA {target.driver}"] if target.driver else []

@@ -1,0 +1,52 @@
+"""The toolkit, the archs and the host compiler, chosen together."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Sequence
+
+from extinstall.errors import CannotBuild
+from extinstall.findings import Finding
+from extinstall.plan.compiler import choose_compiler
+from extinstall.plan.cuda import choose_cuda, cuda_findings
+from extinstall.plan.features import AUTO
+from extinstall.plan.model import Cuda, Facts, Toolchain
+from extinstall.plan.requirements import require_torch
+from extinstall.plan.toolkit import require_cuda_torch
+from extinstall.probe.target import Torch
+from extinstall.recipe.model import Feature
+from extinstall.request import Request
+from extinstall.source.acquire import Source
+
+
+def toolchain_for_build(request: Request, facts: Facts, source: Source, features: Sequence[Feature]) -> Toolchain:
+    recipe, project, torch = source.recipe, source.project, facts.target.torch
+    needing = [item for item in features if item.cuda or (item.runs_nvcc and "CUDA_HOME" in project.setup.words)]
+    # What flags of its own make setup.py compile is unknown, so a toolkit is offered where one can be had.
+    own_switches = request.build_options or any(item.name not in recipe.features for item in features)
+    cuda, warnings = None, []
+    if needing:
+        needed_by = recipe.name if needing[-1].name == AUTO else f"{recipe.name} --{needing[-1].name}"
+        version = require_cuda_torch(require_torch(facts.target, recipe.name), needed_by, needing[0].runs_nvcc)
+        cuda = choose_cuda(version, request, facts, strict=not recipe.generic and needing[-1].cuda)
+    elif torch and torch.cuda and project.uses_torch and project.has_cuda_sources and own_switches:
+        try:
+            cuda = choose_cuda(torch.cuda, request, facts, strict=False)
+        except CannotBuild as refusal:
+            if request.cuda_home is not None or request.arch is not None:
+                raise
+            message = f"{refusal.finding.message} The build goes on without CUDA."
+            warnings.append(replace(refusal.finding, message=message, severity="warning"))
+    return _with_compiler(cuda, torch if project.uses_torch else None, facts, warnings)
+
+
+def toolchain_for_torch(request: Request, facts: Facts) -> Toolchain:
+    """For builds that are not ours: all that this torch can use."""
+    torch = require_torch(facts.target, "An extension")
+    cuda = choose_cuda(torch.cuda, request, facts, strict=False) if torch.cuda else None
+    return _with_compiler(cuda, torch, facts, [])
+
+
+def _with_compiler(cuda: Cuda | None, torch: Torch | None, facts: Facts, warnings: list[Finding]) -> Toolchain:
+    compiler, notes = choose_compiler(facts, torch, cuda.toolkit if cuda else None)
+    return Toolchain(cuda, compiler, (*warnings, *(cuda_findings(cuda, facts) if cuda else ()), *notes))

@@ -1,0 +1,96 @@
+"""The host compilers on this machine."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import shlex
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Iterator, Mapping
+
+from extinstall import process
+from extinstall.probe.machine import build_path
+from extinstall.probe.target import Target
+from extinstall.storage import cache_root
+
+#: The origin of the compiler that a build would use by itself.
+DEFAULT = "the default"
+
+# The last number of GLIBCXX_3.4.N that each GCC release brought.
+_GCC_OF_GLIBCXX = {21: 5, 22: 6, 24: 7, 25: 8, 28: 9, 29: 11, 30: 12, 32: 13, 33: 14, 34: 15}
+_LIBRARY_FOLDERS = (f"/usr/lib/{os.uname().machine}-linux-gnu", "/usr/lib64", "/usr/lib")
+
+
+@dataclass(frozen=True)
+class Compiler:
+    cxx: tuple[str, ...]
+    cc: tuple[str, ...]
+    #: "gcc" or "clang".
+    family: str
+    major: int
+    origin: str
+
+    @property
+    def root(self) -> Path:
+        return Path(self.cxx[0]).parent.parent
+
+    def __str__(self) -> str:
+        return f"{self.family} {self.major}"
+
+
+def compiler_folder(major: int | str) -> Path:
+    """Where a fetched GCC lives."""
+    return cache_root() / "compilers" / f"gcc-{major}-{os.uname().machine}"
+
+
+def find_compilers(target: Target, environ: Mapping[str, str], needs_cxx: bool) -> list[Compiler]:
+    """All that answer, the default first."""
+    path, found = build_path(target, environ), {}
+    for cxx, cc, origin in _candidates(target, environ, path):
+        needed = [shutil.which(command[0], path=path) for command in ((cxx, cc) if needs_cxx else (cc,))]
+        key = tuple(os.path.realpath(program) for program in needed if program)
+        if all(needed) and key not in found:
+            command = [*(cxx if needs_cxx else cc), "-dM", "-E", "-x", "c++" if needs_cxx else "c", os.devnull]
+            said = process.run(command, env={"PATH": path}, timeout=30).stdout
+            macros = dict(re.findall(r"#define (__GNUC__|__clang_major__) (\d+)", said))
+            if "__GNUC__" in macros:
+                family = "clang" if "__clang_major__" in macros else "gcc"
+                found[key] = Compiler(cxx, cc, family, int(macros.get("__clang_major__", macros["__GNUC__"])), origin)
+    return list(found.values())
+
+
+def newest_loadable_gcc() -> int | None:
+    """The newest GCC whose output this machine's libstdc++ can load."""
+    for library in (Path(folder, "libstdc++.so.6") for folder in _LIBRARY_FOLDERS):
+        if library.is_file():
+            have = max(map(int, re.findall(rb"GLIBCXX_3\.4\.(\d+)", library.read_bytes())), default=0)
+            return max((gcc for needs, gcc in _GCC_OF_GLIBCXX.items() if needs <= have), default=None)
+    return None
+
+
+def torch_gcc_limits(target: Target) -> dict[str, int]:
+    """The newest GCC that this torch accepts with each CUDA that it has a rule for."""
+    script = target.torch.root / "utils" / "cpp_extension.py" if target.torch else None
+    text = script.read_text(encoding="utf-8", errors="replace") if script and script.is_file() else ""
+    table = re.search(r"^CUDA_GCC_VERSIONS.*?^}", text, re.M | re.S)
+    rules = re.findall(r"'(\d+\.\d+)': \(.*, \((\d+), 0\)\)", table.group() if table else "")
+    return {cuda: int(first_refused) - 1 for cuda, first_refused in rules}
+
+
+def _candidates(
+    target: Target, environ: Mapping[str, str], path: str
+) -> Iterator[tuple[tuple[str, ...], tuple[str, ...], str]]:
+    cxx = shlex.split(environ.get("CXX", "")) or ["c++"]
+    cc = shlex.split(environ.get("CC") or target.compiler or "") or ["cc"]
+    yield tuple(cxx), tuple(cc), DEFAULT
+    patterns = [os.path.join(glob.escape(folder), name) for folder in path.split(os.pathsep) for name in _NAMES]
+    patterns += ["/opt/rh/*/root/usr/bin/g++", os.path.join(glob.escape(str(compiler_folder("").parent)), "*/bin/g++")]
+    for program in (Path(name) for pattern in patterns for name in sorted(glob.glob(pattern))):
+        origin = "the cache" if cache_root() in program.parents else str(program.parent)
+        yield (str(program),), (str(program.with_name(program.name.replace("g++", "gcc"))),), origin
+
+
+_NAMES = ("g++", "g++-[0-9]*", "*-conda-linux-gnu-g++")

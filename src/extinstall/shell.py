@@ -1,0 +1,54 @@
+"""The toolchain for builds that are not ours: `run` and `env`."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from extinstall.build.command import toolchain_variables
+from extinstall.events import Reporter
+from extinstall.plan.facts import gather_facts
+from extinstall.plan.model import Toolchain
+from extinstall.plan.toolchain import toolchain_for_torch
+from extinstall.probe.machine import build_path, probe_machine
+from extinstall.probe.target import probe_target
+from extinstall.provision.cuda_home import compose_cuda_home
+from extinstall.provision.toolchain import Supplier
+from extinstall.request import Request
+from extinstall.source.index import Index
+from extinstall.staging import stage_wheel
+from extinstall.storage import cache_dir, published
+
+
+def shell_variables(request: Request, work: Path, reporter: Reporter) -> dict[str, str]:
+    """They name only folders that outlive this run."""
+    target = probe_target(request.python, work)
+    reporter.target(target)
+    index = Index(target, request.offline, reporter)
+
+    def choose(can_fetch: bool) -> Toolchain:
+        return toolchain_for_torch(request, gather_facts(request, target, can_fetch))
+
+    toolchain = Supplier(index, work).complete(choose(True), choose)
+    for finding in toolchain.findings:
+        reporter.finding(finding)
+    cuda_home = compose_cuda_home(toolchain.cuda) if toolchain.cuda else None
+    first = [cuda_home / "bin"] if cuda_home else []
+    first.append(Path(target.scheme["scripts"]))
+    first += [] if probe_machine(target, os.environ).ninja else [_ninja(index, work)]
+    folders = [*map(str, first), *build_path(target, os.environ).split(os.pathsep)]
+    return {**toolchain_variables(toolchain, cuda_home), "PATH": os.pathsep.join(dict.fromkeys(folders))}
+
+
+def _ninja(index: Index, work: Path) -> Path:
+    """A folder that holds ninja, without which torch's JIT builds do not start."""
+    folder = cache_dir("tools") / f"ninja-{os.uname().machine}"
+    if not folder.is_dir():
+        # From this release on, the wheel holds the program itself rather than a Python launcher.
+        staged = stage_wheel(index.fetch(Requirement("ninja>=1.11.1.2"), sdist=False), index.target, work)
+        with published(folder) as fresh:
+            shutil.copytree(staged.scripts, fresh)
+    return folder

@@ -1,0 +1,156 @@
+"""Downloads, with the proxy, certificate and index settings of the user's pip."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import os
+import ssl
+import sys
+import time
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Callable, TypeVar
+from urllib.parse import unquote, urlsplit
+
+from extinstall import process
+from extinstall.errors import StepFailed
+from extinstall.events import Reporter
+from extinstall.probe.target import READ_ONLY, Target
+from extinstall.storage import file_sha256, published
+
+T = TypeVar("T")
+NETWORK_FIX = "Check the network and pip's settings (`pip config list`), and try again."
+_PAUSES = (0.5, 1, 2)
+
+
+class Transient(StepFailed):
+    """A failure that may pass if tried again."""
+
+
+@dataclass(frozen=True)
+class Artifact:
+    url: str
+    sha256: str | None = None
+    size: int | None = None
+
+    @property
+    def name(self) -> str:
+        return Path(unquote(urlsplit(self.url).path)).name
+
+    @property
+    def local(self) -> Path | None:
+        return Path(unquote(urlsplit(self.url).path)) if self.url.startswith("file:") else None
+
+
+class Network:
+    def __init__(self, target: Target, offline: bool, reporter: Reporter) -> None:
+        self.target, self.offline, self.reporter = target, offline, reporter
+
+    @cached_property
+    def settings(self) -> dict[str, str]:
+        """pip's configuration as `pip install` would see it in the target."""
+        python = self.target.python if self.target.version_of("pip") else sys.executable
+        listed = process.run([python, "-m", "pip", "config", "list"], env=READ_ONLY, cwd=Path("/"), timeout=60)
+        found = {}
+        for section in ("global.", "install.", ":env:."):
+            for line in listed.stdout.splitlines():
+                key, _, value = line.partition("=")
+                if key.startswith(section):
+                    with contextlib.suppress(ValueError, SyntaxError):
+                        found[key[len(section) :]] = str(ast.literal_eval(value))
+        return found
+
+    def is_on(self, setting: str) -> bool:
+        return self.settings.get(setting, "").lower() in ("1", "y", "yes", "t", "true", "on")
+
+    @property
+    def index_urls(self) -> list[str]:
+        from unearth import PackageFinder
+
+        main = self.settings.get("index-url") or PackageFinder().sources[0]["url"]  # The library's default.
+        return [main, *self.settings.get("extra-index-url", "").split()]
+
+    @cached_property
+    def session(self) -> Any:
+        from unearth.auth import MultiDomainBasicAuth
+        from unearth.fetchers import PyPIClient
+
+        settings = self.settings
+        certificates = settings.get("cert") or os.environ.get("REQUESTS_CA_BUNDLE")
+        options: dict[str, Any] = {"proxy": settings["proxy"]} if settings.get("proxy") else {}
+        if certificates or settings.get("client-cert"):
+            where = {"capath" if os.path.isdir(certificates) else "cafile": certificates} if certificates else {}
+            options["verify"] = ssl.create_default_context(**where)  # type: ignore[arg-type]
+            if settings.get("client-cert"):
+                options["verify"].load_cert_chain(settings["client-cert"])
+        session = PyPIClient(
+            trusted_hosts=settings.get("trusted-host", "").split(),
+            timeout=float(settings.get("timeout") or settings.get("default-timeout") or 30),
+            headers={"Accept-Encoding": "identity"},
+            follow_redirects=True,
+            **options,
+        )
+        session.auth = MultiDomainBasicAuth(prompting=False, index_urls=self.index_urls)
+        return session
+
+    def retrying(self, action: Callable[[], T]) -> T:
+        for pause in _PAUSES:
+            try:
+                return action()
+            except Transient as failure:
+                self.reporter.step(f"{failure.finding.message} Trying again.")
+                time.sleep(pause)
+        return action()
+
+    def size_of(self, artifact: Artifact) -> int | None:
+        if artifact.size is not None or artifact.local:
+            return artifact.local.stat().st_size if artifact.local else artifact.size
+        # The HTTP library behind unearth varies with its version, and so do its errors.
+        with contextlib.suppress(Exception), self.session.get_stream(artifact.url) as response:
+            response.raise_for_status()
+            return int(response.headers["content-length"])
+        return None
+
+    def download(self, artifact: Artifact, destination: Path) -> Path:
+        """The file's path: `destination`, unless it is a local file anyway. Only a whole, checked file is kept."""
+        cached = destination.is_file() and (self.offline or file_sha256(destination) == artifact.sha256)
+        if artifact.local or cached:
+            check_hash(artifact.local or destination, artifact.sha256, artifact.url)
+            return artifact.local or destination
+        if self.offline:
+            raise StepFailed("fetch-failed", f"{artifact.url} is not in the cache.", "Run once without --offline.")
+        with published(destination) as partial:
+            self.retrying(lambda: self._stream(artifact, partial))
+            check_hash(partial, artifact.sha256, artifact.url)
+        return destination
+
+    def _stream(self, artifact: Artifact, path: Path) -> None:
+        session, status = self.session, None
+        with path.open("wb") as out:
+            try:
+                with session.get_stream(artifact.url) as response:
+                    status = response.status_code
+                    response.raise_for_status()
+                    total = int(response.headers.get("content-length") or artifact.size or 0)
+                    # Raw: a server may label a .tar.gz as gzip-encoded, and its hash is of those bytes.
+                    for block in response.iter_raw():
+                        out.write(block)
+                        self.reporter.downloading(artifact.name, out.tell(), total)
+            except OSError:
+                raise
+            except Exception as error:
+                kind = StepFailed if status and 400 <= status < 500 and status != 429 else Transient
+                evidence = f"{type(error).__name__}: {error}".splitlines()[:1]
+                raise kind("fetch-failed", f"{artifact.url} could not be downloaded.", NETWORK_FIX, evidence) from error
+
+
+def check_hash(path: Path, expected: str | None, origin: str) -> None:
+    if expected and file_sha256(path) != expected:
+        raise StepFailed(
+            "fetch-failed",
+            f"{origin} does not have the hash that it should.",
+            "Try again. If it happens again, the file or the mirror has changed.",
+            [f"expected sha256 {expected}", f"got      sha256 {file_sha256(path)}"],
+        )

@@ -1,0 +1,86 @@
+"""Which revision of a recipe's upstream to build."""
+
+from __future__ import annotations
+
+from typing import Collection
+
+from packaging.specifiers import SpecifierSet
+
+from extinstall.errors import CannotBuild, UsageError
+from extinstall.probe.target import Target, release
+from extinstall.recipe.model import Conditions, Recipe, Revision
+from extinstall.source.locate import Location
+
+
+def upstream(
+    recipe: Recipe, ref: str | None, specifier: SpecifierSet, features: Collection[str], target: Target
+) -> Location:
+    """Where a recipe builds from when the user names no source. `features` includes those that they bring."""
+    pinned = next((item.version for item in specifier if item.operator == "==" and "*" not in item.version), None)
+    if ref is None and pinned and recipe.first_sdist and release(pinned) < release(recipe.first_sdist):
+        return Location("git", _repository(recipe), pinned, why=f"releases before {recipe.first_sdist} have no sdist")
+    if ref is not None:
+        _refuse_known_failure(recipe, ref, features, target)
+        return Location("git", _repository(recipe), ref, why="--ref")
+    if recipe.folder:
+        return Location("folder", str(recipe.folder), why="it ships with extinstall")
+    if recipe.index and (specifier or not recipe.revisions):
+        return Location("index", recipe.index, why="the newest sdist in range")
+    if not recipe.revisions:
+        return Location("git", _repository(recipe), why="the default branch")
+    revision = suiting(recipe, features, target)
+    if revision is None:
+        assert target.torch is not None
+        lacking = [f"--{name}" for name in features if any(name in item.lacks for item in recipe.revisions)]
+        raise CannotBuild(
+            "source-version-mismatch",
+            f"No known revision of {recipe.name}{' with ' if lacking else ''}{', '.join(lacking)} suits "
+            f"torch {target.torch.version} with CUDA {target.torch.cuda} on Python {target.python_version}.",
+            "Name one to try with --ref REF, or use a torch that one of these suits.",
+            [_describe(item) for item in recipe.revisions if not set(item.lacks) & set(features)],
+        )
+    if revision.ref:
+        return Location("git", _repository(recipe), revision.ref, why=revision.why)
+    return Location("index", f"{recipe.index}{revision.version}", why=revision.why)
+
+
+def suiting(recipe: Recipe, features: Collection[str], target: Target) -> Revision | None:
+    """The newest that the recipe lists for this target and these features."""
+    having = (item for item in recipe.revisions if not set(item.lacks) & set(features))
+    return next((item for item in having if _holds(item, target)), None)
+
+
+def nearest_fix(recipe: Recipe, features: Collection[str], target: Target) -> str:
+    """A sentence that names the revision to use instead, with a trailing space; empty if there is none."""
+    revision = suiting(recipe, features, target)
+    if revision is None:
+        return ""
+    return f"Use {f'--ref {revision.ref}' if revision.ref else repr(recipe.name + revision.version)}. "
+
+
+def _refuse_known_failure(recipe: Recipe, ref: str, features: Collection[str], target: Target) -> None:
+    for failure in recipe.known_failures:
+        if ref in failure.refs and failure.feature in features and _holds(failure, target):
+            raise CannotBuild(
+                "source-version-mismatch",
+                f"{recipe.name} {ref} cannot build --{failure.feature} here: {failure.why}.",
+                f"{nearest_fix(recipe, features, target)}To try a patched copy, name it with --source.",
+            )
+
+
+def _holds(entry: Conditions, target: Target) -> bool:
+    torch = target.torch
+    have = (torch.version if torch else None, torch.cuda if torch else None, target.python_version)
+    ranges = zip((entry.torch, entry.cuda, entry.python), have)
+    return all(version is None or release(version) in SpecifierSet(allowed) for allowed, version in ranges)
+
+
+def _describe(revision: Revision) -> str:
+    ranges = (("torch", revision.torch), ("CUDA", revision.cuda), ("Python", revision.python))
+    return f"{revision.ref or revision.version}: {', '.join(f'{name}{text}' for name, text in ranges if text)}"
+
+
+def _repository(recipe: Recipe) -> str:
+    if recipe.git is None:
+        raise UsageError("bad-usage", f"{recipe.name} has no git repository.", "Leave --ref out.")
+    return recipe.git
