@@ -1,9 +1,11 @@
 import os
+import shutil
 import sys
 
 import pytest
 
 from support.environments import TORCH, Environment
+from support.server import serve
 
 _INHERITED = ("CUDA_HOME", "CUDA_PATH", "TORCH_CUDA_ARCH_LIST", "MAX_JOBS", "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH")
 
@@ -26,6 +28,26 @@ def env(tmp_path):
 def torch_env(tmp_path):
     """A venv with a real CUDA build of torch."""
     return Environment(tmp_path / "env", TORCH, "pip")
+
+
+@pytest.fixture
+def hidden(tmp_path):
+    """Variables under which no toolkit is found, and PATH is one folder with little but the compilers."""
+    folder = tmp_path / "hidden" / "bin"
+    folder.mkdir(parents=True)
+    for name in ("c++", "cc", "gcc", "g++", "sh"):
+        (folder / name).symlink_to(shutil.which(name))
+    return {"PATH": folder, "EXTINSTALL_CUDA_SEARCH": "", "EXTINSTALL_CACHE_DIR": tmp_path / "hidden" / "cache"}
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """The package index, with an empty cache."""
+    with serve(tmp_path / "www") as running:
+        monkeypatch.setenv("PIP_INDEX_URL", f"{running.url}/simple")
+        monkeypatch.setenv("EXTINSTALL_CACHE_DIR", str(tmp_path / "cache"))
+        yield running
+        running.shutdown()
 
 
 def pytest_collection_modifyitems(items):

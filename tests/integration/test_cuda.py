@@ -17,20 +17,9 @@ KERNEL = "__global__ void kernel(float *x) { x[0] = 1; }\n"
 
 @pytest.fixture
 def plan(torch_env):
-    run = torch_env.extinstall("plan", "sample", "--cuda-ext")
-    if run.code == 3 and run.cause["code"] in ("nvcc-missing", "cuda-mismatch"):
-        pytest.skip(run.cause["message"])
-    return run.expect(0).plan
-
-
-@pytest.fixture
-def hidden(tmp_path):
-    """Variables under which no toolkit is found, with an empty folder at the front of PATH."""
-    folder = tmp_path / "hidden" / "bin"
-    folder.mkdir(parents=True)
-    for name in ("c++", "cc", "gcc", "g++", "sh"):
-        (folder / name).symlink_to(shutil.which(name))
-    return {"PATH": folder, "EXTINSTALL_CUDA_SEARCH": ""}
+    """With a toolkit in place: this machine's, or else a fetched one."""
+    torch_env.extinstall("env").expect(0)
+    return torch_env.extinstall("plan", "sample", "--cuda-ext").expect(0).plan
 
 
 def test_sample_builds_and_loads_with_nothing_but_torch(torch_env, plan, tmp_path):
@@ -140,8 +129,8 @@ def test_no_matching_toolkit_is_refused_before_compiling(torch_env, hidden, tmp_
     cuda = torch_env.extinstall("plan", "sample", "--cpp-ext").expect(0).plan["torch_cuda"]
     old, near = fakes.toolkit(tmp_path / "old", "10.2"), fakes.toolkit(tmp_path / "near", f"{cuda[:2]}.99")
 
-    torch_env.extinstall("sample", env=hidden).expect(3, "nvcc-missing")
-    torch_env.extinstall("sample", env={**hidden, "CUDA_HOME": old}).expect(3, "cuda-mismatch")
+    torch_env.extinstall("sample", "--offline", env=hidden).expect(3, "nvcc-missing")
+    torch_env.extinstall("sample", "--offline", env={**hidden, "CUDA_HOME": old}).expect(3, "cuda-mismatch")
     torch_env.extinstall("sample", "--cuda-home", tmp_path).expect(3, "cuda-home-wrong")
     torch_env.extinstall("sample", "--cuda-home", near).expect(3, "cuda-mismatch")
     allowed = torch_env.extinstall("plan", "sample", "--cuda-home", near, "--allow-minor-mismatch").expect(0)

@@ -1,9 +1,7 @@
 """Git, the index and URLs, against local repositories and a server on loopback."""
 
-import functools
 import hashlib
-import http.server
-import threading
+import sys
 
 import pytest
 
@@ -24,24 +22,15 @@ MONAI = 'os.getenv("BUILD_MONAI"), os.getenv("FORCE_CUDA")'
 @pytest.fixture
 def cpu_env(env):
     """These tests only plan, which reads no more of torch than its version."""
-    fakes.vendor_torch(env.site, "2.6.0a0+ecf3bae40a.nv25.01", None)
+    fakes.vendor_torch(env.site, "2.8.0a0+5228986c39.nv25.06", None)
     return env
 
 
 @pytest.fixture
-def server(tmp_path, monkeypatch):
-    class Quiet(http.server.SimpleHTTPRequestHandler):
-        def log_message(self, *arguments):
-            pass
-
-    root = tmp_path / "www"
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Quiet, directory=str(root))) as running:
-        threading.Thread(target=running.serve_forever, daemon=True).start()
-        running.root, running.url = root, f"http://127.0.0.1:{running.server_port}"
-        monkeypatch.setenv("PIP_INDEX_URL", f"{running.url}/simple")
-        monkeypatch.setenv("EXTINSTALL_CACHE_DIR", str(tmp_path / "cache"))
-        yield running
-        running.shutdown()
+def monai_env(cpu_env):
+    if sys.version_info < (3, 10):
+        pytest.skip("the recipe chooses an older release for this Python")
+    return cpu_env
 
 
 def publish(server, tmp_path, version, sha256=None):
@@ -144,6 +133,12 @@ def test_a_bare_name_is_the_recipes_upstream_and_never_a_folder(cpu_env, tmp_pat
     assert "--source" in cpu_env.extinstall("apex", **options).expect(4, "fetch-failed").cause["fix"]
 
 
+def test_a_feature_that_is_only_python_must_be_in_the_tree(cpu_env, tmp_path):
+    run = cpu_env.extinstall("plan", project(tmp_path / "fork", APEX + 'wanted("--cuda_ext")', name="apex"), "--amp")
+
+    assert "no --amp" in run.expect(3, "source-version-mismatch").cause["message"]
+
+
 def test_a_fork_has_features_of_its_own_and_may_lack_upstreams(cpu_env, tmp_path):
     fork = project(tmp_path / "fork", APEX, name="apex")
 
@@ -162,26 +157,26 @@ def test_a_source_that_is_not_that_package(cpu_env, tmp_path, name):
     cpu_env.extinstall("apex", "--source", archive).expect(3, "wrong-package")
 
 
-def test_the_index_gives_the_newest_sdist_and_never_a_wheel(cpu_env, tmp_path, server):
-    for version in ("1.0", "1.1", "2.0rc1"):
+def test_the_index_gives_the_newest_sdist_and_never_a_wheel(monai_env, tmp_path, server):
+    for version in ("1.6", "1.7", "2.0rc1"):
         publish(server, tmp_path, version)
 
     def version(*arguments):
-        return cpu_env.extinstall("plan", *arguments).expect(0).plan["source"]["version"]
+        return monai_env.extinstall("plan", *arguments).expect(0).plan["source"]["version"]
 
-    assert version("monai") == "1.1"
-    assert version("monai<1.1") == "1.0"
-    assert "--ref" in cpu_env.extinstall("plan", "monai==0.5").expect(3, "source-version-mismatch").cause["fix"]
+    assert version("monai") == "1.7"
+    assert version("monai<1.7") == "1.6"
+    assert "--ref" in monai_env.extinstall("plan", "monai==1.5").expect(3, "source-version-mismatch").cause["fix"]
     server.shutdown()
     server.server_close()
-    assert version("monai", "--offline") == "1.1"
-    cpu_env.extinstall("plan", "monai").expect(4, "fetch-failed")
+    assert version("monai", "--offline") == "1.7"
+    monai_env.extinstall("plan", "monai").expect(4, "fetch-failed")
 
 
-def test_a_wrong_hash_is_refused_and_not_cached(cpu_env, tmp_path, server):
-    publish(server, tmp_path, "1.0", sha256="0" * 64)
+def test_a_wrong_hash_is_refused_and_not_cached(monai_env, tmp_path, server):
+    publish(server, tmp_path, "1.6", sha256="0" * 64)
 
-    assert "hash" in cpu_env.extinstall("plan", "monai").expect(4, "fetch-failed").cause["message"]
+    assert "hash" in monai_env.extinstall("plan", "monai").expect(4, "fetch-failed").cause["message"]
     assert not list((tmp_path / "cache" / "downloads").iterdir())
 
 

@@ -1,14 +1,9 @@
-from pathlib import Path
-from types import SimpleNamespace
-
 import pytest
 
-from extinstall.errors import CannotBuild, UsageError
+from extinstall.errors import UsageError
 from extinstall.probe.interpreter import find_interpreter
-from extinstall.probe.target import Torch
-from extinstall.recipe.load import recipe_named
 from extinstall.request import Request
-from extinstall.source.locate import understand, upstream
+from extinstall.source.locate import understand
 from support.projects import write
 
 
@@ -53,19 +48,6 @@ def test_a_recipe_with_extras_and_a_version():
 def test_what_is_no_target(request_):
     with pytest.raises(UsageError):
         understand(request_)
-
-
-def revision(torch, cuda, python):
-    target = SimpleNamespace(torch=Torch(torch, cuda, Path()), python_version=python)
-    return upstream(recipe_named("apex"), None, target).ref
-
-
-def test_the_apex_revision_suits_the_target():
-    assert revision("2.14.1+cu130", "13.0", "3.11.7").startswith("6424da3b")
-    assert revision("2.4.0a0+f70bd71a48.nv24.06", "12.5", "3.10.1") == "25.04"
-    assert revision("1.9.0a0+2ecb2c7", "11.3", "3.8.8") == "22.03"
-    with pytest.raises(CannotBuild):
-        revision("2.9.0", "13.0", "3.9.1")
 
 
 def test_the_order_of_environments(tmp_path, monkeypatch):

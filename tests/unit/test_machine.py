@@ -50,6 +50,6 @@ def test_cgroup_limits(tmp_path, monkeypatch, files, cores, memory):
     ],
 )
 def test_jobs(option, variable, memory, jobs):
-    machine = Machine(16, memory * GB, ("c++",), (), None, True)
+    machine = Machine(16, memory * GB, None, True)
 
     assert choose_jobs(option, variable, machine, gb_per_job=2)[0] == jobs

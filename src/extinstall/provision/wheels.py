@@ -97,7 +97,7 @@ class Wheelhouse:
             return
         said = [line.strip() for line in (result.stdout + result.stderr).splitlines()]
         conflict = [line for line in said if " depends on " in line or line.startswith("The user requested")]
-        if any(re.search(r"\(constraint\) (torch|triton|nvidia-[\w-]+)==", line) for line in conflict):
+        if any(re.search(r"\(constraint\) (torch|triton|nvidia-[\w-]+)[<>=!~]", line) for line in conflict):
             raise _needs_other_torch(wanted, conflict[-8:])
         if conflict:
             raise CannotBuild(

@@ -4,10 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import re
+import zipfile
+from email.parser import BytesHeaderParser
 from pathlib import Path
 from typing import Any, Iterator
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
 from extinstall.errors import CannotBuild, StepFailed
@@ -25,7 +30,12 @@ class Index(Network):
 
     def fetch(self, requirement: Requirement, *, sdist: bool, prefer: str | None = None) -> Path:
         artifact = self.find(requirement, sdist=sdist, prefer=prefer)
-        return self.download(artifact, cache_dir("downloads") / artifact.name)
+        path = self.download(artifact, cache_dir("downloads") / artifact.name)
+        if sdist or release(self.target.python_version) in _pythons_of(path):
+            return path
+        # A folder of wheels, and some mirrors, do not say which Pythons a file is for.
+        rest = requirement.specifier & f"!={parse_wheel_filename(path.name)[1]}"
+        return self.fetch(Requirement(f"{requirement.name}{rest}"), sdist=False)
 
     def find(self, requirement: Requirement, *, sdist: bool, prefer: str | None = None) -> Artifact:
         """The newest sdist or wheel in range for the target's Python; version `prefer` if it is in range."""
@@ -69,6 +79,12 @@ class Index(Network):
             fix = f"{NETWORK_FIX} Or use --source PATH." if sdist else NETWORK_FIX
             raise Transient("fetch-failed", f"The package index could not be asked for a {what}.", fix, failures)
         return matches
+
+
+def _pythons_of(wheel: Path) -> SpecifierSet:
+    with zipfile.ZipFile(wheel) as bundle:
+        name = next(name for name in bundle.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name))
+        return SpecifierSet(BytesHeaderParser().parsebytes(bundle.read(name)).get("Requires-Python", ""))
 
 
 @contextlib.contextmanager
