@@ -17,6 +17,7 @@ from extinstall.plan.facts import gather_facts
 from extinstall.plan.model import TO_FETCH, Facts
 from extinstall.plan.preconditions import require_python_header
 from extinstall.plan.requirements import require_torch
+from extinstall.plan.toolkit import require_cuda_torch
 from extinstall.probe.target import Target, require_working_torch
 from extinstall.request import Request
 
@@ -49,6 +50,8 @@ def diagnose(request: Request, target: Target, work: Path) -> Diagnosis:
             if toolkit.origin == TO_FETCH:
                 message = f"No toolkit here has CUDA {torch.cuda}, so the first build will fetch one."
                 findings.append(Finding("nvcc-missing", message, "To fetch it now: extinstall env", severity="note"))
+        elif torch and torch.hip:
+            require_cuda_torch(torch, "a GPU extension")
         elif torch:
             message = f"torch {torch.version} has no CUDA, so only C++ modules can be built."
             findings.append(Finding("torch-cpu-only", message, "Install a CUDA build of torch.", severity="warning"))

@@ -11,6 +11,7 @@ from typing import Sequence
 from extinstall.build.prebuilt import require_fitting_wheel, wheel_features
 from extinstall.errors import StepFailed, UsageError
 from extinstall.events import Reporter
+from extinstall.findings import Finding
 from extinstall.install import apply
 from extinstall.install.current import Current, find_current, lost_modules, lost_settings
 from extinstall.install.record import is_same_build
@@ -22,6 +23,7 @@ from extinstall.plan.planner import make_plan
 from extinstall.plan.preconditions import refuse_early, require_runnable_archs
 from extinstall.plan.toolchain import toolchain_for_build
 from extinstall.probe.target import probe_target
+from extinstall.probe.toolkits import Toolkit
 from extinstall.product import prepare, produce, stage_dependencies
 from extinstall.provision.cuda_home import compose_cuda_home
 from extinstall.provision.toolchain import Download, Supplier
@@ -29,9 +31,9 @@ from extinstall.provision.wheels import Wheelhouse
 from extinstall.request import Request
 from extinstall.source.acquire import acquire
 from extinstall.source.index import Index
-from extinstall.source.locate import understand
+from extinstall.source.locate import Location, understand
 from extinstall.source.project import Metadata
-from extinstall.source.revision import upstream
+from extinstall.source.revision import suiting, upstream
 from extinstall.staging import Staged
 from extinstall.storage import published
 from extinstall.verify.checks import verify
@@ -72,6 +74,11 @@ class Pipeline:
         """Put all that an offline install needs into the cache."""
         plan = self._equip(self._decide()[0])
         prepare(plan, self.wheelhouse, self.work, self.reporter)
+        local = tuple(str(tool.root if isinstance(tool, Toolkit) else tool) for tool in plan.toolchain.local)
+        if local:
+            message = "These tools of this machine were not fetched, so the offline machine needs them too."
+            fix = "If it lacks one, hide that one here and fetch again; see docs/toolchain.md."
+            self.reporter.finding(Finding("usage", message, fix, local, "note"))
 
     def build(self, output: Path) -> tuple[Path, Report]:
         _require_folder(output)
@@ -102,16 +109,9 @@ class Pipeline:
     def _decide(self, fresh: bool = False) -> tuple[Plan, Current | None]:
         """Fetch the source and decide everything. With `fresh`, the installed copy plays no part."""
         request, wanted, target = self.request, self.wanted, self.target
-        location, prefer = wanted.location, None
-        if location is None:
-            assert wanted.recipe is not None
-            refuse_early(request, wanted.recipe, target)
-            current = None if fresh else find_current(wanted.recipe, None, target)
-            features = due_features(request, wanted.recipe, current.features if current else (), target)
-            location = upstream(wanted.recipe, request.ref, wanted.specifier, features, target)
-            prefer = current.index_version if current and not request.force else None
+        location = wanted.location or self._upstream(fresh)
         self.reporter.step(f"Reading {location.where}" + (f" at {location.ref}" if location.ref else ""))
-        source = acquire(wanted, location, self.index, self.work, prefer)
+        source = acquire(wanted, location, self.index, self.work)
         current = None if fresh else find_current(source.recipe, source.location, target)
         installed = current.features if current else ()
         if source.wheel:
@@ -120,6 +120,19 @@ class Pipeline:
         facts = gather_facts(request, target, True, source.project.uses_torch)
         plan = make_plan(request, wanted, source, facts, installed)
         return replace(plan, findings=(*plan.findings, *lost_settings(current, plan))), current
+
+    def _upstream(self, fresh: bool) -> Location:
+        request, recipe, specifier, target = self.request, self.wanted.recipe, self.wanted.specifier, self.target
+        assert recipe is not None
+        refuse_early(request, recipe, target)
+        current = None if fresh else find_current(recipe, None, target)
+        keep = current.version_to_keep(target) if current and not request.force and request.ref is None else None
+        if keep and specifier.contains(keep, prereleases=True):
+            return Location("index", f"{recipe.index}=={keep}", why="the installed version")
+        features = due_features(request, recipe, current.features if current else (), target)
+        if suiting(recipe, features, target) is None:  # Then installed features are dropped, with a warning.
+            features = due_features(request, recipe, (), target)
+        return upstream(recipe, request.ref, specifier, features, target)
 
     def _equip(self, plan: Plan) -> Plan:
         """The plan with its whole toolchain on this machine."""

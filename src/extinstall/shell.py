@@ -10,7 +10,8 @@ from packaging.requirements import Requirement
 
 from extinstall.build.command import toolchain_variables
 from extinstall.events import Reporter
-from extinstall.plan.facts import gather_facts
+from extinstall.findings import Finding
+from extinstall.plan.facts import GUESSED_ARCHS, gather_facts
 from extinstall.plan.model import Toolchain
 from extinstall.plan.toolchain import toolchain_for_torch
 from extinstall.probe.machine import build_path, probe_machine
@@ -20,7 +21,7 @@ from extinstall.provision.toolchain import Supplier
 from extinstall.request import Request
 from extinstall.source.index import Index
 from extinstall.staging import stage_wheel
-from extinstall.storage import cache_dir, published
+from extinstall.storage import cache_dir, is_safe_in_builds, published
 
 
 def shell_variables(request: Request, work: Path, reporter: Reporter) -> dict[str, str]:
@@ -40,7 +41,15 @@ def shell_variables(request: Request, work: Path, reporter: Reporter) -> dict[st
     first.append(Path(target.scheme["scripts"]))
     first += [] if probe_machine(target, os.environ).ninja else [_ninja(index, work)]
     folders = [*map(str, first), *build_path(target, os.environ).split(os.pathsep)]
-    return {**toolchain_variables(toolchain, cuda_home), "PATH": os.pathsep.join(dict.fromkeys(folders))}
+    variables = {**toolchain_variables(toolchain, cuda_home), "PATH": os.pathsep.join(dict.fromkeys(folders))}
+    if toolchain.cuda and not toolchain.cuda.archs_named:
+        variables[GUESSED_ARCHS] = variables["TORCH_CUDA_ARCH_LIST"]
+    if cuda_home and not is_safe_in_builds(cuda_home):
+        message = f"torch does not quote CUDA_HOME, so its builds may fail on the characters in {cuda_home}."
+        reporter.finding(
+            Finding("cuda-home-wrong", message, "Set EXTINSTALL_CACHE_DIR to a plain path.", (), "warning")
+        )
+    return variables
 
 
 def _ninja(index: Index, work: Path) -> Path:

@@ -14,6 +14,9 @@ from typing import Iterator
 
 from extinstall.errors import StepFailed
 
+#: The origin of a tool that we fetched.
+FROM_CACHE = "the cache"
+
 # torch writes paths into ninja files and shell commands without quoting them.
 _SAFE_PATH = re.compile(r"[\w/.+@-]+", re.ASCII)
 

@@ -1,6 +1,7 @@
 """Git, the index and URLs, against local repositories and a server on loopback."""
 
 import hashlib
+import json
 import sys
 
 import pytest
@@ -171,6 +172,21 @@ def test_the_index_gives_the_newest_sdist_and_never_a_wheel(monai_env, tmp_path,
     server.server_close()
     assert version("monai", "--offline") == "1.7"
     monai_env.extinstall("plan", "monai").expect(4, "fetch-failed")
+
+
+def test_the_installed_version_is_kept_until_another_is_asked_for(monai_env, tmp_path, server):
+    for version in ("1.5.2", "1.7"):
+        publish(server, tmp_path, version)
+    receipt = {key: [] for key in ("features", "build_options", "expect", "archs")}
+    receipt.update(
+        {key: {} for key in ("env", "inherited", "modules", "files")}, source={"kind": "index", "upstream": True}
+    )
+    receipt.update(format=1, extinstall="0.1.0", stock=False, python="3.11", via="env")
+    info = {"METADATA": "Name: monai\nVersion: 1.5.2\n", "extinstall.json": json.dumps(receipt)}
+    write(monai_env.site / "monai-1.5.2.dist-info", info)
+
+    assert monai_env.extinstall("plan", "monai").expect(0).plan["source"]["version"] == "1.5.2"
+    assert monai_env.extinstall("plan", "monai>=1.6").expect(0).plan["source"]["version"] == "1.7"
 
 
 def test_a_wrong_hash_is_refused_and_not_cached(monai_env, tmp_path, server):

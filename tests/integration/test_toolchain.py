@@ -57,6 +57,8 @@ def test_offline_and_cuda_home_never_fetch(env, mirror, tmp_path):
     assert "extinstall fetch" in env.extinstall("sample", "--offline").expect(3).cause["fix"]
     env.extinstall("sample", "--cuda-home", fakes.toolkit(tmp_path / "old", "13.1")).expect(3, "cuda-mismatch")
 
+    env.extinstall("sample", "--arch", "7.0").expect(3, "unsupported-arch")
+
     assert mirror.requests == []
 
 
@@ -67,7 +69,9 @@ def test_after_fetch_no_network_is_needed(env, mirror):
     offline = env.extinstall("plan", "sample", "--offline").expect(0).plan
 
     assert offline["cuda_home"] == fetched["cuda_home"] is not None
-    assert env.extinstall("env").expect(0).json["env"]["CUDA_HOME"] == offline["cuda_home"]
+    exported = env.extinstall("env").expect(0).json["env"]
+    assert exported["CUDA_HOME"] == offline["cuda_home"]
+    assert env.extinstall("plan", "sample", env=exported).plan["reasons"]["archs"] == offline["reasons"]["archs"]
     assert mirror.requests == []
 
 
@@ -129,7 +133,7 @@ def test_run_passes_on_arguments_and_the_exit_code(env, mirror):
     ran = run("sh", "-c", 'nvcc; echo "$1" "$(command -v python)"; exit 7', "sh", "--json")
 
     assert (ran.code, ran.stdout) == (7, f"release 13.7,\n--json {env.python}\n")
-    assert run("absent-program").code == run().code == 125
+    assert run("absent-program").code == run().code == run("").code == 125
 
 
 def test_ninja_is_supplied_in_a_release_for_this_python(env, hidden, tmp_path):

@@ -11,6 +11,7 @@ from extinstall.errors import UsageError
         ("--cuda_ext apex --feature xentropy", "install", "apex", ("xentropy", "--cuda_ext")),
         ("--python plan build apex", "build", "apex", ()),
         ("--json plan apex --for", "plan", "apex", ("--for",)),
+        ("plan -- apex", "plan", "apex", ()),
         ("install plan", "install", "plan", ()),
     ],
 )

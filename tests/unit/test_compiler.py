@@ -34,6 +34,13 @@ def test_otherwise_the_newest_installed_one_that_they_do():
     assert choose(("gcc", 13), 12, torch_gcc_limits={"12.4": 12}) == (12, "elsewhere")
 
 
+def test_the_c_compiler_must_fit_too():
+    mixed = Compiler(("c++",), ("cc",), "gcc", 12, DEFAULT, other_cc=("gcc", 16))
+    facts = SimpleNamespace(compilers=[mixed], environ={}, torch_gcc_limits={}, newest_loadable_gcc=12, can_fetch=True)
+
+    assert choose_compiler(facts, None, TOOLKIT)[0].origin == TO_FETCH
+
+
 def test_a_fetched_one_is_no_newer_than_this_machine_can_load():
     assert choose(("gcc", 14)) == (13, TO_FETCH)
     assert choose(None, newest_loadable_gcc=11) == (11, TO_FETCH)

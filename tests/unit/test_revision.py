@@ -40,8 +40,13 @@ def test_none_suits():
 
 
 def test_a_release_without_an_sdist_is_its_tag():
-    assert choose("monai", "2.1.0", None, "3.9.1", version="==1.2.0") == "1.2.0"
-    assert choose("monai", "2.1.0", None, "3.9.1", version="==1.4.0") == "monai"
+    assert choose("monai", "2.1.0", None, "3.9.1", version="==1.2") == "1.2.0"
+    assert choose("monai", "2.1.0", None, "3.9.1", version="==1.5.0") == "monai==1.5.0"
+
+
+def test_a_range_gets_the_newest_in_it_that_suits():
+    assert choose("monai", "2.1.0", None, "3.11.1", version="<1.4") == "1.3.2"
+    assert choose("monai", "2.1.0", None, "3.11.1", version=">=1.3") == "monai==1.4.0,>=1.3"
 
 
 def test_a_ref_that_is_known_to_fail_is_refused_and_any_other_is_tried():

@@ -71,9 +71,9 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     parser, commands = _parsers()
     ours, program = split_program(argv)
     arguments, rest = parser.parse_known_args(_normalised(ours))
-    if (arguments.command == "run") != bool(program):
-        message = "`extinstall run` needs a command after --." if not program else "Only `extinstall run` takes --."
-        raise UsageError("bad-usage", message, "Write, for example: extinstall run -- python train.py")
+    if arguments.command == "run" and (not any(program[:1]) or arguments.json):
+        message = "`extinstall run` needs a command after --, and leaves stdout to it."
+        raise UsageError("bad-usage", message, "Write `extinstall run -- python train.py`, or `extinstall env --json`.")
     arguments.program = program
     command = commands[arguments.command]
     if "features" in arguments:
@@ -92,8 +92,10 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 
 
 def split_program(argv: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Our own arguments, and the command after `--`."""
+    """Our own arguments, and the command after the `--` of `run`."""
     at = list(argv).index("--") if "--" in argv else len(argv)
+    if command_of(argv[:at]) != "run":
+        return list(argv), []
     return list(argv[:at]), list(argv[at + 1 :])
 
 

@@ -60,7 +60,7 @@ def fetch(arguments: Namespace, out: Output) -> int:
     out.document.update(plans=[])
     with scratch() as work:
         Pipeline(to_request(arguments), work, out).fetch()
-    out.done(f"All that this install needs is in {cache_root()}. Add --offline to use only that.")
+    out.done(f"The downloads for this install are in {cache_root()}. Add --offline to use only those.")
     return 0
 
 

@@ -25,10 +25,13 @@ class Current:
     features: tuple[str, ...]
     modules: tuple[str, ...]
 
-    @property
-    def index_version(self) -> str | None:
-        """Its version if we built it from the index: adding a feature should not be an upgrade."""
-        return self.distribution.version if self.receipt and self.receipt.source.get("kind") == "index" else None
+    def version_to_keep(self, target: Target) -> str | None:
+        """Its version, if we built it from the index and it still suits torch: adding a feature is no upgrade."""
+        needs = [item for item in applicable(self.distribution.requires, target.markers) if item.name == "torch"]
+        suits = target.torch is not None and all(allows(item, target.torch.version) for item in needs)
+        return (
+            self.distribution.version if suits and self.receipt and self.receipt.source.get("kind") == "index" else None
+        )
 
 
 def find_current(recipe: Recipe, location: Location | None, target: Target) -> Current | None:

@@ -29,6 +29,8 @@ _FAMILIES = {
     "hopper": "9.0+PTX",
     "blackwell": "10.0;12.0+PTX",
 }
+#: By CUDA's major version, for a toolkit that is not here to be asked yet.
+_OLDEST = {12: (5, 0), 13: (7, 5)}
 _ARCH = re.compile(r"(sm_?|compute_)?([1-9]\d?)\.?(\d)([af]?)(\+ptx)?")
 
 
@@ -92,12 +94,14 @@ def choose_archs(
         archs = default_archs(toolkit.version)
         why = "the default, as no GPU is visible; naming yours with --arch builds faster"
     unknown = [str(arch) for arch in archs if toolkit.capabilities and arch.capability not in toolkit.capabilities]
+    oldest = _OLDEST.get(release(toolkit.version).major, (0, 0))
+    unknown = unknown or [str(arch) for arch in archs if arch.capability < oldest]
     if unknown:
+        choices = " ".join(str(Arch(item)) for item in toolkit.capabilities) or f"{Arch(oldest)} and newer"
         raise CannotBuild(
             "unsupported-arch",
             f"nvcc {toolkit.version} cannot compile for {', '.join(unknown)} ({why}).",
-            f"Choose among {' '.join(str(Arch(item)) for item in toolkit.capabilities)} with --arch, "
-            "or use a torch whose CUDA supports that GPU.",
+            f"Choose among {choices} with --arch, or use a torch whose CUDA supports that GPU.",
         )
     return archs, why
 

@@ -19,7 +19,8 @@ def choose_compiler(facts: Facts, torch: Torch | None, toolkit: Toolkit | None) 
 
     def fits(compiler: Compiler) -> bool:
         too_old = compiler.family == "gcc" and compiler.major < oldest
-        return not too_old and compiler.major <= newest.get(compiler.family, compiler.major)
+        both = [(compiler.family, compiler.major), *filter(None, [compiler.other_cc])]
+        return not too_old and all(major <= newest.get(family, major) for family, major in both)
 
     default = next((item for item in facts.compilers if item.origin == DEFAULT), None)
     if default and fits(default):
@@ -42,8 +43,11 @@ def choose_compiler(facts: Facts, torch: Torch | None, toolkit: Toolkit | None) 
     if chosen is None:
         suits = major or newest.get("gcc", oldest)
         fix = f"Install one, as with `apt-get install g++-{suits}` or `dnf install gcc-toolset-{suits}`."
+        if major:
+            fix = f"Without --offline and --cuda-home, one is fetched. Or: {fix}"
         raise CannotBuild(code, problem, fix)
-    return chosen, [Finding(code, f"{problem} It uses {chosen} from {chosen.root}.", severity="note")]
+    instead = f"{chosen} is to be fetched" if chosen.origin == TO_FETCH else f"It uses {chosen} from {chosen.root}"
+    return chosen, [Finding(code, f"{problem} {instead}.", severity="note")]
 
 
 def _oldest_gcc(torch: Torch | None) -> int:

@@ -11,9 +11,14 @@ from extinstall.probe.target import Target
 from extinstall.probe.toolkits import Parts, find_toolkits, toolkit_at, wheel_parts
 from extinstall.request import Request
 
+#: `env` and `run` copy an arch list here if they chose it themselves, so that it is not taken for the user's.
+GUESSED_ARCHS = "EXTINSTALL_GUESSED_ARCHS"
+
 
 def gather_facts(request: Request, target: Target, can_fetch: bool, uses_torch: bool = True) -> Facts:
     environ = {**os.environ, **request.env}
+    if environ.get(GUESSED_ARCHS) == environ.get("TORCH_CUDA_ARCH_LIST"):
+        environ.pop("TORCH_CUDA_ARCH_LIST", None)
     toolkits, parts = [], Parts()
     if target.torch and target.torch.cuda:
         parts = wheel_parts(target)
@@ -30,5 +35,8 @@ def gather_facts(request: Request, target: Target, can_fetch: bool, uses_torch: 
         torch_gcc_limits=torch_gcc_limits(target),
         newest_loadable_gcc=newest_loadable_gcc(),
         environ=environ,
-        can_fetch=can_fetch and not request.offline and os.uname().machine in ("x86_64", "aarch64"),
+        can_fetch=can_fetch
+        and not request.offline
+        and request.cuda_home is None
+        and os.uname().machine in ("x86_64", "aarch64"),
     )

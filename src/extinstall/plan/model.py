@@ -19,6 +19,7 @@ from extinstall.recipe.model import Feature
 from extinstall.request import Request
 from extinstall.source.acquire import Source
 from extinstall.source.locate import Wanted
+from extinstall.storage import FROM_CACHE
 
 #: The origin of a toolkit or a compiler that is not here yet.
 TO_FETCH = "a download"
@@ -63,8 +64,16 @@ class Toolchain:
 
     @property
     def missing(self) -> list[Toolkit | Compiler]:
-        tools = (self.cuda.toolkit if self.cuda else None, self.compiler)
-        return [tool for tool in tools if tool and tool.origin == TO_FETCH]
+        return [tool for tool in self._tools if tool.origin == TO_FETCH]
+
+    @property
+    def local(self) -> list[Toolkit | Compiler]:
+        """Those that belong to this machine, and are not in the cache."""
+        return [tool for tool in self._tools if tool.origin not in (TO_FETCH, FROM_CACHE)]
+
+    @property
+    def _tools(self) -> list[Toolkit | Compiler]:
+        return [tool for tool in (self.cuda.toolkit if self.cuda else None, self.compiler) if tool]
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,7 @@ def choose_toolkit(cuda: str, facts: Facts, request: Request) -> Toolkit:
     package = f"cuda-toolkit-{wanted[0]}-{wanted[1]}"
     fix = f"Install the CUDA {cuda} toolkit (NVIDIA's package {package}), or name its folder with --cuda-home PATH."
     if fetchable and request.offline:
-        fix = f"Run `extinstall fetch` where there is a network. Or: {fix}"
+        fix = f"Run once without --offline, or run `extinstall fetch TARGET` where there is a network. Or: {fix}"
     if forced is not None and not toolkits:
         raise CannotBuild("cuda-home-wrong", f"--cuda-home names '{forced}', which has no working bin/nvcc.", fix)
     if not toolkits:

@@ -14,13 +14,14 @@ from typing import Iterator, Mapping
 from extinstall import process
 from extinstall.probe.machine import build_path
 from extinstall.probe.target import Target
-from extinstall.storage import cache_root
+from extinstall.storage import FROM_CACHE, cache_root
 
 #: The origin of the compiler that a build would use by itself.
 DEFAULT = "the default"
 
-# The last number of GLIBCXX_3.4.N that each GCC release brought.
-_GCC_OF_GLIBCXX = {21: 5, 22: 6, 24: 7, 25: 8, 28: 9, 29: 11, 30: 12, 32: 13, 33: 14, 34: 15}
+# For each N of GLIBCXX_3.4.N, the newest GCC that needs no more.
+_GCC_OF_GLIBCXX = {21: 5, 22: 6, 24: 7, 25: 8, 26: 9, 28: 10, 29: 11, 30: 12, 32: 13, 33: 14, 34: 15}
+_NAMES = ("g++", "g++-[0-9]*", "*-conda-linux-gnu-g++")
 _LIBRARY_FOLDERS = (f"/usr/lib/{os.uname().machine}-linux-gnu", "/usr/lib64", "/usr/lib")
 
 
@@ -32,13 +33,15 @@ class Compiler:
     family: str
     major: int
     origin: str
+    #: The family and version of `cc` if they are not those of `cxx`. torch makes it nvcc's host compiler.
+    other_cc: tuple[str, int] | None = None
 
     @property
     def root(self) -> Path:
         return Path(self.cxx[0]).parent.parent
 
     def __str__(self) -> str:
-        return f"{self.family} {self.major}"
+        return f"{self.family} {self.major}" + (" with {} {} for C".format(*self.other_cc) if self.other_cc else "")
 
 
 def compiler_folder(major: int | str) -> Path:
@@ -53,12 +56,10 @@ def find_compilers(target: Target, environ: Mapping[str, str], needs_cxx: bool) 
         needed = [shutil.which(command[0], path=path) for command in ((cxx, cc) if needs_cxx else (cc,))]
         key = tuple(os.path.realpath(program) for program in needed if program)
         if all(needed) and key not in found:
-            command = [*(cxx if needs_cxx else cc), "-dM", "-E", "-x", "c++" if needs_cxx else "c", os.devnull]
-            said = process.run(command, env={"PATH": path}, timeout=30).stdout
-            macros = dict(re.findall(r"#define (__GNUC__|__clang_major__) (\d+)", said))
-            if "__GNUC__" in macros:
-                family = "clang" if "__clang_major__" in macros else "gcc"
-                found[key] = Compiler(cxx, cc, family, int(macros.get("__clang_major__", macros["__GNUC__"])), origin)
+            c_side = _identify(cc, "c", path)
+            main = _identify(cxx, "c++", path) if needs_cxx else c_side
+            if main and c_side:
+                found[key] = Compiler(cxx, cc, *main, origin, c_side if c_side != main else None)
     return list(found.values())
 
 
@@ -80,6 +81,14 @@ def torch_gcc_limits(target: Target) -> dict[str, int]:
     return {cuda: int(first_refused) - 1 for cuda, first_refused in rules}
 
 
+def _identify(command: tuple[str, ...], language: str, path: str) -> tuple[str, int] | None:
+    said = process.run([*command, "-dM", "-E", "-x", language, os.devnull], env={"PATH": path}, timeout=30).stdout
+    macros = dict(re.findall(r"#define (__GNUC__|__clang_major__) (\d+)", said))
+    if "__clang_major__" in macros:
+        return "clang", int(macros["__clang_major__"])
+    return ("gcc", int(macros["__GNUC__"])) if macros else None
+
+
 def _candidates(
     target: Target, environ: Mapping[str, str], path: str
 ) -> Iterator[tuple[tuple[str, ...], tuple[str, ...], str]]:
@@ -89,8 +98,5 @@ def _candidates(
     patterns = [os.path.join(glob.escape(folder), name) for folder in path.split(os.pathsep) for name in _NAMES]
     patterns += ["/opt/rh/*/root/usr/bin/g++", os.path.join(glob.escape(str(compiler_folder("").parent)), "*/bin/g++")]
     for program in (Path(name) for pattern in patterns for name in sorted(glob.glob(pattern))):
-        origin = "the cache" if cache_root() in program.parents else str(program.parent)
+        origin = FROM_CACHE if cache_root() in program.parents else str(program.parent)
         yield (str(program),), (str(program.with_name(program.name.replace("g++", "gcc"))),), origin
-
-
-_NAMES = ("g++", "g++-[0-9]*", "*-conda-linux-gnu-g++")

@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 
 from extinstall import process
 from extinstall.probe.target import Target
-from extinstall.storage import cache_root
+from extinstall.storage import FROM_CACHE, cache_root
 
 _VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDA_DIR")
 _USUAL_PLACES = (
@@ -139,7 +139,7 @@ def _candidates(target: Target, environ: Mapping[str, str]) -> Iterator[tuple[Pa
         for nvcc in sorted(entry.glob("nvidia/*/bin/nvcc")):
             yield nvcc, "the target's wheels"
     if target.torch and target.torch.cuda:
-        yield toolkit_folder(target.torch.cuda) / "bin" / "nvcc", "the cache"
+        yield toolkit_folder(target.torch.cuda) / "bin" / "nvcc", FROM_CACHE
 
 
 def _newest_compilers(parts: Parts) -> dict[str, int]:

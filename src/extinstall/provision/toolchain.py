@@ -64,7 +64,8 @@ class Supplier:
             except StepFailed as failure:
                 try:  # Another minor version may be allowed.
                     fallback = choose(False)
-                except CannotBuild:
+                except CannotBuild as refusal:
+                    failure.finding = replace(failure.finding, fix=f"{failure.finding.fix} Or: {refusal.finding.fix}")
                     raise failure from None
                 warning: Finding = replace(failure.finding, severity="warning")
                 return replace(fallback, findings=(warning, *fallback.findings))

@@ -58,8 +58,7 @@ class Source:
         }
 
 
-def acquire(wanted: Wanted, location: Location, index: Index, work: Path, prefer: str | None = None) -> Source:
-    """`prefer` is the version to keep if the index is asked and that one is in range."""
+def acquire(wanted: Wanted, location: Location, index: Index, work: Path) -> Source:
     root, commit, wheel, label = work / "source", None, None, Path(location.subdirectory or location.where).stem
     left_out: tuple[str, ...] = ()
     if location.kind == "git":
@@ -69,7 +68,7 @@ def acquire(wanted: Wanted, location: Location, index: Index, work: Path, prefer
         digest, left_out = copy_folder(Path(location.where), root, git.tracked_libraries(Path(location.where)))
         commit = git.head_of(root)
     else:
-        archive = _archive(wanted, location, index, prefer)
+        archive = _archive(location, index)
         digest = file_sha256(archive)
         unpack(archive, root)
         wheel = archive if archive.suffix == ".whl" else None
@@ -97,9 +96,9 @@ def _with_surroundings(location: Location) -> Location:
     return replace(location, where=str(top), subdirectory=str(folder.relative_to(top))) if top else location
 
 
-def _archive(wanted: Wanted, location: Location, index: Index, prefer: str | None) -> Path:
+def _archive(location: Location, index: Index) -> Path:
     if location.kind == "index":
-        return index.fetch(Requirement(f"{location.where}{wanted.specifier}"), sdist=True, prefer=prefer)
+        return index.fetch(Requirement(location.where), sdist=True)
     if "://" in location.where:
         artifact, folder = (
             Artifact(location.where, location.sha256),

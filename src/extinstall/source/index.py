@@ -28,8 +28,8 @@ class Index(Network):
         links = self.settings.get("find-links", "").split()
         return [cache_dir("downloads").as_uri(), *(link for link in links if not link.startswith("http"))]
 
-    def fetch(self, requirement: Requirement, *, sdist: bool, prefer: str | None = None) -> Path:
-        artifact = self.find(requirement, sdist=sdist, prefer=prefer)
+    def fetch(self, requirement: Requirement, *, sdist: bool) -> Path:
+        artifact = self.find(requirement, sdist=sdist)
         path = self.download(artifact, cache_dir("downloads") / artifact.name)
         if sdist or release(self.target.python_version) in _pythons_of(path):
             return path
@@ -37,18 +37,18 @@ class Index(Network):
         rest = requirement.specifier & f"!={parse_wheel_filename(path.name)[1]}"
         return self.fetch(Requirement(f"{requirement.name}{rest}"), sdist=False)
 
-    def find(self, requirement: Requirement, *, sdist: bool, prefer: str | None = None) -> Artifact:
-        """The newest sdist or wheel in range for the target's Python; version `prefer` if it is in range."""
+    def find(self, requirement: Requirement, *, sdist: bool) -> Artifact:
+        """The newest sdist or wheel in range for the target's Python."""
         what = f"{'sdist' if sdist else 'wheel'} of {requirement} for Python {self.target.python_version}"
         matches = self.retrying(lambda: self._matches(requirement, sdist, what))
         # As in pip, a pre-release only if it is asked for or there is nothing else.
         final = [match for match in matches if not Version(match.version or "0").is_prerelease]
         matches = final if final and not requirement.specifier.prereleases else matches
         if matches:
-            link = next((match for match in matches if match.version == prefer), matches[0]).link
+            link = matches[0].link
             return Artifact(link.url_without_fragment, next(iter((link.hash_option or {}).get("sha256", ())), None))
         if self.offline:
-            raise StepFailed("fetch-failed", f"The cache holds no {what}.", "Run `extinstall fetch` with a network.")
+            raise StepFailed("fetch-failed", f"The cache holds no {what}.", "Run once without --offline.")
         if self.is_on("no-index") or not sdist:
             raise StepFailed("fetch-failed", f"No {what} could be found.", NETWORK_FIX)
         raise CannotBuild(

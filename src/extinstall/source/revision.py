@@ -16,19 +16,22 @@ def upstream(
     recipe: Recipe, ref: str | None, specifier: SpecifierSet, features: Collection[str], target: Target
 ) -> Location:
     """Where a recipe builds from when the user names no source. `features` includes those that they bring."""
-    pinned = next((item.version for item in specifier if item.operator == "==" and "*" not in item.version), None)
-    if ref is None and pinned and recipe.first_sdist and release(pinned) < release(recipe.first_sdist):
-        return Location("git", _repository(recipe), pinned, why=f"releases before {recipe.first_sdist} have no sdist")
     if ref is not None:
         _refuse_known_failure(recipe, ref, features, target)
         return Location("git", _repository(recipe), ref, why="--ref")
     if recipe.folder:
         return Location("folder", str(recipe.folder), why="it ships with extinstall")
-    if recipe.index and (specifier or not recipe.revisions):
-        return Location("index", recipe.index, why="the newest sdist in range")
+    pinned = next(
+        (release(item.version) for item in specifier if item.operator == "==" and "*" not in item.version), None
+    )
+    if pinned and recipe.first_sdist and pinned < release(recipe.first_sdist):
+        tag = f"{pinned.major}.{pinned.minor}.{pinned.micro}"
+        return Location("git", _repository(recipe), tag, why=f"releases before {recipe.first_sdist} have no sdist")
+    revision = suiting(recipe, features, target, specifier if recipe.index else None)
+    if recipe.index and revision is None and (specifier or not recipe.revisions):
+        return Location("index", f"{recipe.index}{specifier}", why="the newest sdist in range")
     if not recipe.revisions:
         return Location("git", _repository(recipe), why="the default branch")
-    revision = suiting(recipe, features, target)
     if revision is None:
         assert target.torch is not None
         lacking = [f"--{name}" for name in features if any(name in item.lacks for item in recipe.revisions)]
@@ -41,13 +44,18 @@ def upstream(
         )
     if revision.ref:
         return Location("git", _repository(recipe), revision.ref, why=revision.why)
-    return Location("index", f"{recipe.index}{revision.version}", why=revision.why)
+    return Location("index", f"{recipe.index}{specifier & revision.version}", why=revision.why)
 
 
-def suiting(recipe: Recipe, features: Collection[str], target: Target) -> Revision | None:
-    """The newest that the recipe lists for this target and these features."""
-    having = (item for item in recipe.revisions if not set(item.lacks) & set(features))
-    return next((item for item in having if _holds(item, target)), None)
+def suiting(
+    recipe: Recipe, features: Collection[str], target: Target, within: SpecifierSet | None = None
+) -> Revision | None:
+    """The newest that the recipe lists for this target and these features, and that starts `within` a range."""
+    for item in recipe.revisions:
+        in_range = not within or release(item.ref or item.version.lstrip("=>~")) in within
+        if in_range and not set(item.lacks) & set(features) and _holds(item, target):
+            return item
+    return None
 
 
 def nearest_fix(recipe: Recipe, features: Collection[str], target: Target) -> str:
