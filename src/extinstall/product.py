@@ -104,4 +104,6 @@ def _says_enough(metadata: Metadata, plan: Plan) -> bool:
 
 def _needs(plan: Plan, metadata: Metadata) -> set[Requirement]:
     needs = runtime_requirements(metadata, plan.wanted, plan.name, plan.target)
+    for package, lines in plan.source.recipe.undeclared.items():
+        needs += map(Requirement, lines) if package in plan.source.project.packages else ()
     return set() if plan.request.no_deps else set(needs)

@@ -3,7 +3,7 @@
 import pytest
 
 from support import fakes
-from support.projects import ONE_MODULE, PYPROJECT, project, pure_wheel
+from support.projects import ONE_MODULE, PYPROJECT, project, pure_wheel, write
 
 
 @pytest.fixture
@@ -65,6 +65,22 @@ def test_a_staged_dependencys_pth_file_counts(env, tmp_path, links):
     pure_wheel(links, "hidden", "1.0", files={"hidden.pth": "inner\n", "inner/hidden.py": ""})
 
     env.extinstall(needing(tmp_path, "hidden", files={"demo/__init__.py": "import hidden"})).expect(0)
+
+
+def test_what_a_recipe_knows_to_be_undeclared_is_fetched_too(env, tmp_path, links):
+    fakes.vendor_torch(env.site, "2.4.0", None)
+    pure_wheel(links, "numpy", "0.1")
+    pure_wheel(links, "packaging", "0.1")
+    pure_wheel(links, "ninja", "0.1")
+    fork = project(tmp_path / "fork", 'wanted("--cpp_ext")', name="apex")
+    downloaded = tmp_path / "cache" / "downloads" / "numpy-0.1-py3-none-any.whl"
+
+    env.extinstall("fetch", fork, env={"EXTINSTALL_CACHE_DIR": tmp_path / "cache"}).expect(0)
+    assert not downloaded.exists()
+
+    write(fork, {"apex/amp/__init__.py": ""})
+    env.extinstall("fetch", fork, env={"EXTINSTALL_CACHE_DIR": tmp_path / "cache"}).expect(0)
+    assert downloaded.exists()
 
 
 def test_no_deps(env, tmp_path, links):

@@ -28,6 +28,7 @@ _RECIPE = {
     "known-failures": list,
     "features": dict,
     "build-requires": list,
+    "undeclared": dict,
     "unset": list,
     "independent-modules": bool,
     "memory-per-job-gb": float,
@@ -130,8 +131,11 @@ def _recipe(path: Path, document: dict[str, Any]) -> Recipe:
     for feature in values["features"].values():
         for need in set(feature.needs) - set(values["features"]):
             raise ValueError(f"features.{feature.name}.needs names '{need}', which is not a feature")
-    for requirement in values.get("build_requires", ()):
-        Requirement(requirement)
+    for lines in (list(values.get("build_requires", ())), *values.get("undeclared", {}).values()):
+        if not isinstance(lines, list):
+            raise ValueError("the values of undeclared must be lists of requirements")
+        for line in lines:
+            Requirement(str(line))
     return Recipe(path.stem, **source, **values)
 
 

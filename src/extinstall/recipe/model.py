@@ -79,6 +79,8 @@ class Recipe:
     known_failures: tuple[KnownFailure, ...] = ()
     features: Mapping[str, Feature] = field(default_factory=dict)
     build_requires: tuple[str, ...] = ()
+    #: For a Python package in the tree, what it imports and upstream does not declare.
+    undeclared: Mapping[str, list[str]] = field(default_factory=dict)
     #: Inherited variables that would change what is built.
     unset: tuple[str, ...] = ()
     #: No module needs another at build time.

@@ -19,7 +19,7 @@ from extinstall.source.folder import copy_folder, remove_build_output
 from extinstall.source.index import Index
 from extinstall.source.locate import Location, Wanted
 from extinstall.source.network import Artifact, check_hash
-from extinstall.source.project import Metadata, Project, read_project
+from extinstall.source.project import Metadata, Project, packages_in, read_project
 from extinstall.source.setup_py import read_setup_py
 from extinstall.storage import cache_dir, file_sha256, key_of
 
@@ -115,7 +115,7 @@ def _read_wheel(tree: Path, shown: str) -> Project:
     if len(found) != 1 or not all((found[0].info / name).is_file() for name in ("METADATA", "RECORD", "WHEEL")):
         message = f"{shown} is not a wheel: it needs one .dist-info, with METADATA, RECORD and WHEEL."
         raise CannotBuild("bad-source", message, "Build or download it again.")
-    return Project(Metadata.parse(found[0].metadata))
+    return Project(Metadata.parse(found[0].metadata), packages=packages_in(tree))
 
 
 def _identify(wanted: Wanted, project: Project, shown: str, fallback: str, is_wheel: bool) -> Recipe:

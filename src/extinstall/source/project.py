@@ -75,11 +75,7 @@ def read_project(tree: Path, shown_as: str) -> Project:
             has_pyproject=has_pyproject,
             has_project_table="project" in document,
             has_cuda_sources=next(tree.rglob("*.cu"), None) is not None,
-            packages=frozenset(
-                ".".join(path.parent.relative_to(tree).parts)
-                for pattern in ("*/__init__.py", "*/*/__init__.py")
-                for path in tree.glob(pattern)
-            ),
+            packages=packages_in(tree),
             build_requires=tuple(str(Requirement(line)) for line in system.get("requires", ())),
             backend=system.get("build-backend", Project.backend),
             backend_path=tuple(system.get("backend-path", ())),
@@ -91,6 +87,11 @@ def read_project(tree: Path, shown_as: str) -> Project:
             "Correct its pyproject.toml or setup.cfg.",
             str(error).splitlines(),
         ) from error
+
+
+def packages_in(tree: Path) -> frozenset[str]:
+    files = [*tree.glob("*/__init__.py"), *tree.glob("*/*/__init__.py")]
+    return frozenset(".".join(path.parent.relative_to(tree).parts) for path in files)
 
 
 def _metadata(tree: Path, table: dict[str, Any], setup: SetupPy) -> Metadata:
