@@ -2,36 +2,35 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Sequence
 
 from extinstall.events import Reporter
 from extinstall.memo import Memo
 from extinstall.probe.interpreter import find_interpreter
-from extinstall.request import CheckOptions
+from extinstall.request import Request
 from extinstall.results import PackageResult, Verification
 from extinstall.storage import scratch
 
 
-def check_environment(
-    names: Sequence[str], python: str | None, options: CheckOptions, no_cache: bool, reporter: Reporter
-) -> Verification:
-    interpreter, origin = find_interpreter(python)
-    memo = Memo(interpreter, "verify", origin, list(names), options)
-    earlier = None if no_cache else memo.recall()
+def check_environment(names: Sequence[str], request: Request, reporter: Reporter) -> Verification:
+    """`request` has the environment and the checks."""
+    options, (interpreter, origin) = request.checks, find_interpreter(request.python)
+    memo = Memo(interpreter, "verify", origin, list(names), replace(request, no_cache=False))
+    earlier = None if request.no_cache else memo.recall()
     if earlier:
         reporter.target(earlier["target"])
         return Verification([PackageResult.from_memo(item) for item in earlier["packages"]], cached=True)
     memo.forget()
 
     from extinstall.plan.archs import parse_archs
-    from extinstall.probe.target import probe_target
     from extinstall.verify.environment import survey
+    from extinstall.workspace import open_target
 
     if options.archs is not None:
         parse_archs(options.archs, "--arch")
     with scratch() as work:
-        target = probe_target(python, work)
-        reporter.target(str(target))
+        target = open_target(request, work, reporter)
         found = survey(names, target, options, work)
     result = Verification([report.result for _, report in found.packages], found.findings)
     if target.is_watchable and not result.findings and all(item.is_lasting for item in result.packages):

@@ -8,26 +8,29 @@ import tempfile
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import ContextManager, Sequence
+from typing import Collection, ContextManager, Sequence
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from extinstall.build.model import Built
 from extinstall.build.wheel import ask_metadata, build_wheel, keep_for_study
 from extinstall.cache.wheels import WheelCache
+from extinstall.errors import CannotBuild
 from extinstall.events import Reporter
 from extinstall.findings import Finding
 from extinstall.install.current import changed_dependency
 from extinstall.install.record import origin_files, receipt_of_build
 from extinstall.plan.model import Plan
 from extinstall.plan.requirements import runtime_requirements
-from extinstall.probe.target import Target, checking_torch
+from extinstall.probe.target import Target, allows, checking_torch
 from extinstall.provision.layer import Layer, make_layer
 from extinstall.provision.wheels import Wheelhouse
 from extinstall.receipt import Receipt, add_receipt
 from extinstall.source.folder import remove_build_output
 from extinstall.source.project import Metadata
 from extinstall.staging import Staged, stage_wheel
+from extinstall.storage import published
 from extinstall.verify.checks import verify
 from extinstall.verify.installed import installed_subject
 from extinstall.verify.model import Report, ResultRefused, Subject
@@ -42,34 +45,48 @@ class Product:
     #: Those that the target lacks.
     dependencies: Sequence[Staged]
 
+    def publish(self, folder: Path) -> Path:
+        with published(folder / self.built.wheel.name) as wheel:
+            add_receipt(self.built.wheel, self.receipt, wheel)
+        return folder / wheel.name
+
 
 class Producer:
-    def __init__(self, plan: Plan, wheelhouse: Wheelhouse, work: Path, reporter: Reporter) -> None:
-        self.plan, self.wheelhouse, self.work, self.reporter = plan, wheelhouse, work, reporter
+    def __init__(self, plan: Plan, wheelhouse: Wheelhouse, reporter: Reporter) -> None:
+        self.plan, self.wheelhouse, self.work, self.reporter = plan, wheelhouse, wheelhouse.work, reporter
         self._staged: dict[frozenset[Requirement], list[Staged]] = {}
+        #: What is installed together with it, and the names of the packages among that which extinstall builds.
+        self._beside: Sequence[Staged] = ()
+        self._built_too: Collection[str] = ()
 
     @cached_property
     def cache(self) -> WheelCache | None:
         return WheelCache(self.plan, self.work, self.reporter) if self.plan.source.wheel is None else None
 
-    def cached(self) -> Product | None:
-        """It passed verification where it was built, and must do so again here."""
+    def ready(self) -> Product | None:
+        """A wheel that needs no build. It passed verification where it was built, and must do so again here."""
         request = self.plan.request
         built = self.cache.find() if self.cache and not (request.no_cache or request.force) else None
         return self._stage(built) if built else None
 
-    def reject_cached(self, report: Report) -> None:
+    def reject_ready(self, report: Report) -> None:
         """Raises, unless a build here may do better."""
         if self.cache is None or not report.rebuild_may_help:
             raise ResultRefused(report)
         self.cache.reject(report.errors[0])
 
-    def verified(self, cached: Product | None) -> tuple[Product, Report]:
-        if cached:
-            report = self._verify(cached)
-            if report.ok:
-                return cached, report
-            self.reject_cached(report)
+    def verified(self, beside: Sequence[Staged]) -> tuple[Product, Report]:
+        self._beside, self._built_too = tuple(beside), {item.distribution.name for item in beside if item.is_ours}
+        with self.cache.one_builder() if self.cache else contextlib.nullcontext():
+            ready = self.ready()
+            if ready:
+                report = self._verify(ready)
+                if report.ok:
+                    return ready, report
+                self.reject_ready(report)
+            return self._built_and_verified()
+
+    def _built_and_verified(self) -> tuple[Product, Report]:
         with self._checking_torch():
             layer = self._prepare()
             built = self._build(self.plan, layer)
@@ -88,8 +105,9 @@ class Producer:
             self.cache.keep(product.built)
         return product, report
 
-    def prepare(self) -> None:
+    def prepare(self, built_too: Collection[str]) -> None:
         """Download all that a build needs."""
+        self._built_too = built_too
         with self._checking_torch():
             self._prepare()
 
@@ -102,9 +120,12 @@ class Producer:
         """All that comes before compiling: the dependencies, and the build layer unless the source is a wheel."""
         plan, layer, metadata = self.plan, None, self.plan.source.project.metadata
         if plan.source.wheel is None:
-            if plan.build_requires:
-                self.reporter.step(f"Getting {', '.join(map(str, plan.build_requires))} for the build alone")
-            layer = make_layer(plan, self.wheelhouse, self.work / "layer")
+            needs = self._from_index(plan.build_requires)
+            if needs:
+                self.reporter.step(f"Getting {', '.join(map(str, needs))} for the build alone")
+            layer = make_layer(replace(plan, build_requires=tuple(needs)), self.wheelhouse, self.work / "layer")
+            others = (site for item in self._beside for site in item.sites)
+            layer = replace(layer, python_path=(*layer.python_path, *others))
             if not _says_enough(metadata, plan):
                 metadata = ask_metadata(plan, layer, self.work)
         self.dependencies(metadata)
@@ -113,13 +134,23 @@ class Producer:
     def dependencies(self, metadata: Metadata) -> list[Staged]:
         """Those that the target lacks. Asked again once there is a wheel, since a flag can add one."""
         plan = self.plan
-        needs = frozenset(runtime_requirements(metadata, plan.wanted, plan.source, plan.target))
+        needs = frozenset(self._from_index(runtime_requirements(metadata, plan.wanted, plan.source, plan.target)))
         if needs not in self._staged:
             wheels = [] if plan.request.no_deps else self.wheelhouse.for_running(sorted(needs, key=str), metadata.name)
             self._staged[needs] = [stage_wheel(wheel, plan.target, self.work) for wheel in wheels]
             for finding in filter(None, (changed_dependency(item.distribution, plan) for item in self._staged[needs])):
                 self.reporter.finding(finding)
         return self._staged[needs]
+
+    def _from_index(self, requirements: Sequence[Requirement]) -> list[Requirement]:
+        """Those that no other target of this run provides. Refuses one that provides the wrong version."""
+        versions = {item.distribution.name: item.distribution.version for item in self._beside if item.is_ours}
+        for item in requirements:
+            version = versions.get(canonicalize_name(item.name))
+            if version and not allows(item, version):
+                message = f"{self.plan.name} needs {item}, and this command would install {item.name} {version}."
+                raise CannotBuild("dependency-conflict", message, "Name versions that go together.")
+        return [item for item in requirements if canonicalize_name(item.name) not in self._built_too]
 
     def _build(self, plan: Plan, layer: Layer | None) -> Built:
         if layer is not None:
@@ -160,7 +191,7 @@ class Producer:
         return replace(
             installed_subject(plan.source.recipe, product.package.distribution, product.receipt, plan.target),
             features=plan.features,
-            staged=[product.package, *product.dependencies],
+            staged=[product.package, *product.dependencies, *self._beside],
             archs_named=plan.cuda is not None and plan.cuda.archs_named,
             fresh=True,
             built_in=_unless_used(product.built.prefix, plan.target),

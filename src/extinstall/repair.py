@@ -23,7 +23,7 @@ from extinstall.source.index import Index
 from extinstall.verify.environment import survey
 from extinstall.verify.model import Report, Subject
 from extinstall.verify.modules import libraries_of
-from extinstall.workspace import open_target
+from extinstall.workspace import changing_target
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,11 @@ class Repaired:
 
 def repair(names: Sequence[str], how: Request, work: Path, reporter: Reporter) -> Repaired:
     """All that is rejected, or nothing. `how` has the options that do not say what to build."""
-    target = open_target(how.python, work, reporter, recover=True)
+    with changing_target(how, work, reporter) as target:
+        return _repair(names, how, target, work, reporter)
+
+
+def _repair(names: Sequence[str], how: Request, target: Target, work: Path, reporter: Reporter) -> Repaired:
     found = survey(names, target, replace(how.checks, archs=how.arch), work)
     sound = [report for _, report in found.packages if report.ok]
     faulty = [(subject, report) for subject, report in found.packages if not report.ok]
@@ -85,6 +89,7 @@ def _request(subject: Subject, receipt: Receipt, how: Request) -> Request:
         source=source,
         features=tuple(receipt.features),
         exact=True,
+        fresh=True,
         build_options=tuple(receipt.build_options),
         env=env,
         assumed=assumed,

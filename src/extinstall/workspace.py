@@ -10,6 +10,7 @@ from extinstall.cache.upkeep import prune
 from extinstall.events import Reporter
 from extinstall.install import apply
 from extinstall.probe.target import Target, probe_target
+from extinstall.request import Request
 from extinstall.storage import scratch, sharing_cache, size_limit
 
 
@@ -27,10 +28,15 @@ def workspace(reporter: Reporter) -> Iterator[Path]:
                 reporter.step(f"The cache was over its limit, and lost its {len(removed)} least recently used entries")
 
 
-def open_target(python: str | None, work: Path, reporter: Reporter, recover: bool) -> Target:
-    """With `recover`, first undo an install that was killed in this environment."""
-    target = probe_target(python, work)
-    if recover and apply.recover(target, reporter):
-        target = probe_target(python, work)
+def open_target(request: Request, work: Path, reporter: Reporter) -> Target:
+    """For a run that only reads it."""
+    target = probe_target(request.python, work)
     reporter.target(str(target))
     return target
+
+
+@contextlib.contextmanager
+def changing_target(request: Request, work: Path, reporter: Reporter) -> Iterator[Target]:
+    """For a run that may change it. An install that was killed there is undone first."""
+    target = open_target(request, work, reporter)
+    yield open_target(request, work, reporter) if apply.recover(target, reporter) else target

@@ -21,7 +21,7 @@ from support.projects import project, write
         (["apex", "--arch", "fast"], 2, "unsupported-arch", "'fast'"),
         (["apex", "--jobs", "0"], 2, "bad-usage", "--jobs"),
         (["apex", "--ref=--upload-pack=x"], 2, "bad-usage", "not a git ref"),
-        (["apex", "monai"], 2, "bad-usage", "ne target at a time"),
+        (["apex", "monai", "--ref", "x"], 2, "bad-usage", "is for one target"),
         (["./absent"], 2, "bad-usage", "does not exist"),
         (["monai=1"], 2, "bad-usage", "not a target"),
         (["recipes", "apx"], 2, "unknown-recipe", "apex"),

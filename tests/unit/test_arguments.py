@@ -1,6 +1,7 @@
 import pytest
 
-from extinstall.cli.arguments import parse, to_request
+from extinstall.cli.arguments import parse
+from extinstall.cli.requests import to_request
 from extinstall.errors import UsageError
 
 
@@ -18,7 +19,7 @@ from extinstall.errors import UsageError
 def test_commands_targets_and_features(line, command, target, features):
     arguments = parse(line.split())
 
-    assert (arguments.command, arguments.target, to_request(arguments).features) == (command, target, features)
+    assert (arguments.command, *arguments.targets, to_request(arguments).features) == (command, target, features)
     assert not arguments.force  # Options are never abbreviated.
 
 

@@ -6,7 +6,9 @@ import contextlib
 import os
 import shutil
 import tempfile
+from functools import partial
 from pathlib import Path
+from typing import ContextManager
 
 from extinstall.build.model import Built
 from extinstall.cache.entry import read_entry, write_entry
@@ -14,6 +16,7 @@ from extinstall.cache.key import wheel_key
 from extinstall.cache.store import Store, Unreachable
 from extinstall.events import Reporter
 from extinstall.findings import Finding
+from extinstall.locking import exclusive
 from extinstall.plan.model import Plan
 from extinstall.storage import cache_dir, published, used
 
@@ -25,12 +28,20 @@ class WheelCache:
         location = plan.request.store or os.environ.get("EXTINSTALL_STORE")
         is_remote = location is not None and "://" in location and not location.startswith("file:")
         self.store = Store(location) if location and not (is_remote and plan.request.offline) else None
+        self._asked_store = False
+
+    def one_builder(self) -> ContextManager[object]:
+        """Whoever comes second waits, and then finds the wheel."""
+        waiting = partial(self.reporter.step, "Waiting for another extinstall, which is building the same wheel")
+        return exclusive(cache_dir("locks") / self.file.stem, waiting)
 
     def find(self) -> Built | None:
+        """The store is asked only the first time."""
         folder = Path(tempfile.mkdtemp(prefix="cached-", dir=self.work))
         built = self._read(used(self.file), folder, "the cache")
-        if self.store is None:
+        if self.store is None or self._asked_store:
             return built
+        self._asked_store = True
         try:
             if built is not None and not self.store.has(self.file.name):
                 self.store.put(self.file, self.file.name)
@@ -71,6 +82,8 @@ class WheelCache:
         except FileNotFoundError:
             return None
         except (ValueError, OSError) as error:
+            with contextlib.suppress(OSError):
+                entry.unlink()
             self._warn(f"The entry for this build in {origin} cannot be used, and will be replaced.", "", str(error))
             return None
         self.reporter.step(f"Using {built.wheel.name} from {origin}")

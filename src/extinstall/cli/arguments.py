@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import argparse
 import re
-from dataclasses import replace
+from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any, NoReturn, Sequence
 
 from extinstall import __version__
 from extinstall.errors import UsageError
 from extinstall.findings import suggest
-from extinstall.request import DEFAULT_CHECK_TIMEOUT, CheckOptions, Request
+from extinstall.request import DEFAULT_CHECK_TIMEOUT
 
 _COMMANDS = {
     "install": "build, verify and install (the default command)",
     "plan": "show every decision and its reason; compile nothing",
     "build": "build a verified wheel; install nothing",
     "fetch": "download all that a later --offline install needs",
+    "sync": "make the environment match the project's [tool.extinstall]",
     "doctor": "show what this machine has, and whether it can build",
     "run": "run a command with the toolchain that matches torch: extinstall run -- CMD...",
     "env": 'print that toolchain as shell exports: eval "$(extinstall env)"',
@@ -27,7 +28,6 @@ _COMMANDS = {
     "recipes": "list the recipes and their features",
     "cache": "show, list or prune the cache",
 }
-_TOOLCHAIN_OPTIONS = ("python", "arch", "cuda_home", "allow_minor_mismatch", "offline")
 _EXAMPLES = """\
 examples:
   extinstall apex --cuda-ext
@@ -91,20 +91,28 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     arguments.program = program
     if "features" in arguments:
         arguments.features = list(arguments.features)  # It may be the parser's own default.
-    for word in rest:
-        if "names" in arguments and not any(item.startswith("-") for item in rest):  # Names on both sides of an option.
-            arguments.names = [*arguments.names, word]
-            continue
-        is_feature = "features" in arguments and re.fullmatch(r"--[A-Za-z][\w-]*", word)
-        if not is_feature or word.replace("_", "-") in command.options():
-            if "target" in arguments and not word.startswith("-") and not any(item.startswith("-") for item in rest):
-                command.error(f"one target at a time, but both '{arguments.target}' and '{word}' were given")
-            unknown = next((item for item in rest if item.startswith("-")), word) if not word.startswith("-") else word
+    listed = next((name for name in ("names", "targets") if name in arguments), None)
+    for at, word in enumerate(rest):
+        if listed and not word.startswith("-"):
+            setattr(arguments, listed, [*getattr(arguments, listed), word])
+        elif "features" in arguments and _is_feature(word, command.options(), rest[at + 1 :]):
+            arguments.features.append(word)
+        else:
+            unknown = word if word.startswith("-") else next(iter(_options_in(rest)), word)
             near = suggest(unknown.partition("=")[0], command.options())
             raise UsageError("bad-usage", f"Unknown argument '{unknown}'.", f"{near}See `{command.prog} --help`.")
-        arguments.features.append(word)
     arguments.options = command.options()
     return arguments
+
+
+def _options_in(words: Sequence[str]) -> list[str]:
+    return [word for word in words if word.startswith("-")]
+
+
+def _is_feature(word: str, options: Sequence[str], following: Sequence[str]) -> bool:
+    """Not a misspelt option: one with `_` for `-`, or one that is close to an option and is followed by a value."""
+    has_value = bool(following) and not following[0].startswith("-") and get_close_matches(word, options, cutoff=0.8)
+    return bool(re.fullmatch(r"--[A-Za-z][\w-]*", word)) and word.replace("_", "-") not in options and not has_value
 
 
 def split_program(argv: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -113,31 +121,6 @@ def split_program(argv: Sequence[str]) -> tuple[list[str], list[str]]:
     if command_of(argv[:at]) != "run":
         return list(argv), []
     return list(argv[:at]), list(argv[at + 1 :])
-
-
-def to_toolchain_request(arguments: argparse.Namespace) -> Request:
-    return Request(**{name: getattr(arguments, name) for name in _TOOLCHAIN_OPTIONS})
-
-
-def to_checks(arguments: argparse.Namespace) -> CheckOptions:
-    return CheckOptions(arguments.require_gpu, arguments.check_timeout, portable=arguments.command == "build")
-
-
-def to_repair_request(arguments: argparse.Namespace) -> Request:
-    """The options that say how to build, and not what."""
-    plain = ("jobs", "no_cache", "store", "no_deps", "break_system_packages", *_TOOLCHAIN_OPTIONS)
-    return Request(checks=to_checks(arguments), **{name: getattr(arguments, name) for name in plain})
-
-
-def to_request(arguments: argparse.Namespace) -> Request:
-    return replace(
-        to_repair_request(arguments),
-        features=tuple(arguments.features),
-        build_options=tuple(arguments.build_option),
-        env=dict(arguments.env),
-        expect=tuple(arguments.expect),
-        **{name: getattr(arguments, name) for name in ("target", "exact", "source", "ref", "via", "stock", "force")},
-    )
 
 
 def _normalised(argv: Sequence[str]) -> list[str]:
@@ -190,6 +173,10 @@ def _add_options(name: str, parser: argparse.ArgumentParser) -> None:
         add("--report", action="store_true", help="print it in a form to paste into a bug report")
     if name in ("doctor", "run", "env"):
         return
+    if name != "build":
+        place = parser.add_mutually_exclusive_group().add_argument
+        place("--user", action="store_true", help="use the user's site-packages, as pip does")
+        place("--prefix", metavar="DIR", help="use this installation prefix, as pip does")
     add("--require-gpu", action="store_true", help="fail if the CUDA kernels could not be run")
     add(
         "--check-timeout",
@@ -206,11 +193,21 @@ def _add_options(name: str, parser: argparse.ArgumentParser) -> None:
         return
     add("--jobs", type=_count, metavar="N", help="compilers at once (default: what cores and memory allow)")
     add("--store", metavar="PATH_OR_URL", help="a team's store of built wheels: a folder, or s3://bucket/prefix")
+    add("--no-binary", action="store_true", help="build even where upstream publishes a wheel that fits")
     add("--no-deps", action="store_true", help="do not install the package's dependencies")
     add("--break-system-packages", action="store_true", help="allow installing into a system Python (PEP 668)")
     if name == "repair":
         return
-    add("target", metavar="TARGET", help="a recipe, ./dir, an sdist or wheel, an archive URL, or git+URL@ref")
+    add("--stock", action="store_true", help="compile with upstream's commands exactly, without the speed-ups")
+    add("--force", action="store_true", help="build again even if this build is in place")
+    if name == "sync":
+        add("--check", action="store_true", help="only report what is missing or stale; exit 1 if anything is")
+        add("--locked", action="store_true", help="refuse if extinstall.lock is missing or would change")
+        add("--upgrade", action="store_true", help="choose the sources anew instead of as extinstall.lock pins them")
+        return
+    add("targets", nargs="+", metavar="TARGET", help="a recipe, ./dir, an sdist or wheel, an archive URL, git+URL@ref")
+    if name in ("install", "plan"):
+        add("-e", "--editable", action="store_true", help="use the folder in place, with the verified modules in it")
     if name == "fetch":
         add("--tools", action="store_true", help="fetch nvcc and GCC even if this machine has its own")
     if name == "build":
@@ -232,7 +229,14 @@ def _add_options(name: str, parser: argparse.ArgumentParser) -> None:
         default="auto",
         help="how options reach setup.py",
     )
-    add("--build-option", action="append", default=[], metavar="FLAG", help="a flag for setup.py; repeatable")
+    add(
+        "--build-option",
+        dest="build_options",
+        action="append",
+        default=[],
+        metavar="FLAG",
+        help="a flag for setup.py; repeatable",
+    )
     add(
         "--env",
         action="append",
@@ -249,8 +253,6 @@ def _add_options(name: str, parser: argparse.ArgumentParser) -> None:
         metavar="MODULE",
         help="a compiled module that must result; repeatable",
     )
-    add("--stock", action="store_true", help="compile with upstream's commands exactly, without the speed-ups")
-    add("--force", action="store_true", help="build again even if this build is in place")
 
 
 def _variable(text: str) -> tuple[str, str]:

@@ -49,7 +49,7 @@ class Output(Reporter):
             self._write(sys.stderr, f"Target: {description}")
 
     def plan(self, plan: Plan, cuda_home: Path | None, downloads: Sequence[Download] = ()) -> None:
-        from extinstall.cli.plans import plan_json, plan_rows
+        from extinstall.plan.summary import plan_json, plan_rows
 
         self._progress.close()
         others = [item for item in self.document.get("plans", ()) if item["name"] != plan.name]

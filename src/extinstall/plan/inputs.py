@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Sequence
 
 from extinstall.plan.model import Plan
 from extinstall.plan.planner import COMPILER_VARIABLES
@@ -15,8 +16,14 @@ class Inputs:
     variables: frozenset[str]
 
 
-def inputs_of(plan: Plan) -> Inputs | None:
-    """None if only a network can tell whether the source is still the same, as for a branch."""
+def inputs_of(plans: Sequence[Plan]) -> Inputs | None:
+    """None if only a network can tell whether a source is still the same, as for a branch."""
+    each = [inputs for inputs in map(_inputs_of, plans) if inputs]
+    files, variables = (item.files for item in each), (item.variables for item in each)
+    return Inputs(frozenset().union(*files), frozenset().union(*variables)) if len(each) == len(plans) else None
+
+
+def _inputs_of(plan: Plan) -> Inputs | None:
     source, location = plan.source, plan.source.location
     is_fixed = {
         "folder": bool(source.files),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Mapping
 
 from packaging.requirements import Requirement
@@ -111,6 +111,12 @@ class Plan:
     trim_headers: bool
     #: Warnings and notes.
     findings: tuple[Finding, ...]
+    #: Other recipes that it needs in order to be imported.
+    required_recipes: tuple[str, ...] = ()
+    #: Compiler flags of upstream's, and what stands in for each. An empty string drops it.
+    replaced_flags: Mapping[str, str] = field(default_factory=dict)
+    #: Upstream hard-codes its archs, and the plan's take their place.
+    replaces_archs: bool = False
 
     @property
     def name(self) -> str:

@@ -30,6 +30,9 @@ class Tuning:
     #: The scratch folder, which holds the source.
     work: Path
     gencode: Sequence[str] = ()
+    #: Upstream's own archs give way to `gencode`.
+    replaces_archs: bool = False
+    replaced_flags: Mapping[str, str] = field(default_factory=dict)
     #: The user's own CFLAGS ask for debug information.
     keep_debug: bool = False
     trimmer: Trimmer | None = None
@@ -39,8 +42,11 @@ class Tuning:
 
     def attempts(self, call: Call) -> tuple[list[Attempt], float]:
         """With a guess at how long the file takes, in no unit."""
+        call = call.without_archs() if self.replaces_archs and call.is_nvcc else call
+        kept = (word for word in call.arguments if self.replaced_flags.get(word) != "")
+        arguments = [self.replaced_flags.get(word, word) for word in kept]
         # torch drops the arch list when any flag holds "arch", as a path like /research does.
-        arguments = [*call.arguments, *(self.gencode if call.is_nvcc and not call.names_archs else ())]
+        arguments += self.gencode if call.is_nvcc and not call.names_archs else ()
         stock = Attempt([*call.program, *arguments], call.folder)
         if call.source is None:
             return [stock], 0

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Iterator
 
@@ -33,6 +33,11 @@ class Call:
     def is_from_ninja(self) -> bool:
         """As opposed to a test that setup.py makes of the compiler, which may well fail."""
         return (self.folder / "build.ninja").is_file()
+
+    def without_archs(self) -> Call:
+        pairs = zip(("", *self.arguments), self.arguments)
+        kept = (word for before, word in pairs if before not in _ARCH_FLAGS and not word.startswith(_ARCH_FLAGS))
+        return replace(self, arguments=tuple(kept))
 
     def values(self, *flags: str) -> Iterator[str]:
         """Of flags such as -I, whether joined to their value or not."""

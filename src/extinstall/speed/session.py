@@ -40,6 +40,8 @@ def speed_ups(plan: Plan, layer: Layer, work: Path, reporter: Reporter) -> Itera
         tuning = Tuning(
             work=work,
             gencode=[flag for arch in plan.archs for flag in arch.gencode],
+            replaces_archs=plan.replaces_archs,
+            replaced_flags=plan.replaced_flags,
             keep_debug=bool(re.search(r"(^|\s)-g", f"{environ.get('CFLAGS', '')} {environ.get('CXXFLAGS', '')}")),
             trimmer=Trimmer(torch.root / "include", work / "headers") if plan.trim_headers else None,
             toolchain=[plan.target.include, *([layer.cuda_home / "include"] if layer.cuda_home else [])],

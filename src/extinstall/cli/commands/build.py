@@ -6,17 +6,16 @@ import os
 from argparse import Namespace
 from pathlib import Path
 
-from extinstall.cli.arguments import to_request
+from extinstall.building import build_all
 from extinstall.cli.output import Output
-from extinstall.pipeline import Pipeline
-from extinstall.workspace import workspace
+from extinstall.cli.requests import to_requests
 
 
 def main(arguments: Namespace, out: Output) -> int:
     out.document.update(plans=[], packages=[])
-    with workspace(out) as work:
-        wheel, report = Pipeline(to_request(arguments), work, out).build(Path(os.path.abspath(arguments.output)))
-    out.document["wheels"] = [str(wheel)]
-    out.report(report.result)
-    out.done(f"Built {wheel}")
+    built = build_all(to_requests(arguments), Path(os.path.abspath(arguments.output)), out)
+    out.document["wheels"] = [str(wheel) for wheel, _ in built]
+    for wheel, result in built:
+        out.report(result)
+        out.done(f"Built {wheel}")
     return 0

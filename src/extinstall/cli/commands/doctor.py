@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from argparse import Namespace
 
-from extinstall.cli.arguments import to_toolchain_request
 from extinstall.cli.commands import FAULT
 from extinstall.cli.output import Output
+from extinstall.cli.requests import to_request
 from extinstall.doctor import Diagnosis, diagnose
 from extinstall.findings import errors_in
 from extinstall.probe.target import probe_target
@@ -18,7 +18,7 @@ def main(arguments: Namespace, out: Output) -> int:
     with scratch() as work:
         target = probe_target(arguments.python, work)
         out.target(str(target))
-        diagnosis = diagnose(to_toolchain_request(arguments), target, work)
+        diagnosis = diagnose(to_request(arguments), target, work)
     out.document["machine"] = diagnosis.facts
     out.result(_bug_report(diagnosis) if arguments.report else _table(diagnosis))
     for finding in diagnosis.findings:

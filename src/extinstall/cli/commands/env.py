@@ -5,15 +5,15 @@ from __future__ import annotations
 import shlex
 from argparse import Namespace
 
-from extinstall.cli.arguments import to_toolchain_request
 from extinstall.cli.output import Output
+from extinstall.cli.requests import to_request
 from extinstall.shell import make_shell
 from extinstall.storage import scratch, sharing_cache
 
 
 def main(arguments: Namespace, out: Output) -> int:
     with sharing_cache(), scratch() as work:
-        out.document["env"] = make_shell(to_toolchain_request(arguments), work, out).variables
+        out.document["env"] = make_shell(to_request(arguments), work, out).variables
     out.end_progress()
     for name, value in out.document["env"].items() if not arguments.json else ():
         out.verbatim(f"export {name}={shlex.quote(value)}")

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from extinstall.cli.arguments import to_request
+from extinstall.building import fetch_all
 from extinstall.cli.output import Output
-from extinstall.pipeline import Pipeline
-from extinstall.storage import cache_root, scratch, sharing_cache
+from extinstall.cli.requests import to_requests
+from extinstall.storage import cache_root
 
 
 def main(arguments: Namespace, out: Output) -> int:
     out.document.update(plans=[])
-    with sharing_cache(), scratch() as work:
-        Pipeline(to_request(arguments), work, out).fetch(all_tools=arguments.tools)
+    fetch_all(to_requests(arguments), arguments.tools, out)
     out.done(f"The downloads for this install are in {cache_root()}. Add --offline to use only those.")
     return 0

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from extinstall.cli.arguments import to_repair_request
 from extinstall.cli.output import Output
+from extinstall.cli.requests import to_request
 from extinstall.repair import repair
 from extinstall.workspace import workspace
 
@@ -13,7 +13,7 @@ from extinstall.workspace import workspace
 def main(arguments: Namespace, out: Output) -> int:
     out.document.update(plans=[], packages=[])
     with workspace(out) as work:
-        done = repair(arguments.names, to_repair_request(arguments), work, out)
+        done = repair(arguments.names, to_request(arguments), work, out)
     out.document.update(changed=bool(done.changed), removed=list(map(str, done.removed)))
     for report in done.reports:
         out.report(report.result)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from extinstall.cli.arguments import to_toolchain_request
 from extinstall.cli.output import Output
+from extinstall.cli.requests import to_request
 from extinstall.crash.watch import run_watched
 from extinstall.errors import UsageError
 from extinstall.shell import make_shell
@@ -14,7 +14,7 @@ from extinstall.storage import scratch, sharing_cache
 
 def main(arguments: Namespace, out: Output) -> int:
     with sharing_cache(), scratch() as work:
-        shell = make_shell(to_toolchain_request(arguments), work, out)
+        shell = make_shell(to_request(arguments), work, out)
         out.end_progress()
         try:
             return run_watched(arguments.program, shell, work, out)

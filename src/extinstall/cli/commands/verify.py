@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from dataclasses import replace
 
 from extinstall.checking import check_environment
-from extinstall.cli.arguments import to_checks
 from extinstall.cli.commands import FAULT
 from extinstall.cli.output import Output
+from extinstall.cli.requests import to_request
 
 
 def main(arguments: Namespace, out: Output) -> int:
     out.document.update(packages=[])
-    options = replace(to_checks(arguments), archs=arguments.arch)
-    result = check_environment(arguments.names, arguments.python, options, arguments.no_cache, out)
+    result = check_environment(arguments.names, to_request(arguments), out)
     out.document["cached"] = result.cached
     for finding in result.findings:
         out.finding(finding)

@@ -1,0 +1,92 @@
+"""Several requests for one environment: all are planned before any is compiled, and installed all or none."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Iterator, Sequence
+
+from extinstall.errors import UsageError
+from extinstall.events import Reporter
+from extinstall.install.change import Change, commit
+from extinstall.pipeline import Pipeline
+from extinstall.probe.target import Target
+from extinstall.request import Request
+from extinstall.staging import Staged
+from extinstall.verify.model import Report, ResultRefused
+
+
+class Batch:
+    """`work` is its scratch folder."""
+
+    def __init__(self, requests: Sequence[Request], target: Target, work: Path, reporter: Reporter) -> None:
+        self.target, self.work, self.reporter = target, work, reporter
+        self._by_name: dict[str, Pipeline] = {}
+        for request in requests:
+            self._add(request)
+        #: Each comes after those that it needs.
+        self.pipelines = list(self._ordered(list(self._by_name.values()), ()))
+
+    def build(self, output: Path) -> list[tuple[Path, Report]]:
+        for pipeline in self.pipelines:
+            pipeline.equip()
+        beside: list[Staged] = []
+        products = []
+        for pipeline in self.pipelines:
+            product, report = pipeline.verified(beside)
+            products.append((product, report))
+            beside += [product.package, *product.dependencies]
+        output.mkdir(parents=True, exist_ok=True)
+        return [(product.publish(output), report) for product, report in products]
+
+    def install(self) -> list[tuple[bool, Report]]:
+        """For each pipeline, whether it changed the environment, and its verification."""
+        outcomes = [pipeline.keep() for pipeline in self.pipelines]
+        due = [pipeline for pipeline, kept in zip(self.pipelines, outcomes) if kept is None]
+        for pipeline in due:
+            pipeline.equip_to_install()
+        # Alone, a ready wheel is verified only once: by the transaction, which undoes itself if need be.
+        untried = due[0].untried_change() if len(self.pipelines) == len(due) == 1 else None
+        if untried:
+            try:
+                return [(True, self._commit([untried])[0])]
+            except ResultRefused as refusal:
+                due[0].reject_untried(refusal.report)
+        beside: list[Staged] = []
+        for at, pipeline in enumerate(self.pipelines):
+            outcome = outcomes[at] = outcomes[at] or pipeline.change(beside)
+            beside += outcome.staged if isinstance(outcome, Change) else ()
+        reports = iter(self._commit([item for item in outcomes if isinstance(item, Change)]))
+        return [(False, item) if isinstance(item, Report) else (True, next(reports)) for item in outcomes]
+
+    def _commit(self, changes: Sequence[Change]) -> list[Report]:
+        options = self.pipelines[0].request.checks
+        return commit(changes, self.target, options, self.work, self.reporter) if changes else []
+
+    def _add(self, request: Request) -> Pipeline:
+        folder = self.work / str(len(self._by_name))
+        folder.mkdir()
+        pipeline = Pipeline(request, folder, self.reporter, self.target)
+        name = pipeline.plan.name
+        if name in self._by_name:
+            message = f"'{self._by_name[name].request.target}' and '{request.target}' are both {name}."
+            raise UsageError("bad-usage", message, "Name each package once.")
+        self._by_name[name] = pipeline
+        return pipeline
+
+    def _ordered(self, pipelines: Sequence[Pipeline], within: Sequence[Pipeline]) -> Iterator[Pipeline]:
+        """Depth first. Packages that need each other keep the order in which they were named."""
+        done: list[Pipeline] = []
+        for pipeline in (item for item in pipelines if item not in within):
+            done += [*self._ordered(list(self._needed_by(pipeline)), [*within, pipeline]), pipeline]
+        return iter(dict.fromkeys(done))
+
+    def _needed_by(self, pipeline: Pipeline) -> Iterator[Pipeline]:
+        """The targets that it requires, after adding the recipes that it requires and the environment lacks."""
+        request = pipeline.request
+        for name in pipeline.plan.required_recipes:
+            if name not in self._by_name and name not in self.target.distributions and not request.no_deps:
+                self.reporter.step(f"{pipeline.plan.name} needs {name}, which is built too")
+                self._add(replace(request.without_source(), target=name))
+        names = pipeline.required_names
+        return (item for item in list(self._by_name.values()) if item is not pipeline and item.names & names)

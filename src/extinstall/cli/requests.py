@@ -1,0 +1,61 @@
+"""From parsed arguments to requests."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from dataclasses import fields, replace
+from typing import Sequence
+
+from extinstall.errors import UsageError
+from extinstall.request import DEFAULT_CHECK_TIMEOUT, CheckOptions, Request
+
+#: Each says something of one source.
+_FOR_ONE_TARGET = {"source": "--source", "ref": "--ref", "build_options": "--build-option", "expect": "--expect"}
+
+
+def to_request(arguments: Namespace) -> Request:
+    """With no target. An option that the command lacks keeps its default."""
+    given = {item.name: getattr(arguments, item.name) for item in fields(Request) if item.name in arguments}
+    given.update({name: tuple(given[name]) for name in ("features", "build_options", "expect") if name in given})
+    checks = CheckOptions(
+        getattr(arguments, "require_gpu", False),
+        getattr(arguments, "check_timeout", DEFAULT_CHECK_TIMEOUT),
+        portable=arguments.command == "build",
+        archs=arguments.arch if arguments.command == "verify" else None,
+    )
+    return Request(**{**given, "env": dict(given.get("env", ())), "checks": checks})
+
+
+def to_requests(arguments: Namespace) -> list[Request]:
+    """One for each target."""
+    common = to_request(arguments)
+    if len(arguments.targets) == 1:
+        return [replace(common, target=arguments.targets[0])]
+    for option in (option for name, option in _FOR_ONE_TARGET.items() if getattr(common, name)):
+        fix = "Write a source as 'NAME @ PATH_OR_URL', declare the packages for `extinstall sync`, or run two commands."
+        raise UsageError("bad-usage", f"{option} is for one target, and several were given.", fix)
+    return _share_features(common.features, [replace(common, target=text, features=()) for text in arguments.targets])
+
+
+def _share_features(features: Sequence[str], requests: Sequence[Request]) -> list[Request]:
+    """NAME:FEATURE goes to that target, and a bare feature to each that has it, or else to those without a recipe."""
+    from extinstall.recipe.model import feature_name, generic_recipe
+    from extinstall.source.locate import understand
+
+    wanted = [understand(request) for request in requests]
+    recipes = [item.recipe or generic_recipe(item.name or "", bool(item.name)) for item in wanted]
+    shares: list[list[str]] = [[] for _ in requests]
+    for text in features:
+        owner, _, name = text.rpartition(":")
+        if owner:
+            takers = [at for at, recipe in enumerate(recipes) if owner in (recipe.name, *recipe.distributions)]
+        else:
+            takers = [at for at, recipe in enumerate(recipes) if feature_name(name) in recipe.features]
+            takers = takers or [at for at, recipe in enumerate(recipes) if recipe.generic]
+        if not takers:
+            message = f"No target is named '{owner}'." if owner else f"{text} is a feature of none of the targets."
+            fix = "Give a path or a URL its name, as 'NAME @ ./dir'." if owner else "See `extinstall recipes NAME`."
+            raise UsageError("unknown-feature", message, fix)
+        for at in takers:
+            shares[at].append(name)
+    return [replace(request, features=tuple(share)) for request, share in zip(requests, shares)]

@@ -1,0 +1,71 @@
+"""`install`, from start to end. The pipeline is imported only if the same requests have no answer that still holds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Mapping, Sequence
+
+from extinstall.events import Reporter
+from extinstall.findings import Finding
+from extinstall.memo import Memo
+from extinstall.probe.interpreter import find_interpreter
+from extinstall.request import Request
+from extinstall.results import PackageResult
+
+
+@dataclass(frozen=True)
+class Installation:
+    #: The folder of the environment.
+    prefix: str
+    #: As JSON, in the order of building. A recipe that a target requires has one too.
+    plans: Sequence[Mapping[str, Any]]
+    #: One for each plan.
+    packages: Sequence[PackageResult]
+    #: The names of those that were not in place already.
+    changed: Sequence[str] = ()
+
+
+def install_all(requests: Sequence[Request], reporter: Reporter) -> Installation:
+    """All or none. The requests must agree on the environment and on the checks."""
+    interpreter, origin = find_interpreter(requests[0].python)
+    memo = Memo(interpreter, "install", origin, list(requests))
+    forced = any(request.force for request in requests)
+    earlier = None if forced or any(request.no_cache for request in requests) else memo.recall()
+    if earlier:
+        reporter.target(earlier["target"])
+        for note in earlier["notes"]:
+            reporter.finding(Finding.from_json(note))
+        return Installation(
+            earlier["prefix"], earlier["plans"], list(map(PackageResult.from_memo, earlier["packages"]))
+        )
+    memo.forget()
+
+    from extinstall.batch import Batch
+    from extinstall.pipeline import check_request
+    from extinstall.plan.inputs import inputs_of
+    from extinstall.workspace import changing_target, workspace
+
+    for request in requests:
+        check_request(request)
+    with workspace(reporter) as work, changing_target(requests[0], work, reporter) as target:
+        batch = Batch(requests, target, work, reporter)
+        outcomes, plans = batch.install(), [pipeline.plan for pipeline in batch.pipelines]
+        reports = [report for _, report in outcomes]
+        done = Installation(
+            str(target.prefix),
+            [pipeline.summary for pipeline in batch.pipelines],
+            [report.result for report in reports],
+            [report.name for changed, report in outcomes if changed],
+        )
+        inputs = inputs_of(plans)
+        if inputs and target.is_watchable and all(item.is_lasting for item in done.packages) and not forced:
+            answer = {
+                "target": str(target),
+                "prefix": done.prefix,
+                "plans": done.plans,
+                "notes": [item.to_json() for plan in plans for item in plan.findings if item.code == "usage"],
+                "packages": [item.to_memo() for item in done.packages],
+            }
+            checked = target.consulted.union(*(report.consulted for report in reports))
+            memo.remember(answer, inputs.files, inputs.variables, (min(item.begun for item in reports), checked))
+    return done

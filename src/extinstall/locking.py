@@ -1,0 +1,50 @@
+"""Let one process at a time do something."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+from pathlib import Path
+from typing import Callable, Iterator
+
+
+@contextlib.contextmanager
+def exclusive(file: Path, waiting: Callable[[], object]) -> Iterator[None]:
+    """Calls `waiting` if another process has the lock. The lock dies with its holder, and the file goes with it.
+
+    It is on a file that is open for writing, since NFS passes no other lock between hosts. Where the file cannot be
+    made, or its file system has no locks, the block runs without one.
+    """
+    handle = None
+    with contextlib.suppress(OSError):
+        handle = _acquire(file, waiting)
+    try:
+        yield
+    finally:
+        if handle is not None:
+            with contextlib.suppress(OSError):
+                file.unlink()
+            os.close(handle)
+
+
+def _acquire(file: Path, waiting: Callable[[], object]) -> int:
+    told = False
+    while True:
+        with contextlib.ExitStack() as stack:
+            handle = os.open(file, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+            stack.callback(os.close, handle)
+            try:
+                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                if not told:
+                    told = True
+                    waiting()
+                fcntl.flock(handle, fcntl.LOCK_EX)
+            except OSError:
+                file.unlink()
+                raise
+            with contextlib.suppress(FileNotFoundError):  # The holder before us removed the file that we waited on.
+                if os.path.samestat(os.fstat(handle), file.stat()):
+                    stack.pop_all()
+                    return handle
