@@ -26,8 +26,12 @@ def plan(torch_env):
 def test_sample_builds_with_nothing_but_torch_and_is_repaired_when_torch_changes(torch_env, plan, tmp_path):
     cache = tmp_path / "cache"
 
-    run = torch_env.extinstall("sample", "--cuda-ext", "--arch", "sm_80", env={"EXTINSTALL_CACHE_DIR": cache}).expect(0)
+    run = torch_env.extinstall(
+        "sample", "--cuda-ext", "--arch", "sm_80", "--jobs", 4, "-v", env={"EXTINSTALL_CACHE_DIR": cache}
+    ).expect(0)
 
+    kernel = next(line for line in run.stderr.splitlines() if "kernel.cu took" in line)
+    assert "--split-compile" in kernel and "stock-fallback" not in run.codes
     assert run.plan["expects"] == ["extinstall_sample._cpp", "extinstall_sample._cuda"]
     assert [run.checks[name] for name in ("files", "device_code", "import", "run")] == ["passed"] * 3 + ["skipped"]
     assert run.json["packages"][0]["modules"]["extinstall_sample._cuda"] == ["8.0"]

@@ -9,6 +9,7 @@ from __future__ import annotations
 import copy
 import json
 import os
+import shutil
 from typing import Any
 
 #: Each waiting file is a small process.
@@ -62,6 +63,8 @@ def queueing(base: Any, side_by_side: bool) -> Any:
 
     class build_ext(base):  # type: ignore[misc]
         def build_extensions(self) -> None:
+            if side_by_side and hasattr(self, "use_ninja") and shutil.which("ninja"):
+                self.use_ninja = True  # A setup.py that turns it off compiles one file at a time.
             # Without ninja, torch swaps the compiler of a shared object for each file: not thread-safe.
             if getattr(self, "use_ninja", False):
                 os.environ["MAX_JOBS"] = str(max(_QUEUED, int(os.environ["MAX_JOBS"])))

@@ -36,6 +36,8 @@ class Tuning:
     #: The user's own CFLAGS ask for debug information.
     keep_debug: bool = False
     trimmer: Trimmer | None = None
+    #: Further flags for nvcc, which change only how long it takes.
+    nvcc_flags: Sequence[str] = ()
     #: Folders of headers that know nothing of torch.
     toolchain: Sequence[Path] = ()
     objects: ObjectCache | None = None
@@ -54,7 +56,7 @@ class Tuning:
             arguments = [word for at, word in enumerate(arguments) if word != "-g" or "-c" in arguments[:at]]
         unit = read_unit(call, self.trimmer.include, self.toolchain) if self.trimmer else None
         trim = self.trimmer.flags(unit) if self.trimmer and unit else []
-        arguments = [*trim, *arguments]
+        arguments = [*trim, *arguments, *(self.nvcc_flags if call.is_nvcc else ())]
         command, env = [*call.program, *arguments], {}
         if self.objects:
             command = [str(self.objects.program), *call.program, *self._portable(arguments, call.folder)]

@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 from typing import Iterator
 
+from extinstall import process
 from extinstall._target import SCRIPTS
 from extinstall.cache.key import toolchain_key
 from extinstall.events import Reporter
@@ -23,6 +24,8 @@ from extinstall.speed.pool import Pool, Tally
 from extinstall.speed.trim import Trimmer
 
 _CACHES = ("ccache", "sccache")
+#: Fixed, since an object cache takes each number for another command.
+_ASSEMBLER_THREADS = 4
 
 
 @contextlib.contextmanager
@@ -44,6 +47,7 @@ def speed_ups(plan: Plan, layer: Layer, work: Path, reporter: Reporter) -> Itera
             replaced_flags=plan.replaced_flags,
             keep_debug=bool(re.search(r"(^|\s)-g", f"{environ.get('CFLAGS', '')} {environ.get('CXXFLAGS', '')}")),
             trimmer=Trimmer(torch.root / "include", work / "headers") if plan.trim_headers else None,
+            nvcc_flags=_threaded_assembler(plan, layer),
             toolchain=[plan.target.include, *([layer.cuda_home / "include"] if layer.cuda_home else [])],
             objects=objects,
         )
@@ -57,6 +61,18 @@ def speed_ups(plan: Plan, layer: Layer, work: Path, reporter: Reporter) -> Itera
             yield {}, Tally()
             return
         yield _launchers(plan, layer, folder), pool.tally
+
+
+def _threaded_assembler(plan: Plan, layer: Layer) -> list[str]:
+    """With many cores the slowest file sets the time, and a third of that goes to assembling one kernel after another.
+
+    NVIDIA does not promise the same code, so this is for the recipes whose result was compared with stock.
+    """
+    ptxas = layer.cuda_home / "bin" / "ptxas" if layer.cuda_home else None
+    if not plan.trim_headers or plan.jobs < _ASSEMBLER_THREADS or ptxas is None or not ptxas.exists():
+        return []
+    offered = "--split-compile" in process.run([ptxas, "--help"]).stdout
+    return [f"-Xptxas=--split-compile={_ASSEMBLER_THREADS}"] if offered else []
 
 
 def _launchers(plan: Plan, layer: Layer, folder: Path) -> dict[str, str]:
