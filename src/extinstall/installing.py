@@ -25,19 +25,23 @@ class Installation:
     changed: Sequence[str] = ()
 
 
+def remembered(requests: Sequence[Request], reporter: Reporter) -> Installation | None:
+    """The answer to the same requests, if nothing that it rests on has changed since."""
+    earlier = None if any(request.force or request.no_cache for request in requests) else _memo(requests).recall()
+    if not earlier:
+        return None
+    reporter.target(earlier["target"])
+    for note in earlier["notes"]:
+        reporter.finding(Finding.from_json(note))
+    return Installation(earlier["prefix"], earlier["plans"], list(map(PackageResult.from_memo, earlier["packages"])))
+
+
 def install_all(requests: Sequence[Request], reporter: Reporter) -> Installation:
     """All or none. The requests must agree on the environment and on the checks."""
-    interpreter, origin = find_interpreter(requests[0].python)
-    memo = Memo(interpreter, "install", origin, list(requests))
-    forced = any(request.force for request in requests)
-    earlier = None if forced or any(request.no_cache for request in requests) else memo.recall()
+    earlier = remembered(requests, reporter)
     if earlier:
-        reporter.target(earlier["target"])
-        for note in earlier["notes"]:
-            reporter.finding(Finding.from_json(note))
-        return Installation(
-            earlier["prefix"], earlier["plans"], list(map(PackageResult.from_memo, earlier["packages"]))
-        )
+        return earlier
+    memo, forced = _memo(requests), any(request.force for request in requests)
     memo.forget()
 
     from extinstall.batch import Batch
@@ -69,3 +73,8 @@ def install_all(requests: Sequence[Request], reporter: Reporter) -> Installation
             checked = target.consulted.union(*(report.consulted for report in reports))
             memo.remember(answer, inputs.files, inputs.variables, (min(item.begun for item in reports), checked))
     return done
+
+
+def _memo(requests: Sequence[Request]) -> Memo:
+    interpreter, origin = find_interpreter(requests[0].python)
+    return Memo(interpreter, "install", origin, list(requests))

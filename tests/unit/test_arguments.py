@@ -1,6 +1,10 @@
+import re
+import shlex
+
 import pytest
 
 from extinstall.cli.arguments import parse
+from extinstall.cli.help import COMMANDS
 from extinstall.cli.requests import to_request
 from extinstall.errors import UsageError
 
@@ -45,3 +49,12 @@ def test_repeated_options():
 def test_bad_usage(line):
     with pytest.raises(UsageError):
         parse(line.split())
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_examples_of_each_commands_help_parse(command, capsys):
+    with pytest.raises(SystemExit):
+        parse([command, "--help"])
+    lines = re.findall(r"extinstall ([^)\n]*)", capsys.readouterr().out.partition("examples:")[2].partition("\n\n")[0])
+
+    assert lines and {parse(shlex.split(line)).command for line in lines} == {command}

@@ -1,0 +1,144 @@
+"""The options of each command."""
+
+from __future__ import annotations
+
+import argparse
+import re
+
+from extinstall.request import DEFAULT_CHECK_TIMEOUT
+
+
+def add_options(name: str, parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--json", action="store_true", help="write one JSON document to stdout, and the rest to stderr")
+    add("-v", "--verbose", action="count", default=0, help="show the build's output")
+    add("-q", "--quiet", action="count", default=0, help="show only warnings and errors")
+    if name == "recipes":
+        add("name", nargs="?", metavar="NAME", help="show this recipe's features")
+        return
+    if name == "cache":
+        add(
+            "action", nargs="?", choices=("info", "list", "dir", "prune", "clear"), default="info", help="default: info"
+        )
+        add("--max-size", metavar="SIZE", help="prune down to this, as 2GB (default: the cache's limit)")
+        add("--older-than", type=_count, metavar="DAYS", help="also prune what has not been used for this long")
+        return
+    if name == "explain":
+        add("log", nargs="?", default="-", metavar="LOG", help="a file, or - for standard input (the default)")
+        return
+    add("--python", metavar="PATH", help="the target: an interpreter or an environment's folder")
+    if name != "verify":
+        add("--arch", metavar="LIST", help="the GPU architectures, as '8.0;9.0+PTX' or 'sm_80,sm_90'")
+        add("--cuda-home", metavar="PATH", help="use this toolkit or refuse")
+        add("--allow-minor-mismatch", action="store_true", help="accept a toolkit of torch's major CUDA version")
+        add("--offline", action="store_true", help="use only the cache and local files")
+    if name == "doctor":
+        add("--report", action="store_true", help="print it in a form to paste into a bug report")
+    if name in ("doctor", "run", "env"):
+        return
+    if name != "build":
+        place = parser.add_mutually_exclusive_group().add_argument
+        place("--user", action="store_true", help="use the user's site-packages, as pip does")
+        place("--prefix", metavar="DIR", help="use this installation prefix, as pip does")
+    add("--require-gpu", action="store_true", help="fail if the CUDA kernels could not be run")
+    add(
+        "--check-timeout",
+        type=_seconds,
+        default=DEFAULT_CHECK_TIMEOUT,
+        metavar="SECONDS",
+        help="the time for importing and running one module (default: %(default)g)",
+    )
+    add("--no-cache", action="store_true", help="reuse no wheel, compiled object or earlier verification")
+    if name in ("verify", "repair"):
+        add("names", nargs="*", metavar="NAME", help="a recipe or a distribution (default: those declared, else all)")
+    if name == "verify":
+        add("--hook", action="store_true", help="for a git hook: need an environment, and run no code of the project's")
+        add("--arch", metavar="LIST", help="demand device code for these archs, instead of for the visible GPUs")
+        return
+    add("--jobs", type=_count, metavar="N", help="compilers at once (default: what cores and memory allow)")
+    add("--store", metavar="PATH_OR_URL", help="a team's store of built wheels: a folder, or s3://bucket/prefix")
+    add("--no-binary", action="store_true", help="build even where upstream publishes a wheel that fits")
+    add("--no-deps", action="store_true", help="do not install the package's dependencies")
+    add("--break-system-packages", action="store_true", help="allow installing into a system Python (PEP 668)")
+    if name == "repair":
+        return
+    add("--stock", action="store_true", help="compile with upstream's commands exactly, without the speed-ups")
+    add("--force", action="store_true", help="build again even if this build is in place")
+    if name == "sync":
+        add("--check", action="store_true", help="only report what is missing or stale; exit 1 if anything is")
+        add("--locked", action="store_true", help="refuse if extinstall.lock is missing or would change")
+        add("--upgrade", action="store_true", help="choose the sources anew instead of as extinstall.lock pins them")
+        return
+    add("targets", nargs="+", metavar="TARGET", help="a recipe, ./dir, an sdist or wheel, an archive URL, git+URL@ref")
+    if name in ("install", "plan"):
+        add("-e", "--editable", action="store_true", help="use the folder in place, with the verified modules in it")
+    if name == "fetch":
+        add("--tools", action="store_true", help="fetch nvcc and GCC even if this machine has its own")
+    if name == "build":
+        add("-o", "--output", default=".", metavar="DIR", help="where to put the wheel (default: here)")
+    add(
+        "--feature",
+        dest="features",
+        action="append",
+        default=[],
+        metavar="[NAME:]FEATURE",
+        help="the same as --FEATURE",
+    )
+    add("--exact", action="store_true", help="replace the installed features instead of adding to them")
+    add("--source", metavar="PATH_OR_URL", help="build the recipe from here instead of from upstream")
+    add("--ref", help="the git commit, tag or branch to build")
+    add(
+        "--via",
+        choices=("auto", "env", "config-settings", "global-option"),
+        default="auto",
+        help="how options reach setup.py",
+    )
+    add(
+        "--build-option",
+        dest="build_options",
+        action="append",
+        default=[],
+        metavar="FLAG",
+        help="a flag for setup.py; repeatable",
+    )
+    add(
+        "--env",
+        action="append",
+        default=[],
+        type=_variable,
+        metavar="K=V",
+        help="a variable for the build; repeatable",
+    )
+    add(
+        "--expect",
+        action="append",
+        default=[],
+        type=_module,
+        metavar="MODULE",
+        help="a compiled module that must result; repeatable",
+    )
+
+
+def _variable(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals or not name.isidentifier():
+        raise argparse.ArgumentTypeError(f"'{text}' is not NAME=VALUE")
+    return name, value
+
+
+def _module(text: str) -> str:
+    if not all(part.isidentifier() for part in text.split(".")):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a module's name")
+    return text
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
+    return int(text)
+
+
+def _seconds(text: str) -> float:
+    if not re.fullmatch(r"\d+(\.\d+)?", text) or float(text) == 0:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a number of seconds above 0")
+    return float(text)
