@@ -30,7 +30,7 @@ def workspace(reporter: Reporter) -> Iterator[Path]:
 
 def open_target(request: Request, work: Path, reporter: Reporter) -> Target:
     """For a run that only reads it."""
-    target = probe_target(request.python, work)
+    target = probe_target(request.python, work, request.user, request.prefix)
     reporter.target(str(target))
     return target
 

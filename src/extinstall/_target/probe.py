@@ -1,4 +1,4 @@
-"""Describe this interpreter, its torch and its GPUs as JSON in the file named by argv[1].
+"""Describe this interpreter, its torch and its GPUs as JSON. Usage: ANSWER [--user | --prefix DIR]
 
 torch is read from its files where that is possible, since importing it takes seconds.
 """
@@ -36,15 +36,47 @@ def markers() -> dict[str, str]:
     }
 
 
-def scheme() -> dict[str, str]:
-    paths = sysconfig.get_paths()
-    found = {key: paths[key] for key in ("purelib", "platlib", "scripts", "data")}
+def scheme(place: list[str]) -> dict[str, str]:
+    """Where pip would install, given these options."""
+    if place == ["--user"]:
+        paths = sysconfig.get_paths("posix_user")
+    elif place:
+        name = getattr(sysconfig, "get_preferred_scheme", lambda key: "posix_prefix")("prefix")
+        paths = sysconfig.get_paths(name, dict.fromkeys(("base", "platbase"), place[1]))
+    else:
+        paths = sysconfig.get_paths()
+    found = {key: os.path.abspath(paths[key]) for key in ("purelib", "platlib", "scripts", "data")}
     first = getattr(site, "getsitepackages", lambda: [""])()[0]
-    if sys.prefix == sys.base_prefix and first.endswith("dist-packages") and "site-packages" in paths["purelib"]:
+    is_system = sys.prefix == sys.base_prefix and not place
+    if is_system and first.endswith("dist-packages") and "site-packages" in paths["purelib"]:
         # Before 3.10, Debian's sysconfig names a folder that its Python does not import from.
         found = {"purelib": first, "platlib": first, "scripts": "/usr/local/bin", "data": "/usr/local"}
     found["headers"] = os.path.join(found["data"], "include", "site", "python" + markers()["python_version"])
     return found
+
+
+def site_folders() -> list[str]:
+    """Those whose .pth files Python reads, in its order, whether or not they exist yet."""
+    listed: Any = getattr(site, "getsitepackages", lambda prefixes=None: [])
+    own = listed([sys.prefix]) if sys.prefix != sys.base_prefix else []
+    user = [os.path.abspath(site.getusersitepackages())] if site.ENABLE_USER_SITE else []
+    return list(dict.fromkeys([*own, *user, *listed()]))
+
+
+def reach(folders: list[str], sites: list[str]) -> list[str]:
+    """Put them on sys.path where they will be after an install. Returns those that need PYTHONPATH for that."""
+    added = []
+    real = list(map(os.path.realpath, sites))
+    for folder in folders:
+        if os.path.realpath(folder) in map(os.path.realpath, sys.path):
+            continue
+        if os.path.realpath(folder) in real:
+            later = sites[real.index(os.path.realpath(folder)) :]
+            sys.path.insert(next((at for at, entry in enumerate(sys.path) if entry in later), len(sys.path)), folder)
+        else:
+            added.append(folder)
+    sys.path[:0] = added
+    return added
 
 
 def constants(path: str) -> dict[str, Any]:
@@ -121,18 +153,23 @@ def gpu_facts() -> dict[str, Any]:
 def main() -> None:
     here = os.path.dirname(os.path.realpath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
-    paths = sysconfig.get_paths()
+    paths, place, sites = sysconfig.get_paths(), sys.argv[2:], site_folders()
+    folders = scheme(place)
+    added = reach(list(dict.fromkeys([folders["platlib"], folders["purelib"]])), sites) if place else []
     facts = {
         "markers": markers(),
         "executable": sys.executable,
         "suffixes": importlib.machinery.EXTENSION_SUFFIXES,
-        "user_site": site.getusersitepackages() if site.ENABLE_USER_SITE else None,
+        "user_site": os.path.abspath(site.getusersitepackages()) if site.ENABLE_USER_SITE else None,
         "prefix": sys.prefix,
         "path": sys.path,
-        "scheme": scheme(),
+        "site_folders": sites,
+        "added_path": added,
+        "scheme": folders,
         "include": paths["include"],
         "compiler": sysconfig.get_config_var("CC"),
         "externally_managed": sys.prefix == sys.base_prefix
+        and "--prefix" not in place
         and os.path.isfile(os.path.join(paths["stdlib"], "EXTERNALLY-MANAGED")),
         "torch": torch_facts(),
         **gpu_facts(),

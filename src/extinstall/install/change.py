@@ -30,6 +30,8 @@ class Change:
     findings: Sequence[Finding] = ()
     #: The pass that it got in its staging folder, if it was tried there.
     tried: Report | None = None
+    #: The project's folder, if the package is to be imported from there.
+    checkout: Path | None = None
 
 
 def commit(

@@ -26,10 +26,12 @@ def previous_files(
             entries.add(distribution.root)
             files.update(_under(distribution.root))
         else:
-            files.update(path for path in _listed(distribution) if any(root in path.parents for root in roots))
+            files.update(path for path in listed_files(distribution) if any(root in path.parents for root in roots))
     if any(item.name in names and not item.lists_files for item in installed):
         # Its files were guessed from its top-level names, which it may share with others.
-        files -= {path for item in installed if item.name not in names and item.lists_files for path in _listed(item)}
+        files -= {
+            path for item in installed if item.name not in names and item.lists_files for path in listed_files(item)
+        }
     for link, checkout in egg_links(sites, names).items():  # The checkout stays as it is.
         entries.add(checkout)
         files.add(link)
@@ -42,10 +44,10 @@ def previous_files(
         if kept != lines:
             edits[pth] = work / f"easy-install-{index}.pth"
             edits[pth].write_bytes(b"".join(kept))
-    return files - {path for item in spared for path in _listed(item)}, edits
+    return files - {path for item in spared for path in listed_files(item)}, edits
 
 
-def _listed(distribution: Distribution) -> Iterator[Path]:
+def listed_files(distribution: Distribution) -> Iterator[Path]:
     yield from _under(distribution.info)
     for name in distribution.files:
         path = Path(os.path.normpath(distribution.root / name))

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import json
+import os
 import re
+import shutil
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -23,6 +26,7 @@ from extinstall.probe.interpreter import find_interpreter
 #: For every run of the target's Python: looking at an environment must not write to it.
 READ_ONLY = {"PYTHONDONTWRITEBYTECODE": "1"}
 _IMPORT_TIMEOUT = 600
+_AS_GOOD_AS_FULL = 1 << 20  # bytes
 
 
 def release(version: str) -> Version:
@@ -76,11 +80,34 @@ class Target:
     driver: str | None
     #: It is there and did not start, so there may be GPUs that are not listed.
     driver_failed: bool
+    #: The options that chose `scheme`: none, `--user`, or `--prefix` and its folder.
+    place: tuple[str, ...] = ()
+    #: The part of `path` that Python has only through `variables`.
+    added_path: tuple[Path, ...] = ()
+    #: The folders whose .pth files Python reads, in its order.
+    site_folders: tuple[Path, ...] = ()
 
     def __str__(self) -> str:
         torch = self.torch
         has = f"torch {torch.version} ({f'CUDA {torch.cuda}' if torch.cuda else 'no CUDA'})" if torch else "no torch"
-        return f"{self.python} (from {self.origin}): Python {self.python_version}, {has}"
+        into = f", packages in {self.site}" if self.place else ""
+        return f"{self.python} (from {self.origin}): Python {self.python_version}, {has}{into}"
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """For running its Python so that it sees what is on `path`, and writes nothing."""
+        entries = [*map(str, self.added_path), *filter(None, [os.environ.get("PYTHONPATH")])]
+        return {**READ_ONLY, **({"PYTHONPATH": os.pathsep.join(entries)} if self.added_path else {})}
+
+    @property
+    def home(self) -> Path:
+        """The folder that an install goes under."""
+        return Path(self.scheme["data"]) if self.place else self.prefix
+
+    def options_for(self, distribution: Distribution | None = None) -> list[str]:
+        """The options that lead a command to it, or to where it has `distribution`."""
+        is_users = distribution is not None and distribution.root == self.user_site
+        return [*(self.place or ["--user"] * is_users), "--python", str(self.python)]
 
     @cached_property
     def distributions(self) -> Mapping[str, Distribution]:
@@ -156,13 +183,20 @@ def allows(requirement: Requirement, version: str) -> bool:
         return False
 
 
-def probe_target(option: str | None, work: Path) -> Target:
+def probe_target(option: str | None, work: Path, user: bool = False, prefix: str | None = None) -> Target:
     python, origin = find_interpreter(option)
-    answer = work / "target.json"
-    result = process.run([python, SCRIPTS / "probe.py", answer], env=READ_ONLY, cwd=work, timeout=120)
+    answer, place = work / "target.json", _place(user, prefix)
+    result = process.run([python, SCRIPTS / "probe.py", answer, *place], env=READ_ONLY, cwd=work, timeout=120)
     if not result.ok or not answer.is_file():
+        require_space(work)
         raise _unusable(python, origin, result)
     facts = json.loads(answer.read_text(encoding="utf-8"))
+    if user and not facts["user_site"]:
+        message = f"{python} does not import from the user's site-packages, so --user has no effect on it."
+        fix = (
+            "Leave --user out. Only a venv with --system-site-packages sees that folder, and PYTHONNOUSERSITE hides it."
+        )
+        raise UsageError("bad-usage", message, fix)
     path = tuple(Path(entry) for entry in facts["path"] if entry)
     torch = facts["torch"]
     return Target(
@@ -183,13 +217,37 @@ def probe_target(option: str | None, work: Path) -> Target:
         gpus=tuple(Gpu(gpu["name"], (gpu["capability"][0], gpu["capability"][1])) for gpu in facts["gpus"]),
         driver=facts["driver"],
         driver_failed=facts["driver_failed"],
+        place=place,
+        added_path=tuple(map(Path, facts["added_path"])),
+        site_folders=tuple(map(Path, facts["site_folders"])),
     )
+
+
+def _place(user: bool, prefix: str | None) -> tuple[str, ...]:
+    if prefix is None:
+        return ("--user",) if user else ()
+    folder = os.path.abspath(os.path.expanduser(prefix))
+    if user:
+        raise UsageError("bad-usage", "--user and --prefix name two places.", "Give one of the two.")
+    if not prefix or (os.path.lexists(folder) and not os.path.isdir(folder)):
+        raise UsageError("bad-usage", f"--prefix names '{prefix}', which is not a folder.", "Name a folder.")
+    if os.pathsep in folder:
+        message = f"{folder} cannot be on PYTHONPATH, since it has a '{os.pathsep}'."
+        raise UsageError("bad-usage", message, "Name another folder with --prefix.")
+    return "--prefix", folder
+
+
+def require_space(folder: Path) -> None:
+    """After a program that wrote there, and that may have had no room even to say so."""
+    usage = shutil.disk_usage(folder)
+    if usage.total and usage.free < _AS_GOOD_AS_FULL:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
 
 
 @contextlib.contextmanager
 def checking_torch(target: Target, work: Path) -> Iterator[None]:
     """Refuse a torch that does not import, which some setup.py files hide. It is tried while the block runs."""
-    with process.in_background([target.python, "-c", "import torch"], env=READ_ONLY, cwd=work) as attempt:
+    with process.in_background([target.python, "-c", "import torch"], env=target.variables, cwd=work) as attempt:
         try:
             yield
         except ExtinstallError:  # A broken torch would be its cause.
