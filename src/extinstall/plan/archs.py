@@ -98,10 +98,9 @@ def choose_archs(
     else:
         archs = default_archs(toolkit.version)
         why = "the default, as no GPU is visible; naming yours with --arch builds faster"
-    unknown = [str(arch) for arch in archs if toolkit.capabilities and arch.capability not in toolkit.capabilities]
-    oldest = _OLDEST.get(release(toolkit.version).major, (0, 0))
-    unknown = unknown or [str(arch) for arch in archs if arch.capability < oldest]
+    unknown = [str(arch) for arch in archs if not compiles(toolkit, arch)]
     if unknown:
+        oldest = _OLDEST.get(release(toolkit.version).major, (0, 0))
         choices = " ".join(str(Arch(item)) for item in toolkit.capabilities) or f"{Arch(oldest)} and newer"
         raise CannotBuild(
             "unsupported-arch",
@@ -109,6 +108,11 @@ def choose_archs(
             f"Choose among {choices} with --arch, or use a torch whose CUDA supports that GPU.",
         )
     return archs, why
+
+
+def compiles(toolkit: Toolkit, arch: Arch) -> bool:
+    is_listed = not toolkit.capabilities or arch.capability in toolkit.capabilities
+    return is_listed and arch.capability >= _OLDEST.get(release(toolkit.version).major, (0, 0))
 
 
 def carried_over(archs: Iterable[Arch], toolkit: Toolkit) -> tuple[Arch, ...]:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from pathlib import Path
-from typing import Iterator
+from typing import Iterator, Sequence
 
 from extinstall.errors import CannotBuild
 from extinstall.findings import Finding
-from extinstall.plan.archs import NAMED, carried_over, choose_archs, merged, recorded_archs
+from extinstall.plan.archs import NAMED, Arch, carried_over, choose_archs, merged, parse_archs, recorded_archs
 from extinstall.plan.model import TO_FETCH, Cuda, Facts
 from extinstall.plan.toolkit import choose_toolkit
 from extinstall.probe.target import release
 from extinstall.probe.toolkits import Parts, Toolkit
+from extinstall.recipe.model import Feature
 from extinstall.request import Request
 
 # ATen/cuda/CUDAContext.h includes these, and nearly every extension includes that.
@@ -35,6 +37,24 @@ def choose_cuda(version: str, request: Request, facts: Facts, strict: bool) -> C
     elif kept:
         archs, why = kept, "those that it had"
     return Cuda(toolkit, filling, archs, why)
+
+
+def within_reach(cuda: Cuda, features: Sequence[Feature], facts: Facts) -> Cuda:
+    """Without the archs that are too old for a feature. Images name long lists, so only a GPU here must be met."""
+    for feature in (item for item in features if item.min_arch):
+        least = parse_archs(str(feature.min_arch), "min-arch")[0]
+        kept = tuple(arch for arch in cuda.archs if arch.capability >= least.capability)
+        old = [Arch(gpu.capability) for gpu in facts.target.gpus if gpu.capability < least.capability]
+        if not kept or (old and not cuda.archs_named):
+            raise CannotBuild(
+                "unsupported-arch",
+                f"--{feature.name} needs a GPU of arch {least} or newer, "
+                f"and not {' '.join(map(str, old if kept else cuda.archs))} ({cuda.archs_why}).",
+                "Leave the feature out, or build for newer GPUs with --arch.",
+            )
+        if kept != cuda.archs:
+            cuda = replace(cuda, archs=kept, archs_why=f"{cuda.archs_why}; --{feature.name} needs {least} or newer")
+    return cuda
 
 
 def cuda_findings(cuda: Cuda, facts: Facts) -> Iterator[Finding]:

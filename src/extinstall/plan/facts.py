@@ -6,7 +6,7 @@ import os
 from dataclasses import replace
 
 from extinstall.plan.model import Facts
-from extinstall.probe.compilers import find_compilers, newest_loadable_gcc, torch_gcc_limits
+from extinstall.probe.compilers import find_compilers, newest_loadable_gcc, torch_cxx_standard, torch_gcc_limits
 from extinstall.probe.machine import probe_machine
 from extinstall.probe.target import Target
 from extinstall.probe.toolkits import Parts, find_toolkits, toolkit_at, wheel_parts
@@ -43,6 +43,7 @@ def gather_facts(request: Request, target: Target, can_fetch: bool, uses_torch: 
         and not request.offline
         and request.cuda_home is None
         and os.uname().machine in FETCHABLE_MACHINES,
+        torch_cxx_standard=torch_cxx_standard(target),
     )
 
 

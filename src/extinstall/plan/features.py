@@ -26,6 +26,14 @@ class Switches:
     env: Mapping[str, str]
 
 
+def with_switch_files(source: Source) -> Source:
+    """Count the switches that the recipe's further files read as setup.py's own."""
+    files = (path for pattern in source.recipe.switch_files for path in source.tree.glob(pattern) if path.is_file())
+    named = {word for path in files for word in re.findall(r"[\w-]+", path.read_text("utf-8", "replace"))}
+    setup = replace(source.project.setup, words=source.project.setup.words | (named & source.recipe.switches))
+    return replace(source, project=replace(source.project, setup=setup))
+
+
 def choose_features(
     request: Request, source: Source, installed: Sequence[str], cuda_torch: bool
 ) -> tuple[Feature, ...]:
@@ -44,6 +52,9 @@ def choose_features(
     else:
         names += [feature_name(flag) for flag in request.build_options if is_feature_flag(flag, recipe)]
         names = names or _core(recipe, cuda_torch)
+        if not names and not kept:
+            choices = ", ".join(f"--{name}" for name in recipe.features)
+            raise UsageError("bad-usage", f"{recipe.name} has no default feature.", f"Choose among {choices}.")
     return with_needs([*names, *kept], known)
 
 
@@ -56,7 +67,9 @@ def due_features(request: Request, recipe: Recipe, installed: Sequence[str], tar
 
 
 def _core(recipe: Recipe, cuda_torch: bool) -> list[str]:
-    return [item.name for item in recipe.features.values() if item.default and (cuda_torch or not item.cuda)]
+    """A package that is all CUDA has no core for a CPU torch, and is refused for that reason."""
+    core = [item for item in recipe.features.values() if item.default]
+    return [item.name for item in core if cuda_torch or not item.cuda] or [item.name for item in core]
 
 
 def is_feature_flag(flag: str, recipe: Recipe) -> bool:
@@ -100,6 +113,7 @@ def with_needs(names: Iterable[str], known: Mapping[str, Feature]) -> tuple[Feat
         if name not in chosen:
             chosen.add(name)
             waiting += known[name].needs
+    chosen -= {name for item in chosen for name in known[item].replaces}
     return tuple(feature for name, feature in known.items() if name in chosen)
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Sequence
 
 from extinstall.plan.model import Plan
-from extinstall.plan.planner import COMPILER_VARIABLES
+from extinstall.plan.variables import COMPILER_VARIABLES
+from extinstall.recipe.load import own_recipe_folders
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ def _inputs_of(plan: Plan) -> Inputs | None:
     }[location.kind]
     named = [location.where] if location.where.startswith("/") and location.kind != "git" else []  # It may be a link.
     named += [f"{plan.request.cuda_home}/bin/nvcc"] if plan.request.cuda_home else []
+    named += [str(path) for path in (*own_recipe_folders(), source.recipe.file) if path]
     variables = {word for word in source.project.setup.words if word.isidentifier() and word.isupper()}
     files = frozenset({*source.files, *map(Path, named)})
     return Inputs(files, frozenset({*variables, *COMPILER_VARIABLES})) if is_fixed else None

@@ -38,6 +38,8 @@ class Facts:
     environ: Mapping[str, str]
     #: A toolkit or a compiler may be downloaded.
     can_fetch: bool
+    #: The oldest C++ that torch's headers accept, as 17.
+    torch_cxx_standard: int | None = None
 
 
 @dataclass(frozen=True)
@@ -117,6 +119,8 @@ class Plan:
     replaced_flags: Mapping[str, str] = field(default_factory=dict)
     #: Upstream hard-codes its archs, and the plan's take their place.
     replaces_archs: bool = False
+    #: The URL of a wheel that, if it exists and passes verification, stands in for the build.
+    upstream_wheel: str | None = None
 
     @property
     def name(self) -> str:

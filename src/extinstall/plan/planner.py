@@ -4,51 +4,43 @@ from __future__ import annotations
 
 from typing import Iterator, Sequence
 
+from packaging.utils import canonicalize_name
+
 from extinstall.findings import Finding
 from extinstall.plan.delivery import Delivery, choose_delivery
-from extinstall.plan.features import Switches, choose_features, choose_switches
-from extinstall.plan.jobs import choose_jobs
-from extinstall.plan.model import Cuda, Facts, Plan, Toolchain
-from extinstall.plan.preconditions import require_gpu, require_python_header
+from extinstall.plan.features import Switches, choose_features, choose_switches, with_switch_files
+from extinstall.plan.flags import choose_replacements
+from extinstall.plan.jobs import choose_jobs, memory_findings
+from extinstall.plan.model import Facts, Plan, Toolchain
+from extinstall.plan.preconditions import refuse_known_failures, require_gpu, require_python_header
 from extinstall.plan.requirements import build_requirements, caps_setuptools, require_torch, runtime_requirements
 from extinstall.plan.toolchain import toolchain_for_build
+from extinstall.plan.upstream_wheel import upstream_wheel_url
+from extinstall.plan.variables import COMPILER_VARIABLES as COMPILER_VARIABLES
+from extinstall.plan.variables import choose_variables, inherited_variables, overridden_variables
+from extinstall.probe.distributions import applicable
 from extinstall.probe.machine import build_path
 from extinstall.probe.target import release
-from extinstall.process import Variables
-from extinstall.recipe.model import Feature
+from extinstall.recipe.load import is_shipped
+from extinstall.recipe.model import Feature, Recipe
 from extinstall.request import Request
 from extinstall.source.acquire import Source
 from extinstall.source.locate import Wanted
 
-COMPILER_VARIABLES = (
-    *("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "LDSHARED", "LDCXXSHARED"),
-    *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS"),
-    *(
-        "NVCC_CCBIN",
-        "LD_RUN_PATH",
-        "CUDNN_HOME",
-        "CUDNN_PATH",
-        "CUDA_INC_PATH",
-        "CUDAFLAGS",
-        "CUDAHOSTCXX",
-        "CUDAARCHS",
-    ),
-    *("CMAKE_ARGS", "CMAKE_BUILD_TYPE", "CMAKE_TOOLCHAIN_FILE", "SKBUILD_CMAKE_ARGS", "SKBUILD_CMAKE_DEFINE"),
-)
-#: These differ from shell to shell, and either do not shape the result or are set by us.
-_INCIDENTAL_VARIABLES = ("PATH", "HOME", "PYTHONPATH", "TMPDIR", "CUDA_HOME", "MAX_JOBS", "TORCH_CUDA_ARCH_LIST")
-
 
 def make_plan(request: Request, wanted: Wanted, source: Source, facts: Facts, installed: Sequence[str]) -> Plan:
     """`installed` names the features that the package has now."""
+    source = with_switch_files(source)
     target, recipe, project, torch = facts.target, source.recipe, source.project, facts.target.torch
-    features = choose_features(request, source, installed, bool(torch and torch.cuda))
+    cuda_torch = bool(torch and torch.cuda)
+    features = choose_features(request, source, installed, cuda_torch)
     if project.uses_torch:
         require_torch(target, recipe.name)
     runtime_requirements(project.metadata, wanted, source, target)
 
     toolchain, switches, delivery, layer = Toolchain(), Switches((), {}), Delivery("none", "it is a wheel already"), []
     if source.wheel is None:
+        refuse_known_failures(source, features, target)
         switches = choose_switches(features, source, request)
         delivery = _delivery(switches.flags, request, source, facts)
         layer = build_requirements(project, recipe, target, delivery.min_setuptools, facts.machine.ninja is not None)
@@ -57,13 +49,15 @@ def make_plan(request: Request, wanted: Wanted, source: Source, facts: Facts, in
     if request.checks.require_gpu:
         require_gpu(facts, source, features)
 
-    env = _variables(request, source, switches, toolchain.cuda)
+    env = choose_variables(request, source, switches, toolchain.cuda, cuda_torch)
     jobs, jobs_why = choose_jobs(request.jobs, facts.environ.get("MAX_JOBS"), facts.machine, recipe.memory_per_job_gb)
     later = [name for item in features for name in item.later_modules if name in project.setup.words]
     pooled = project.uses_torch and source.wheel is None and not request.stock
     # An older torch has no PYTORCH_NVCC, through which nvcc joins the job pool.
     reaches_nvcc = torch is not None and release(torch.version) >= release("2.1") and "PYTORCH_NVCC" not in request.env
     queue_all = pooled and reaches_nvcc and (not recipe.generic or "optional" not in project.setup.words)
+    replaced = choose_replacements(source, facts, toolchain.cuda, pooled, with_nvcc=pooled and reaches_nvcc)
+    needs = applicable(recipe.needs, target.markers, wanted.extras)
     return Plan(
         request=request,
         wanted=wanted,
@@ -74,7 +68,7 @@ def make_plan(request: Request, wanted: Wanted, source: Source, facts: Facts, in
         toolchain=toolchain,
         delivery=delivery,
         env=env,
-        inherited=_inherited(source, facts, env),
+        inherited=inherited_variables(source, facts, env),
         unused_flags=tuple(sorted(project.setup.flags - set(switches.flags))) if recipe.generic else (),
         build_requires=tuple(layer),
         jobs=jobs,
@@ -84,13 +78,21 @@ def make_plan(request: Request, wanted: Wanted, source: Source, facts: Facts, in
         queue_all=queue_all,
         side_by_side=queue_all and recipe.independent_modules,
         trim_headers=pooled
-        and all(item.trim_headers for item in features if item.flag or item.env)
+        and all(item.trim_headers for item in features if item.flag or item.env or item.modules)
         and not recipe.generic,
         findings=(
+            *_own_recipe(recipe),
+            *overridden_variables(source, facts, env),
+            *replaced.findings,
+            *(memory_findings(jobs, jobs_why, facts.machine, recipe) if source.wheel is None else ()),
             *_left_out(source),
             *_dropped(request, features, source, installed),
             *(Finding("usage", note, severity="note") for note in recipe.notes),
         ),
+        required_recipes=tuple(canonicalize_name(item.name) for item in needs),
+        replaced_flags=replaced.flags,
+        replaces_archs=replaced.archs,
+        upstream_wheel=upstream_wheel_url(request, source, features, target),
     )
 
 
@@ -109,19 +111,9 @@ def _delivery(flags: Sequence[str], request: Request, source: Source, facts: Fac
     )
 
 
-def _variables(request: Request, source: Source, switches: Switches, cuda: Cuda | None) -> dict[str, str | None]:
-    """An inherited switch must not add a feature that nobody asked for."""
-    recipe = source.recipe
-    others = [name for item in recipe.features.values() for name in item.env] if not recipe.generic else []
-    env: dict[str, str | None] = dict.fromkeys([*recipe.unset, *others])
-    if cuda is None and source.project.has_cuda_sources:
-        env["CUDA_VISIBLE_DEVICES"] = ""  # Or setup.py sees a GPU, and compiles with whatever nvcc it finds.
-    return {**env, **request.env, **switches.env}
-
-
-def _inherited(source: Source, facts: Facts, ours: Variables) -> dict[str, str]:
-    names = {*source.project.setup.words, *COMPILER_VARIABLES} - {*ours, *_INCIDENTAL_VARIABLES}
-    return {name: facts.environ[name] for name in sorted(names) if name.isupper() and name in facts.environ}
+def _own_recipe(recipe: Recipe) -> Iterator[Finding]:
+    if not recipe.generic and not is_shipped(recipe):
+        yield Finding("usage", f"The recipe is {recipe.file}.", severity="note")
 
 
 def _left_out(source: Source) -> Iterator[Finding]:
@@ -135,7 +127,7 @@ def _left_out(source: Source) -> Iterator[Finding]:
 def _dropped(
     request: Request, features: Sequence[Feature], source: Source, installed: Sequence[str]
 ) -> Iterator[Finding]:
-    lost = [name for name in installed if all(item.name != name for item in features)]
+    lost = [name for name in installed if all(name not in (item.name, *item.replaces) for item in features)]
     if lost and not request.exact:
         yield Finding(
             "feature-dropped",

@@ -6,7 +6,7 @@ from typing import Sequence
 
 from extinstall.errors import CannotBuild
 from extinstall.plan.archs import Arch
-from extinstall.plan.features import named_features
+from extinstall.plan.features import due_features, named_features
 from extinstall.plan.model import Facts, Plan
 from extinstall.plan.requirements import require_torch
 from extinstall.plan.toolkit import require_cuda_torch
@@ -15,15 +15,36 @@ from extinstall.recipe.load import smoke_tested
 from extinstall.recipe.model import Feature, Recipe
 from extinstall.request import Request
 from extinstall.source.acquire import Source
+from extinstall.source.revision import nearest_fix, suiting
 
 
 def refuse_early(request: Request, recipe: Recipe, target: Target) -> None:
     """The refusals that need no source, so that they need no download."""
     torch = require_torch(target, recipe.name)
-    for name in named_features(request.features, recipe.features, recipe) if request.ref is None else ():
+    named = named_features(request.features, recipe.features, recipe) if request.ref is None else []
+    for name in named or (() if request.features else due_features(request, recipe, (), target)):
         if recipe.features[name].cuda:
             require_cuda_torch(
                 torch, f"{recipe.name} --{name}", any(item.runs_nvcc for item in recipe.features.values())
+            )
+
+
+def refuse_known_failures(source: Source, features: Sequence[Feature], target: Target) -> None:
+    """A fork or a folder may have mended them, so it is tried."""
+    recipe, location, names = source.recipe, source.location, [item.name for item in features]
+    commit = source.commit if location.kind == "git" else None
+    for failure in recipe.known_failures:
+        is_meant = any(commit and len(ref) >= 7 and commit.startswith(ref) for ref in failure.refs) or (
+            source.is_upstream and (not failure.refs or location.ref in failure.refs)
+        )
+        if is_meant and failure.feature in names and failure.hold_for(target):
+            revision = suiting(recipe, names, target)
+            helps = failure.refs and revision and revision.ref not in failure.refs
+            raise CannotBuild(
+                "source-version-mismatch",
+                f"{recipe.name} cannot build --{failure.feature} here: {failure.why}.",
+                f"{nearest_fix(recipe, names, target) if helps else 'Leave that feature out. '}"
+                "To try a patched copy, name it with --source.",
             )
 
 

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 from typing import Iterator, Sequence
 
 from extinstall.errors import CannotBuild
 from extinstall.findings import Finding
 from extinstall.plan.compiler import choose_compiler
-from extinstall.plan.cuda import choose_cuda, cuda_findings
+from extinstall.plan.cuda import choose_cuda, cuda_findings, within_reach
 from extinstall.plan.features import AUTO
-from extinstall.plan.libraries import require_libraries
+from extinstall.plan.flags import named_archs
+from extinstall.plan.libraries import require_headers, require_libraries
 from extinstall.plan.model import Cuda, Facts, Toolchain
 from extinstall.plan.requirements import require_torch
 from extinstall.plan.toolkit import require_cuda_torch
@@ -34,6 +34,7 @@ def toolchain_for_build(request: Request, facts: Facts, source: Source, features
         needed_by = recipe.name if needing[-1].name == AUTO else f"{recipe.name} --{needing[-1].name}"
         version = require_cuda_torch(require_torch(facts.target, recipe.name), needed_by, needing[0].runs_nvcc)
         cuda = choose_cuda(version, request, facts, strict=not recipe.generic and needing[-1].cuda)
+        cuda = within_reach(cuda, features, facts)
         require_libraries(features, cuda, facts)
         warnings += _fixed_archs(features, source, cuda)
     elif torch and torch.cuda and project.uses_torch and project.has_cuda_sources and own_switches:
@@ -44,6 +45,7 @@ def toolchain_for_build(request: Request, facts: Facts, source: Source, features
                 raise
             message = f"{refusal.finding.message} The build goes on without CUDA."
             warnings.append(replace(refusal.finding, message=message, severity="warning"))
+    require_headers(features, cuda, facts)
     return _with_compiler(cuda, torch if project.uses_torch else None, facts, warnings)
 
 
@@ -55,17 +57,11 @@ def toolchain_for_torch(request: Request, facts: Facts) -> Toolchain:
 
 
 def _fixed_archs(features: Sequence[Feature], source: Source, cuda: Cuda) -> Iterator[Finding]:
-    """A recipe knows which modules have them. Without one, any arch in setup.py may count."""
-    modules = [name for item in features for name in item.fixed_archs]
-    found = re.findall(r"arch=compute_(\d+)(\d[af]?)", " ".join(source.project.setup.words))
-    named = [f"{major}.{minor}" for major, minor in sorted(set(found), key=lambda arch: (int(arch[0]), arch[1]))]
-    if modules or (named and source.recipe.generic):
-        message = (
-            f"Its setup.py sets archs of its own{' for ' if modules else ''}{', '.join(modules)}, "
-            f"which may replace {' '.join(map(str, cuda.archs))}."
-        )
-        evidence = (f"setup.py names {' '.join(named)}",) if named else ()
-        yield Finding("fixed-archs", message, evidence=evidence, severity="note")
+    modules = ", ".join(name for item in features for name in item.fixed_archs)
+    if modules:
+        ours = " ".join(map(str, cuda.archs))
+        message = f"Its setup.py sets archs of its own for {modules}, which may replace {ours}."
+        yield Finding("fixed-archs", message, evidence=named_archs(source), severity="note")
 
 
 def _with_compiler(cuda: Cuda | None, torch: Torch | None, facts: Facts, warnings: list[Finding]) -> Toolchain:

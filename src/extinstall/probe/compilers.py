@@ -108,3 +108,11 @@ def _candidates(
     for program in (Path(name) for pattern in patterns for name in sorted(glob.glob(pattern))):
         origin = FROM_CACHE if cache_root() in program.parents else str(program.parent)
         yield (str(program),), (str(program.with_name(program.name.replace("g++", "gcc"))),), origin
+
+
+def torch_cxx_standard(target: Target) -> int | None:
+    """The oldest C++ that torch's headers accept, as 17. They say so in an #error."""
+    header = target.torch.root / "include" / "ATen" / "ATen.h" if target.torch else None
+    text = header.read_text("utf-8", "replace") if header and header.is_file() else ""
+    match = re.search(r"#error C\+\+(\d\d)", text)
+    return int(match[1]) if match else None

@@ -1,81 +1,50 @@
-"""Read and validate recipe files."""
+"""Find the recipes: those that ship with extinstall, the user's, and the project's."""
 
 from __future__ import annotations
 
 import ast
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Mapping
+from typing import Mapping
 
 from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from extinstall.errors import UsageError
 from extinstall.findings import suggest
-from extinstall.recipe.model import Feature, KnownFailure, Recipe, Revision
-from extinstall.toml import read_toml
+from extinstall.probe.interpreter import project_folders
+from extinstall.recipe.model import Recipe
+from extinstall.recipe.parse import bad_recipe, load_recipe
 
-FORMAT = 1
+_IN_PROJECT = Path(".extinstall", "recipes")
 
-_RECIPE = {
-    "format": int,
-    "summary": str,
-    "distributions": list,
-    "imports": list,
-    "source": dict,
-    "revisions": list,
-    "known-failures": list,
-    "features": dict,
-    "build-requires": list,
-    "undeclared": dict,
-    "unset": list,
-    "independent-modules": bool,
-    "allow-minor-mismatch": bool,
-    "memory-per-job-gb": float,
-    "notes": list,
-    "smoke": str,
-    "python-only": str,
-    "namesake-requires": str,
-}
-_SOURCE = {"index": str, "git": str, "folder": str, "first-sdist": str}
-_CONDITIONS = {"why": str, "torch": str, "cuda": str, "python": str}
-_REVISION = {**_CONDITIONS, "ref": str, "version": str, "lacks": list}
-_KNOWN_FAILURE = {**_CONDITIONS, "refs": list, "feature": str}
-_FEATURE = {
-    "summary": str,
-    "needs": list,
-    "flag": str,
-    "env": dict,
-    "imports": list,
-    "modules": list,
-    "later-modules": list,
-    "fixed-archs": list,
-    "submodules": list,
-    "libraries": dict,
-    "cuda": bool,
-    "kernels": bool,
-    "runs-nvcc": bool,
-    "default": bool,
-    "trim-headers": bool,
-}
-_KINDS = {
-    int: "a whole number",
-    float: "a number",
-    str: "a string",
-    bool: "true or false",
-    list: "a list of strings",
-    dict: "a table",
-}
+
+def all_recipes() -> Mapping[str, Recipe]:
+    """Of two with one name, the project's wins over the user's, and that over extinstall's."""
+    files = [path for folder in own_recipe_folders() for path in _files_in(folder)]
+    return _with_own(tuple((path, _stamp(path)) for path in files)) if files else shipped_recipes()
 
 
 @lru_cache(maxsize=None)
-def all_recipes() -> Mapping[str, Recipe]:
+def shipped_recipes() -> Mapping[str, Recipe]:
     package = Path(__file__).resolve().parent.parent
     folder = package / "recipes"
     if not folder.is_dir():  # Running from a checkout.
         folder = package.parent.parent / "recipes"
-    return {path.stem: load_recipe(path) for path in sorted(folder.glob("*.toml"))}
+    return {recipe.name: recipe for recipe in map(load_recipe, _files_in(folder))}
+
+
+def own_recipe_folders() -> list[Path]:
+    """The user's and the project's, whether or not they exist."""
+    import platformdirs
+
+    top = list(project_folders())[-1]
+    project = top if (top / "pyproject.toml").exists() or (top / ".git").exists() else Path.cwd()
+    return [Path(platformdirs.user_config_dir("extinstall"), "recipes"), project / _IN_PROJECT]
+
+
+def is_shipped(recipe: Recipe) -> bool:
+    return shipped_recipes().get(recipe.name) is recipe
 
 
 def recipe_named(name: str) -> Recipe:
@@ -93,91 +62,47 @@ def recipe_named(name: str) -> Recipe:
 
 def recipe_for(distribution: str) -> Recipe | None:
     name = canonicalize_name(distribution)
-    return next((recipe for recipe in all_recipes().values() if name in recipe.distributions), None)
+    return min((item for item in all_recipes().values() if name in item.distributions), key=is_shipped, default=None)
 
 
 def smoke_tested(recipe: Recipe, device: str) -> set[str]:
     """The modules that have a smoke test on this device. The file imports torch, so it is read and not run."""
-    for node in ast.parse(recipe.smoke.read_bytes()).body if recipe.smoke else ():
-        if isinstance(node, ast.Assign) and getattr(node.targets[0], "id", "") == device.upper():
-            return {key.value for key in getattr(node.value, "keys", ())}
+    try:
+        statements = ast.parse(recipe.smoke.read_bytes()).body if recipe.smoke else []
+    except (OSError, SyntaxError, ValueError) as error:
+        raise bad_recipe(recipe.file, f"smoke names {recipe.smoke}, which cannot be read: {error}") from error
+    for node in statements:
+        target = node.targets[0] if isinstance(node, ast.Assign) else getattr(node, "target", None)
+        if isinstance(node, (ast.Assign, ast.AnnAssign)) and getattr(target, "id", "") == device.upper():
+            return {str(key.value) for key in getattr(node.value, "keys", ()) if isinstance(key, ast.Constant)}
     return set()
 
 
-def load_recipe(path: Path) -> Recipe:
+@lru_cache(maxsize=1)
+def _with_own(files: tuple[tuple[Path, object], ...]) -> Mapping[str, Recipe]:
+    """Each file comes with its stamp, so that a long-lived process sees an edit."""
+    own = {recipe.name: recipe for recipe in (load_recipe(path) for path, _ in files)}
+    recipes = dict(sorted({**shipped_recipes(), **own}.items()))
+    for recipe in own.values():
+        smoke_tested(recipe, "cpu")
+        for name in (canonicalize_name(Requirement(line).name) for line in recipe.needs):
+            if name not in recipes:
+                reason = f"needs names '{name}', which is not a recipe. {suggest(name, recipes)}"
+                raise bad_recipe(recipe.file, reason.strip())
+    return recipes
+
+
+def _files_in(folder: Path) -> list[Path]:
+    """Editors keep locks and copies under hidden names."""
     try:
-        return _recipe(path, read_toml(path))
-    except (OSError, ValueError) as error:
-        raise UsageError("bad-recipe", f"{path}: {error}", "Correct the recipe; see docs/recipes.md.") from error
+        return sorted(path for path in folder.glob("*.toml") if not path.name.startswith("."))
+    except OSError:  # A container's user may have no access to HOME.
+        return []
 
 
-def _recipe(path: Path, document: dict[str, Any]) -> Recipe:
-    if document.get("format") != FORMAT:
-        raise ValueError(f"format must be {FORMAT}")
-    values = _table(document, _RECIPE, "", required=("source", "features"))
-    del values["format"]
-    source = _table(values.pop("source"), _SOURCE, "source.")
-    if not source:
-        raise ValueError(f"source needs one of {', '.join(_SOURCE)}")
-    for table, key in ((source, "folder"), (values, "smoke")):
-        if key in table:
-            table[key] = path.parent / table[key]
-            if not table[key].exists():
-                raise ValueError(f"{key} names {table[key]}, which does not exist")
-    values["distributions"] = tuple(map(canonicalize_name, values.get("distributions", [path.stem])))
-    values["revisions"] = tuple(_revision(table) for table in values.get("revisions", ()))
-    values["known_failures"] = tuple(
-        KnownFailure(**_table(table, _KNOWN_FAILURE, "known-failures.", required=("refs", "feature", "why")))
-        for table in values.get("known_failures", ())
-    )
-    for entry in (*values["revisions"], *values["known_failures"]):
-        for specifier in (entry.torch, entry.cuda, entry.python, getattr(entry, "version", "")):
-            SpecifierSet(specifier)
-    values["features"] = {name: _feature(name, table) for name, table in values["features"].items()}
-    for feature in values["features"].values():
-        for need in set(feature.needs) - set(values["features"]):
-            raise ValueError(f"features.{feature.name}.needs names '{need}', which is not a feature")
-    for lines in (list(values.get("build_requires", ())), *values.get("undeclared", {}).values()):
-        if not isinstance(lines, list):
-            raise ValueError("the values of undeclared must be lists of requirements")
-        for line in lines:
-            Requirement(str(line))
-    if values.get("python_only", "note") not in ("note", "warning"):
-        raise ValueError('python-only must be "note" or "warning"')
-    return Recipe(path.stem, file=path, **source, **values)
-
-
-def _revision(table: object) -> Revision:
-    revision = Revision(**_table(table, _REVISION, "revisions."))
-    if bool(revision.ref) == bool(revision.version):
-        raise ValueError("each of revisions needs either ref or version")
-    return revision
-
-
-def _feature(name: str, table: object) -> Feature:
-    values = _table(table, _FEATURE, f"features.{name}.", required=("modules",))
-    for key in ("env", "libraries"):
-        if not all(isinstance(value, str) for value in values.get(key, {}).values()):
-            raise ValueError(f"the values of features.{name}.{key} must be strings")
-    for specifier in values.get("libraries", {}).values():
-        SpecifierSet(specifier)
-    values.setdefault("kernels", values.get("cuda", False))
-    return Feature(name, **values)
-
-
-def _table(table: object, kinds: Mapping[str, type], where: str, required: tuple[str, ...] = ()) -> dict[str, Any]:
-    """The table as keyword arguments, once its keys and their types are known to be right."""
-    if not isinstance(table, dict):
-        raise ValueError(f"{where.rstrip('.')} must be a table")
-    for key, value in table.items():
-        if key not in kinds:
-            raise ValueError(f"unknown key {where}{key}. {suggest(key, kinds)}".strip())
-        fits = isinstance(value, (int, float) if kinds[key] is float else kinds[key])
-        if fits and kinds[key] is list and key not in ("revisions", "known-failures"):
-            fits = all(isinstance(item, str) for item in value)
-        if not fits:
-            raise ValueError(f"{where}{key} must be {_KINDS[kinds[key]]}")
-    for key in required:
-        if key not in table:
-            raise ValueError(f"{where}{key} is missing")
-    return {key.replace("-", "_"): tuple(value) if kinds[key] is list else value for key, value in table.items()}
+def _stamp(path: Path) -> object:
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise bad_recipe(path, error.strerror) from error
+    return status.st_ctime_ns, status.st_size

@@ -6,7 +6,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Mapping
 
+from packaging.specifiers import SpecifierSet
+
 from extinstall.findings import Severity
+from extinstall.probe.target import Target, release
+
+#: How far a recipe has been taken, from most to least.
+RESULTS = {"gpu": "run on a GPU", "built": "built only", "planned": "planned only"}
+#: What the URL of an upstream wheel may name.
+WHEEL_FIELDS = (
+    *("version", "torch", "torch_major", "torch_minor", "cuda_major", "cuda_minor"),
+    *("cxx11_abi", "python", "machine"),
+)
+DEFAULT_MEMORY_PER_JOB_GB = 2.5
 
 
 def feature_name(text: str) -> str:
@@ -19,6 +31,8 @@ class Feature:
     name: str
     summary: str = ""
     needs: tuple[str, ...] = ()
+    #: The features that it stands in for, and cannot be built with.
+    replaces: tuple[str, ...] = ()
     #: The two ways to switch it on. A revision may read either or both.
     flag: str | None = None
     env: Mapping[str, str] = field(default_factory=dict)
@@ -30,10 +44,14 @@ class Feature:
     later_modules: tuple[str, ...] = ()
     #: Modules whose archs upstream hard-codes.
     fixed_archs: tuple[str, ...] = ()
+    #: The oldest GPU that its code is written for.
+    min_arch: str | None = None
     #: The paths of the git submodules that it compiles against.
     submodules: tuple[str, ...] = ()
     #: NVIDIA's libraries that it needs, as {"cudnn": ">=8.5"}.
     libraries: Mapping[str, str] = field(default_factory=dict)
+    #: Headers that it needs, beyond those of torch and the toolkit's core.
+    headers: tuple[str, ...] = ()
     #: It needs a CUDA toolkit.
     cuda: bool = False
     #: Its modules hold device code.
@@ -54,6 +72,12 @@ class Conditions:
     python: str = ""
     why: str = ""
 
+    def hold_for(self, target: Target) -> bool:
+        torch = target.torch
+        have = (torch.version if torch else None, torch.cuda if torch else None, target.python_version)
+        ranges = zip((self.torch, self.cuda, self.python), have)
+        return all(version is None or release(version) in SpecifierSet(allowed) for allowed, version in ranges)
+
 
 @dataclass(frozen=True)
 class Revision(Conditions):
@@ -65,8 +89,27 @@ class Revision(Conditions):
 
 @dataclass(frozen=True)
 class KnownFailure(Conditions):
+    #: With none, it holds for all of upstream's revisions.
     refs: tuple[str, ...] = ()
     feature: str = ""
+
+
+@dataclass(frozen=True)
+class ReplacedFlag(Conditions):
+    old: str = ""
+    #: Empty to leave it out.
+    new: str = ""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Something that was really done with a recipe."""
+
+    #: A key of RESULTS.
+    result: str
+    torch: str
+    features: tuple[str, ...] = ()
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -77,11 +120,15 @@ class Recipe:
     distributions: tuple[str, ...] = ()
     #: Python packages that must import beside the compiled modules.
     imports: tuple[str, ...] = ()
+    #: The other recipes that it needs, as requirements.
+    needs: tuple[str, ...] = ()
     index: str | None = None
     git: str | None = None
     folder: Path | None = None
     #: Earlier releases exist only as git tags.
     first_sdist: str | None = None
+    #: The URL of upstream's wheels, with WHEEL_FIELDS in it.
+    wheel: str | None = None
     #: Newest first.
     revisions: tuple[Revision, ...] = ()
     known_failures: tuple[KnownFailure, ...] = ()
@@ -89,28 +136,41 @@ class Recipe:
     build_requires: tuple[str, ...] = ()
     #: For a Python package in the tree, what it imports and upstream does not declare.
     undeclared: Mapping[str, list[str]] = field(default_factory=dict)
+    #: Variables for every build, and for every build against a CUDA torch.
+    env: Mapping[str, str] = field(default_factory=dict)
+    cuda_env: Mapping[str, str] = field(default_factory=dict)
     #: Inherited variables that would change what is built.
     unset: tuple[str, ...] = ()
+    #: Patterns of the files that setup.py loads without an import statement, and that read switches.
+    switch_files: tuple[str, ...] = ()
+    replace_flags: tuple[ReplacedFlag, ...] = ()
+    #: The archs that upstream hard-codes give way to the plan's.
+    replace_archs: bool = False
     #: No module needs another at build time.
     independent_modules: bool = False
     #: It builds and works with another minor version of torch's CUDA.
     allow_minor_mismatch: bool = False
-    memory_per_job_gb: float = 2.5
+    memory_per_job_gb: float = DEFAULT_MEMORY_PER_JOB_GB
     notes: tuple[str, ...] = ()
     smoke: Path | None = None
     #: How much it matters that a copy which nobody asked about has no compiled module.
     python_only: Severity = "note"
     #: A requirement that only an unrelated project of the same name has.
     namesake_requires: str | None = None
+    tested: tuple[Trial, ...] = ()
     file: Path | None = None
     #: Stands in for a source that has no recipe.
     generic: bool = False
 
     @property
     def switches(self) -> set[str]:
-        """Every flag and variable that turns a feature on."""
+        """Every flag and variable that steers its build."""
         flags = {feature.flag for feature in self.features.values() if feature.flag}
-        return flags.union(*(feature.env for feature in self.features.values()))
+        return flags.union(self.env, self.cuda_env, self.unset, *(feature.env for feature in self.features.values()))
+
+    def fits(self, words: frozenset[str]) -> bool:
+        """Whether a setup.py with these words can be this package's, as opposed to a namesake's."""
+        return not self.switches or bool(self.switch_files) or not self.switches.isdisjoint(words)
 
 
 def generic_recipe(name: str, is_its_name: bool = True) -> Recipe:

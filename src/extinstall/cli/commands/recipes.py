@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import textwrap
 from argparse import Namespace
+from dataclasses import asdict
 from typing import Iterator
 
 from extinstall.cli.output import Output
-from extinstall.recipe.load import all_recipes, recipe_named
-from extinstall.recipe.model import Recipe
+from extinstall.recipe.load import all_recipes, is_shipped, recipe_named
+from extinstall.recipe.model import RESULTS, Recipe
 
 
 def main(arguments: Namespace, out: Output) -> int:
@@ -16,6 +17,7 @@ def main(arguments: Namespace, out: Output) -> int:
     out.document["recipes"] = [_as_json(recipe) for recipe in recipes]
     for recipe in recipes:
         out.result(f"{recipe.name}: {recipe.summary}")
+        out.result("\n".join(_wrapped(line, "    ") for line in _standing(recipe)))
         out.result(_flags(recipe) if arguments.name is None else "\n".join(_details(recipe)))
     return 0
 
@@ -38,12 +40,31 @@ def _as_json(recipe: Recipe) -> dict[str, object]:
         "source": {"index": recipe.index, "git": recipe.git},
         "features": features,
         "notes": recipe.notes,
+        "needs": recipe.needs,
+        "file": str(recipe.file),
+        "tested": [asdict(item) for item in recipe.tested],
     }
 
 
 def _flags(recipe: Recipe) -> str:
-    flags = " ".join(f"--{name}" for name in recipe.features)
-    return textwrap.fill(flags, 100, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False)
+    return _wrapped(" ".join(f"--{name}" for name in recipe.features), "  ")
+
+
+def _standing(recipe: Recipe) -> Iterator[str]:
+    if not is_shipped(recipe):
+        yield f"from {recipe.file}"
+    for item in recipe.tested:
+        features = "".join(f" --{name}" for name in item.features)
+        note = f" ({item.note})" if item.note else ""
+        yield f"{RESULTS[item.result]} with torch {item.torch}{':' if features else ''}{features}{note}"
+    if not recipe.tested:
+        yield "no trial is on record"
+
+
+def _wrapped(text: str, indent: str) -> str:
+    return textwrap.fill(
+        text, 100, initial_indent="  ", subsequent_indent=indent, break_on_hyphens=False, break_long_words=False
+    )
 
 
 def _details(recipe: Recipe) -> Iterator[str]:

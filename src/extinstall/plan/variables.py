@@ -1,0 +1,49 @@
+"""The variables that a build is given, and those that it inherits."""
+
+from __future__ import annotations
+
+from typing import Iterator
+
+from extinstall.findings import Finding, redact_variable
+from extinstall.plan.features import Switches
+from extinstall.plan.model import Cuda, Facts
+from extinstall.process import Variables
+from extinstall.request import Request
+from extinstall.source.acquire import Source
+
+COMPILER_VARIABLES = (
+    *("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "LDSHARED", "LDCXXSHARED"),
+    *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS"),
+    *("NVCC_CCBIN", "LD_RUN_PATH", "CUDNN_HOME", "CUDNN_PATH", "CUDA_INC_PATH"),
+    *("CUDAFLAGS", "CUDAHOSTCXX", "CUDAARCHS"),
+    *("CMAKE_ARGS", "CMAKE_BUILD_TYPE", "CMAKE_TOOLCHAIN_FILE", "SKBUILD_CMAKE_ARGS", "SKBUILD_CMAKE_DEFINE"),
+)
+#: These differ from shell to shell, and either do not shape the result or are set by us.
+_INCIDENTAL_VARIABLES = ("PATH", "HOME", "PYTHONPATH", "TMPDIR", "CUDA_HOME", "MAX_JOBS", "TORCH_CUDA_ARCH_LIST")
+_GPUS = "CUDA_VISIBLE_DEVICES"
+
+
+def choose_variables(
+    request: Request, source: Source, switches: Switches, cuda: Cuda | None, cuda_torch: bool
+) -> dict[str, str | None]:
+    """An inherited switch must neither turn the build off nor add a feature that nobody asked for."""
+    recipe = source.recipe
+    others = [name for item in recipe.features.values() for name in item.env] if not recipe.generic else []
+    env: dict[str, str | None] = dict.fromkeys([*recipe.unset, *others])
+    if cuda is None and source.project.has_cuda_sources:
+        env[_GPUS] = ""  # Or setup.py sees a GPU, and compiles with whatever nvcc it finds.
+    return {**env, **recipe.env, **(recipe.cuda_env if cuda_torch else {}), **request.env, **switches.env}
+
+
+def overridden_variables(source: Source, facts: Facts, ours: Variables) -> Iterator[Finding]:
+    for name, value in ours.items() if source.wheel is None else ():
+        had = facts.environ.get(name)
+        if had and had != value and name != _GPUS:
+            now = "is run without it" if value is None else f"sets it to {value}"
+            message = f"{name} is {redact_variable(name, had)} here, which would change the result; the build {now}."
+            yield Finding("variable-overridden", message, severity="note")
+
+
+def inherited_variables(source: Source, facts: Facts, ours: Variables) -> dict[str, str]:
+    names = {*source.project.setup.words, *COMPILER_VARIABLES} - {*ours, *_INCIDENTAL_VARIABLES}
+    return {name: facts.environ[name] for name in sorted(names) if name.isupper() and name in facts.environ}

@@ -1,0 +1,65 @@
+"""Fetch the wheel that upstream publishes for this target. A miss is never a failure."""
+
+from __future__ import annotations
+
+import contextlib
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import parse_wheel_filename
+
+from extinstall.errors import ExtinstallError
+from extinstall.findings import Finding, redact
+from extinstall.source.index import Index
+from extinstall.source.network import Artifact
+from extinstall.storage import cache_dir, key_of, used
+
+
+class UpstreamWheel:
+    def __init__(self, url: str, index: Index, reuse: bool) -> None:
+        """`reuse` allows an earlier download."""
+        self.upstream, self.index, self.reuse = Artifact(url), index, reuse or index.offline
+        # Not among the other downloads, where pip could take it for any torch.
+        self.file = cache_dir("archives") / key_of(redact(url)) / self.upstream.name
+        self._is_spent = False
+
+    def find(self) -> Path | None:
+        """None once it has been missed or rejected."""
+        if self._is_spent:
+            return None
+        try:
+            path = used(self.file) if self.reuse and self.file.is_file() else self._fetch()
+        except (ExtinstallError, OSError) as error:
+            seen = (error.finding.message, *error.finding.evidence) if isinstance(error, ExtinstallError) else ()
+            self._give_up(f"Upstream's {self.upstream.name} could not be had", seen or (str(error),))
+            return None
+        if path is None:
+            self._give_up(f"Upstream's {self.upstream.name} is not here, and the network is not to be used", ())
+            return None
+        self.reuse = True
+        self.index.reporter.step(f"Using upstream's {path.name}")
+        return path
+
+    def reject(self, cause: Finding) -> None:
+        self.file.unlink(missing_ok=True)
+        self._give_up(f"Upstream's {self.upstream.name} did not pass verification", (cause.message,))
+
+    def _fetch(self) -> Path | None:
+        index = self.index
+        artifact = self._mirrored() or (None if index.offline or index.is_on("no-index") else self.upstream)
+        if artifact is None:
+            return None
+        self.file.parent.mkdir(exist_ok=True)
+        return index.download(artifact, self.file)
+
+    def _mirrored(self) -> Artifact | None:
+        """The very same file on the user's index, or among their --find-links."""
+        with contextlib.suppress(ExtinstallError, ValueError):
+            name, version = parse_wheel_filename(self.upstream.name)[:2]
+            found = self.index.find(Requirement(f"{name}=={version}"), sdist=False)
+            return found if found.name == self.upstream.name else None
+        return None
+
+    def _give_up(self, what: str, evidence: tuple[str, ...]) -> None:
+        self._is_spent = True
+        self.index.reporter.finding(Finding("no-upstream-wheel", f"{what}, so it is built here.", "", evidence, "note"))
