@@ -38,11 +38,40 @@ x = m.leaf(2)
 (x * 3).sum().backward()
 print(json.dumps([x.grad.tolist(), m.maybe(True).tolist(), m.maybe(False), str(m.dtype(x.half())), m.magnitude(-1.5)]))
 """
+#: Stands for a template whose definition is in a header that trimming leaves out.
+LINKS_TO_NOTHING = """
+#include <Python.h>
+#include <torch/version.h>
+PyObject* scale_add(PyObject*, PyObject* arguments);
+#ifndef AT_PER_OPERATOR_HEADERS
+PyObject* scale_add(PyObject*, PyObject* arguments) {
+  PyObject *x, *y, *alpha;
+  return PyArg_ParseTuple(arguments, "OOO", &x, &y, &alpha) ? PyNumber_Add(PyNumber_Multiply(x, alpha), y) : nullptr;
+}
+#endif
+static PyMethodDef methods[] = {{"scale_add", scale_add, METH_VARARGS, nullptr}, {}};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_cpp", nullptr, -1, methods};
+PyMODINIT_FUNC PyInit__cpp() { return PyModule_Create(&definition); }
+"""
 
 
-def test_autograd_casters_and_overloads_behave_as_in_a_stock_build(torch_env, tmp_path):
-    source = tmp_path / "patched"
-    shutil.copytree(torch_env.extinstall("plan", "sample", "--cpp-ext").expect(0).plan["source"]["location"], source)
+@pytest.fixture
+def source(torch_env, tmp_path):
+    """A copy of the sample."""
+    shipped = torch_env.extinstall("plan", "sample", "--cpp-ext").expect(0).plan["source"]["location"]
+    return shutil.copytree(shipped, tmp_path / "patched")
+
+
+def test_a_symbol_that_trimming_left_out_costs_a_second_build_with_whole_headers(torch_env, source):
+    write(source, {"csrc/cpp.cpp": LINKS_TO_NOTHING})
+
+    run = torch_env.extinstall("sample", "--cpp-ext", "--source", source).expect(0)
+
+    assert "stock-fallback" in run.codes and run.checks["run"] == "passed"
+    assert run.stderr.count("Building sample") == 2
+
+
+def test_autograd_casters_and_overloads_behave_as_in_a_stock_build(torch_env, source):
     setup = (source / "setup.py").read_text().replace('["csrc/cpp.cpp"]', '["csrc/cpp.cpp", "csrc/plain.cpp"]')
     write(source, {"setup.py": setup, "csrc/cpp.cpp": BINDINGS, "csrc/plain.cpp": PLAIN})
 
