@@ -42,7 +42,6 @@ def install_all(requests: Sequence[Request], reporter: Reporter) -> Installation
     if earlier:
         return earlier
     memo, forced = _memo(requests), any(request.force for request in requests)
-    memo.forget()
 
     from extinstall.batch import Batch
     from extinstall.pipeline import check_request
@@ -52,11 +51,15 @@ def install_all(requests: Sequence[Request], reporter: Reporter) -> Installation
     for request in requests:
         check_request(request)
     with workspace(reporter) as work, changing_target(requests[0], work, reporter) as target:
+        earlier = remembered(requests, reporter)  # From a run that this one has waited for.
+        if earlier:
+            return earlier
+        memo.forget()
         batch = Batch(requests, target, work, reporter)
         outcomes, plans = batch.install(), [pipeline.plan for pipeline in batch.pipelines]
         reports = [report for _, report in outcomes]
         done = Installation(
-            str(target.prefix),
+            str(target.home),
             [pipeline.summary for pipeline in batch.pipelines],
             [report.result for report in reports],
             [report.name for changed, report in outcomes if changed],

@@ -34,6 +34,8 @@ def _acquire(file: Path, waiting: Callable[[], object]) -> int:
         with contextlib.ExitStack() as stack:
             handle = os.open(file, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
             stack.callback(os.close, handle)
+            with contextlib.suppress(OSError):  # Should we be killed, the next user must be able to open it.
+                os.fchmod(handle, 0o666)
             try:
                 fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:

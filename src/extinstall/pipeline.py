@@ -16,6 +16,7 @@ from extinstall.findings import Finding
 from extinstall.install import apply
 from extinstall.install.change import Change
 from extinstall.install.current import Current, find_current, lost_modules, lost_settings
+from extinstall.install.place import checkout_of, require_checkout, require_place
 from extinstall.install.record import is_same_build
 from extinstall.plan.archs import parse_archs
 from extinstall.plan.facts import gather_facts, without_local_tools
@@ -50,6 +51,7 @@ from extinstall.verify.model import Report, ResultRefused
 def check_request(request: Request) -> Wanted:
     """Raises the usage errors that need neither the target nor the source."""
     wanted = understand(request)
+    require_checkout(request, wanted)
     if wanted.recipe and wanted.location is None and request.ref is None:
         # Only another revision can have features beyond the recipe's, so a typo needs no download.
         named_features(request.features, wanted.recipe.features, wanted.recipe)
@@ -124,6 +126,7 @@ class Pipeline:
     def equip_to_install(self) -> None:
         require_runnable_archs(self.plan)
         apply.require_installable(self.target, self.index, self.request.break_system_packages)
+        require_place(self.plan)
         self.equip()
 
     def verified(self, beside: Sequence[Staged]) -> tuple[Product, Report]:
@@ -166,7 +169,8 @@ class Pipeline:
     def rebuild(self, receipt: Receipt) -> Change:
         """Refuses a source that is no longer what the receipt describes."""
         plan, source = self.plan, receipt.source
-        if plan.source.digest not in (source.get("digest"), source.get("wheel")) and not receipt.is_bundled:
+        may_change = receipt.is_bundled or self.request.editable
+        if plan.source.digest not in (source.get("digest"), source.get("wheel")) and not may_change:
             message = f"{source.get('location')} has changed since {plan.name} was built from it."
             fix = f"Restore it, or build it as it is now: {receipt.command(self.target.python)}"
             raise CannotBuild("source-changed", message, fix)
@@ -185,7 +189,7 @@ class Pipeline:
     def _replacing(self, product: Product, tried: Report | None) -> Change:
         staged, lost = [product.package, *product.dependencies], list(lost_modules(self.current, product.receipt))
         subject, replaces = self._producer.subject(product), self.plan.source.recipe.distributions
-        return Change(subject, staged, replaces, findings=lost, tried=tried)
+        return Change(subject, staged, replaces, findings=lost, tried=tried, checkout=checkout_of(self.plan))
 
     def _decide(self) -> tuple[Plan, Current | None]:
         request, wanted, target = self.request, self.wanted, self.target

@@ -50,6 +50,7 @@ def build_variables(plan: Plan, layer: Layer, work: Path) -> dict[str, str | Non
     """Those, and the ones that put the build layer in place."""
     environ = {**os.environ, **plan.request.env}
     programs = [*([layer.cuda_home / "bin"] if layer.cuda_home else []), *layer.programs]
+    imported = map(str, (*layer.python_path, *plan.target.added_path))
     (work / "tmp").mkdir(exist_ok=True)
     env = {
         **plan.request.assumed,
@@ -57,7 +58,7 @@ def build_variables(plan: Plan, layer: Layer, work: Path) -> dict[str, str | Non
         **GIT_ENV,
         **chosen_variables(plan, layer.cuda_home),
         "PATH": os.pathsep.join([*map(str, programs), plan.path]),
-        "PYTHONPATH": os.pathsep.join(filter(None, [*map(str, layer.python_path), environ.get("PYTHONPATH")])),
+        "PYTHONPATH": os.pathsep.join(filter(None, [*imported, environ.get("PYTHONPATH")])),
         "PYTHONUNBUFFERED": "1",
         "EXTINSTALL_HOOK": None,
         "PIP_CONFIG_FILE": os.devnull,
