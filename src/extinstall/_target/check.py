@@ -33,7 +33,7 @@ class Skipped(Exception):
 
 class Check:
     def __init__(self, job: dict[str, Any], name: object) -> None:
-        self.job, self.files = job, os.path.join(sys.argv[1], str(name))
+        self.job, self.files = job, os.path.join(job["folder"], str(name))
         self.module: Any = None
 
     def stage(self, name: str, action: Callable[[], object]) -> bool:
@@ -59,7 +59,7 @@ class Check:
         log = os.open(f"{self.files}.log", os.O_WRONLY | os.O_APPEND)
         for stream in (1, 2):
             os.dup2(log, stream)
-        if self.stage("import", self.load) and self.job["smoke"]:
+        if self.stage("import", self.load) and self.job["smoke"] and self.job["loader"] != "torch-alone":
             for device in self.job["devices"]:
                 self.stage(device, lambda device=device: self.smoke(device))  # type: ignore[misc]
         self.report(stage="loaded", files=sorted(loaded_files() - shared))
@@ -184,13 +184,17 @@ def fork_each(job: dict[str, Any]) -> Check | None:
     return None
 
 
-def main() -> None:
-    with open(os.path.join(sys.argv[1], "job.json"), encoding="utf-8") as stream:
-        job = json.load(stream)
+def prepare() -> None:
     faulthandler.enable()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     here = os.path.dirname(os.path.realpath(__file__))
-    sys.path[:] = job["paths"] + [entry for entry in sys.path if os.path.realpath(entry) != here]
+    sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
+
+
+def work_on(folder: str) -> None:
+    with open(os.path.join(folder, "job.json"), encoding="utf-8") as stream:
+        job = {**json.load(stream), "folder": folder}
+    sys.path[:0] = job["paths"]
     for path in job["paths"]:
         site.addsitedir(path)  # For its .pth files.
     first = Check(job, "shared")
@@ -208,4 +212,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    prepare()
+    work_on(sys.argv[1])

@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import Iterator, Mapping, Sequence
+from typing import Iterator, Sequence
 
 from extinstall.probe.target import Target
 from extinstall.request import CheckOptions
@@ -16,7 +16,7 @@ from extinstall.verify.files import check_files, read_binaries
 from extinstall.verify.load import Loaded, load_all
 from extinstall.verify.model import Binary, Outcome, Report, Subject
 from extinstall.verify.run import judge_run
-from extinstall.verify.symbols import Unresolved, find_unresolved, other_torch, symbol_findings
+from extinstall.verify.symbols import find_unresolved, other_torch, symbol_findings
 
 #: Packages ship back ends for libraries that few machines have, such as one for each FFmpeg.
 _MAY_BE_OPTIONAL = ("missing-system-library", "missing-cuda-library", "no-gpu")
@@ -37,9 +37,8 @@ def verify(subject: Subject, target: Target, options: CheckOptions, work: Path, 
     gpu_for = {item.module for item in binaries if first and (not item.archs or runs_on(item, first))}
     with ThreadPoolExecutor(1) as pool:  # The files are read while torch is being imported.
         files = pool.submit(check_files, subject, binaries, invalid)
-        unresolved = pool.submit(find_unresolved, subject, binaries, target)
         loaded = load_all(subject, binaries, target, None if staged else gpu_for, options.timeout, work)
-    symbols, imports = _judge_loading(subject, binaries, target, unresolved.result(), loaded)
+    symbols, imports = _judge_loading(subject, binaries, target, loaded)
     outcomes = {"files": files.result(), "symbols": symbols, "device_code": device_code, "import": imports}
     report = replace(report, consulted=report.consulted | loaded.files)
     if any(outcome.status == "failed" for outcome in outcomes.values()):
@@ -55,11 +54,11 @@ def verify(subject: Subject, target: Target, options: CheckOptions, work: Path, 
 
 
 def _judge_loading(
-    subject: Subject, binaries: Sequence[Binary], target: Target, predicted: Mapping[str, Unresolved], loaded: Loaded
+    subject: Subject, binaries: Sequence[Binary], target: Target, loaded: Loaded
 ) -> tuple[Outcome, Outcome]:
     """The `symbols` and `import` checks. The loader has the last word on whether, and the ELF files say why."""
     failures = loaded.import_failures
-    unresolved = {module: fault for module, fault in predicted.items() if module in failures}
+    unresolved = find_unresolved(subject, [item for item in binaries if item.module in failures], target)
     findings = list(symbol_findings(subject, unresolved))
     if not subject.demanded and subject.recipe.generic and len(unresolved) < len(binaries):
         findings = [replace(item, severity="note") if item.code in _MAY_BE_OPTIONAL else item for item in findings]

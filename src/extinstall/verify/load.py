@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 import signal
 import tempfile
@@ -15,10 +14,11 @@ from extinstall import process
 from extinstall._target import SCRIPTS
 from extinstall.findings import Finding
 from extinstall.probe.machine import usable_cores, usable_memory
-from extinstall.probe.target import READ_ONLY, Target
+from extinstall.probe.target import Target
 from extinstall.storage import cache_root
 from extinstall.verify.loader import neighbours
 from extinstall.verify.model import Binary, Subject
+from extinstall.verify.standby import check_variables, run_on_standby
 
 _MAX_AT_ONCE = 16
 _MAX_ON_GPU = 6  # Each takes a CUDA context on a GPU that may be busy.
@@ -108,10 +108,10 @@ def load_all(
             "at_once": max(1, min(_MAX_ON_GPU if gpu_for else _MAX_AT_ONCE, usable_cores(), by_memory)),
         }
         (folder / "job.json").write_text(json.dumps(job), encoding="utf-8")
-        search = ":".join(filter(None, [os.environ.get("LD_LIBRARY_PATH"), *folders])) or None
-        env = {**READ_ONLY, "PYTHONOPTIMIZE": None, "LD_LIBRARY_PATH": search}
-        command: process.Command = [target.python, SCRIPTS / "check.py", folder]
-        whole = process.run(command, env=env, cwd=folder, timeout=timeout * (len(checks) + 2))
+        env, limit, whole = check_variables(*folders), timeout * (len(checks) + 2), None
+        if with_torch and not job["paths"]:
+            whole = run_on_standby(folder, subject.distribution, target.python, env, limit)
+        whole = whole or process.run([target.python, SCRIPTS / "check.py", folder], env=env, cwd=folder, timeout=limit)
         shared = _events(folder / "shared.jsonl", loaded)
         for index, check in enumerate(checks):
             events = {**shared, **_events(folder / f"{index}.jsonl", loaded)}
@@ -122,11 +122,12 @@ def load_all(
 
 def _checks(subject: Subject, binaries: Sequence[Binary], gpu_for: set[str]) -> Iterator[dict[str, Any]]:
     packages = set()
+    tested = {name for item in subject.features for name in (*item.modules, *item.later_modules)}
     for binary in binaries:
         loader = "import"
         if binary.op_library:
             # A package may hold two that register the same operators, and load only one of them itself.
-            loader = "torch" if subject.recipe.smoke else "torch-alone"
+            loader = "torch" if subject.recipe.smoke and binary.module in tested else "torch-alone"
         elif not binary.importable and binary.path.name.startswith("lib"):
             loader = "ctypes"  # Projects declare a plain library as an extension to have it compiled.
         if loader == "torch-alone" and "." in binary.module:

@@ -40,7 +40,7 @@ class Unresolved:
 
 
 def find_unresolved(subject: Subject, binaries: Sequence[Binary], target: Target) -> dict[str, Unresolved]:
-    """By module. A package can load libraries in ways that ELF does not show, so an import may still refute these."""
+    """By module, for those that failed to load. One that loads has had every symbol bound by the loader itself."""
     loader, found = Loader(target), {}
     for binary in (item for item in binaries if target.torch or not item.uses_torch):
         with contextlib.suppress(ValueError):  # A damaged library is for the import to name.

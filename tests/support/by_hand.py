@@ -1,0 +1,86 @@
+"""Packages laid out by hand in a bare venv and verified in this process, which takes a fraction of a second."""
+
+import hashlib
+import subprocess
+import tempfile
+import venv
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from extinstall.probe.distributions import Distribution
+from extinstall.probe.target import probe_target
+from extinstall.recipe.model import generic_recipe
+from extinstall.request import CheckOptions
+from extinstall.verify.checks import verify
+from extinstall.verify.installed import installed_subject
+from support import fakes
+from support.projects import write
+
+#: A module that has a symbol of torch's namespace counts as one that uses torch.
+USES_TORCH = "void _ZN3c104markEv(void) {}"
+# Without Python.h, which takes longer to compile than all the rest of a test.
+_MODULE = """\
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+void *PyModuleDef_Init(void *);
+static struct { long head[5]; const char *name; long rest[7]; } definition = {{1}, "NAME"};
+EXTRA
+void *PyInit_NAME(void) { ON_IMPORT; return PyModuleDef_Init(&definition); }
+"""
+
+
+def library(path, code, *flags):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    command = ["cc", "-shared", "-fPIC", "-w", "-xc", "-", "-o", path, *flags]
+    subprocess.run(command, input=code, text=True, check=True)
+    return path
+
+
+class Site:
+    def __init__(self, folder):
+        venv.create(folder / "env", symlinks=True)
+        self.work, self.python = folder, folder / "env" / "bin" / "python"
+        self.path = next(folder.glob("env/lib/*/site-packages"))
+        self.files = []
+
+    def module(self, name, extra="", on_import="", flags=()):
+        code = _MODULE.replace("NAME", name.rpartition(".")[2]).replace("EXTRA", extra).replace("ON_IMPORT", on_import)
+        return self.library(name.replace(".", "/") + ".so", code, *flags)
+
+    def library(self, name, code, *flags):
+        self.files.append(name)
+        return library(self.path / name, code, *flags)
+
+    def write(self, files):
+        self.files += files
+        write(self.path, files)
+
+    def torch(self, code="", version="2.5.0"):
+        fakes.vendor_torch(self.path, version, None)
+        write(self.path, {"torch/__init__.py": code})
+
+    def record(self, name="demo"):
+        """Make a distribution of what has been added so far."""
+        rows = [
+            f"{file},sha256={hashlib.sha256((self.path / file).read_bytes()).hexdigest()},\n" for file in self.files
+        ]
+        info = self.path / f"{name}-1.0.dist-info"
+        write(info, {"METADATA": f"Name: {name}\nVersion: 1.0\n", "RECORD": "".join(rows)})
+        self.files = []
+        return Distribution(name, info)
+
+    @cached_property
+    def target(self):
+        return probe_target(str(self.python), self.work)
+
+    def verify(self, distribution=None, options=None, **changes):
+        """Further keywords change the subject."""
+        subject = installed_subject(generic_recipe("demo"), distribution or self.record(), None, self.target)
+        work = Path(tempfile.mkdtemp(dir=self.work))
+        return verify(replace(subject, **changes), self.target, options or CheckOptions(), work)
+
+
+def codes(report):
+    return [finding.code for finding in report.errors]
