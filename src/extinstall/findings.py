@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from typing import Any, Iterable, Literal, Mapping
 
-Severity = Literal["error", "warning", "note"]
+from extinstall.credentials import MASK as MASK
+from extinstall.credentials import Concealer
+from extinstall.credentials import redact as redact
+from extinstall.credentials import redact_variable as redact_variable
 
-MASK = "****"
-# `git@host` is a login that everyone shares, not a secret.
-_CREDENTIALS = re.compile(r"(?<=://)(?!git@)[^/\s'\"]+@")
-_SIGNED_QUERY = re.compile(r"([?&][\w-]*(?:token|signature|key|secret|password)=)[^&#\s'\"]+", re.I)
-_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|_KEY$", re.I)
+Severity = Literal["error", "warning", "note"]
 
 
 @dataclass(frozen=True)
@@ -24,12 +22,13 @@ class Finding:
     severity: Severity = "error"
 
     def to_json(self) -> dict[str, object]:
+        conceal = Concealer()
         return {
             "code": self.code,
             "severity": self.severity,
-            "message": redact(self.message),
-            "evidence": [redact(line) for line in self.evidence],
-            "fix": redact(self.fix),
+            "message": conceal(self.message),
+            "evidence": [conceal(line) for line in self.evidence],
+            "fix": conceal(self.fix),
         }
 
     @classmethod
@@ -39,15 +38,6 @@ class Finding:
 
 def errors_in(findings: Iterable[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding.severity == "error"]
-
-
-def redact(text: str) -> str:
-    """Hide the credentials of every URL in `text`."""
-    return _SIGNED_QUERY.sub(rf"\1{MASK}", _CREDENTIALS.sub(f"{MASK}@", text))
-
-
-def redact_variable(name: str, value: str) -> str:
-    return MASK if _SECRET_NAME.search(name) else redact(value)
 
 
 def suggest(word: str, known: Iterable[str], prefix: str = "") -> str:

@@ -15,7 +15,7 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from extinstall.findings import MASK
+from extinstall.credentials import MASK
 from extinstall.probe.distributions import Distribution
 
 FORMAT = 1

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
+from extinstall.credentials import redact
 from extinstall.explain.lines import Block
 from extinstall.explain.wrapping import message_around, unwrapped
-from extinstall.findings import redact
 from extinstall.mangling import demangle
 
 _LONGEST = 400

@@ -8,8 +8,8 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from extinstall.credentials import redact
 from extinstall.errors import CannotBuild, UsageError
-from extinstall.findings import redact
 from extinstall.probe.distributions import wheel_info
 from extinstall.recipe.load import recipe_for
 from extinstall.recipe.model import Recipe, generic_recipe

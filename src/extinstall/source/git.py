@@ -8,8 +8,8 @@ import shutil
 from pathlib import Path
 
 from extinstall import process
+from extinstall.credentials import redact
 from extinstall.errors import StepFailed
-from extinstall.findings import redact
 from extinstall.storage import cache_dir, key_of, locked
 
 # A git hook exports the first three, and they would turn our commands on the user's repository.
