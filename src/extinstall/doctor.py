@@ -21,6 +21,7 @@ from extinstall.plan.toolkit import require_cuda_torch
 from extinstall.probe.drift import Drift, measure_drift
 from extinstall.probe.target import Target, checking_torch
 from extinstall.request import Request
+from extinstall.storage import cache_root
 
 
 @dataclass(frozen=True)
@@ -96,3 +97,4 @@ def _rows(facts: Facts) -> Iterator[tuple[str, list[str]]]:
     yield "compilers", [f"{item} as {' '.join(item.cxx)} ({item.origin})" for item in facts.compilers]
     yield "GPUs", ["{} ({}.{})".format(gpu.name, *gpu.capability) for gpu in target.gpus]
     yield "driver", [f"supports CUDA {target.driver}"] if target.driver else []
+    yield "cache", [str(cache_root())]

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import fcntl
 import hashlib
 import os
 import re
 import shutil
+import stat
 import tempfile
 from pathlib import Path
 from typing import Iterator
@@ -20,34 +22,79 @@ FROM_CACHE = "the cache"
 #: Marks a folder as ours to prune.
 MARKER = ".made-by-extinstall"
 _DEFAULT_LIMIT = "10GB"
+#: As `chmod g+rwxs` leaves a folder. Writing alone says nothing, since a common umask allows that everywhere.
+_SHARED = stat.S_IRWXG | stat.S_ISGID
+_CACHE_FIX = "Set EXTINSTALL_CACHE_DIR to a folder that you can write to."
 
 # torch writes paths into ninja files and shell commands without quoting them.
 _SAFE_PATH = re.compile(r"[\w/.+@-]+", re.ASCII)
 
 
 def cache_root() -> Path:
-    root = os.environ.get("EXTINSTALL_CACHE_DIR")
-    if not root:
-        import platformdirs
+    """The folder that the user named; else the usual one in their home; else a temporary one."""
+    named = os.environ.get("EXTINSTALL_CACHE_DIR")
+    if named:
+        return Path(os.path.abspath(os.path.expanduser(named)))
+    return _usual_root() or _temporary_root()
 
-        root = platformdirs.user_cache_dir("extinstall")
-    return Path(os.path.abspath(os.path.expanduser(root)))
+
+def _usual_root() -> Path | None:
+    """None if this user has no home to write to."""
+    import platformdirs
+
+    try:
+        root = Path(platformdirs.user_cache_dir("extinstall"))
+    except RuntimeError:  # No HOME, and a user id without a name. An older platformdirs leaves the `~` in the path.
+        return None
+    if not root.is_absolute():
+        return None
+    nearest = next(folder for folder in (root, *root.parents) if os.path.lexists(folder))
+    if not _is_usable(nearest):
+        return None
+    # Under `sudo -E`, root would run the tools in another user's cache, and leave files there that they cannot remove.
+    return None if os.geteuid() == 0 and nearest.stat().st_uid != 0 else root
+
+
+def _temporary_root() -> Path:
+    """Anyone can take a name in /tmp, so only a folder that is this user's alone will do."""
+    parent = _temporary_folder()
+    for suffix in ("", "-1", "-2"):
+        root = parent / f"extinstall-cache-{os.geteuid()}{suffix}"
+        with contextlib.suppress(OSError):
+            root.mkdir(mode=0o700, exist_ok=True)
+            status = root.lstat()
+            if stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid() and not status.st_mode & 0o022:
+                return root
+    raise StepFailed("cache-unusable", f"Neither the home folder nor {parent} can hold a private cache.", _CACHE_FIX)
+
+
+def _temporary_folder() -> Path:
+    try:
+        return Path(tempfile.gettempdir())
+    except FileNotFoundError as error:
+        fix = "Set TMPDIR to one. Give a read-only container `--tmpfs /tmp:exec`."
+        raise StepFailed("io-error", "There is no temporary folder that can be written to.", fix) from error
+
+
+def _is_usable(folder: Path) -> bool:
+    return os.path.isdir(folder) and os.access(folder, os.R_OK | os.W_OK | os.X_OK)
 
 
 def cache_dir(part: str) -> Path:
-    """A folder of the cache, created private to this user."""
+    """A folder of the cache. It is private to this user, unless they have shared the cache with a group."""
     root = cache_root()
     try:
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
         with contextlib.suppress(FileExistsError):
-            (root / part).mkdir()
+            (root / part).mkdir(mode=0o700)
             (root / part / MARKER).touch()
+            if root.stat().st_mode & _SHARED == _SHARED:
+                (root / part).chmod(0o700 | _SHARED)
+        if not _is_usable(root / part):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
     except OSError as error:
-        raise StepFailed(
-            "cache-unusable",
-            f"The cache at {root} cannot be written: {error.strerror}.",
-            "Set EXTINSTALL_CACHE_DIR to a folder that you can write to.",
-        ) from error
+        message = f"The cache at {root} cannot be written: {error.strerror}."
+        raise StepFailed("cache-unusable", message, _CACHE_FIX) from error
     return root / part
 
 
@@ -90,7 +137,7 @@ def has_cache_alone() -> Iterator[bool]:
 def scratch() -> Iterator[Path]:
     """A folder under TMPDIR that is removed afterwards, with a name that is safe in a build."""
     with contextlib.ExitStack() as stack:
-        folder = Path(tempfile.mkdtemp(prefix="extinstall-")).resolve()
+        folder = Path(tempfile.mkdtemp(prefix="extinstall-", dir=_temporary_folder())).resolve()
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         if not is_safe_in_builds(folder):
             # A link would not do: builds resolve their own folder.
