@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Mapping, Sequence
+from typing import Any, Iterable, Mapping, Sequence
 
 from extinstall.findings import Finding, errors_in
 
@@ -52,3 +52,8 @@ class Verification:
     @property
     def ok(self) -> bool:
         return all(item.ok for item in self.packages) and not errors_in(self.findings)
+
+
+def in_order(findings: Iterable[Finding]) -> list[Finding]:
+    """Errors, then warnings, then notes."""
+    return sorted(findings, key=lambda finding: ("error", "warning", "note").index(finding.severity))

@@ -14,13 +14,13 @@ from extinstall.cli.progress import ProgressDisplay
 from extinstall.errors import STOP_SIGNALS
 from extinstall.events import Reporter
 from extinstall.findings import Finding, redact
+from extinstall.results import PackageResult, in_order
 
 if TYPE_CHECKING:
     from rich.console import Console
 
     from extinstall.plan.model import Plan
     from extinstall.provision.toolchain import Download
-    from extinstall.results import PackageResult
 
 SCHEMA = 1
 _STYLES = {"error": "bold red", "warning": "yellow", "note": "cyan"}
@@ -123,8 +123,7 @@ class Output(Reporter):
     def finish(self, ok: bool) -> None:
         self._progress.close()
         if self.as_json:
-            ordered = sorted(self.findings, key=lambda finding: list(_STYLES).index(finding.severity))
-            findings = [finding.to_json() for finding in ordered]
+            findings = [finding.to_json() for finding in in_order(self.findings)]
             _print(
                 sys.stdout, json.dumps({"schema": SCHEMA, "ok": ok, "findings": findings, **self.document}, indent=2)
             )
@@ -156,4 +155,5 @@ def _terminal() -> Console | None:
         return None
     from rich.console import Console
 
-    return Console(stderr=True)
+    # rich's own reading of NO_COLOR keeps bold and dim text, and differs between its versions on an empty value.
+    return Console(stderr=True, no_color=False, color_system=None if os.environ.get("NO_COLOR") else "auto")

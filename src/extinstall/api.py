@@ -1,0 +1,245 @@
+"""extinstall for Python programs. docs/api.md describes it; nothing else in this package is public."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import io
+import logging
+import os
+import sys
+from dataclasses import dataclass, fields
+from typing import Any, Iterable, Iterator, Mapping, Sequence
+
+from extinstall.errors import ExtinstallError, UsageError
+from extinstall.events import Reporter
+from extinstall.findings import Finding, errors_in, redact
+from extinstall.request import CheckOptions, Request
+from extinstall.results import PackageResult, in_order
+
+__all__ = ["Error", "Finding", "Package", "Plan", "Result", "explain", "install", "plan", "verify"]
+
+_LOG = logging.getLogger("extinstall")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What would be built. The fields are those of a plan in the JSON output."""
+
+    name: str
+    features: Sequence[str]
+    python: str
+    pip: str | None
+    torch: str | None
+    torch_cuda: str | None
+    cuda_home: str | None
+    nvcc: str | None
+    archs: Sequence[str]
+    via: str | None
+    expects: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Package:
+    """One verified package. The fields are those of a package in the JSON output."""
+
+    name: str
+    version: str | None
+    ok: bool
+    #: "passed", "failed" or "skipped", by check.
+    checks: Mapping[str, str]
+    #: Each compiled module, with the archs of its device code.
+    modules: Mapping[str, Sequence[str]]
+    cached: bool
+
+
+@dataclass(frozen=True)
+class Result:
+    """True only if no finding is an error."""
+
+    #: The root cause comes first.
+    findings: Sequence[Finding]
+    plans: Sequence[Plan] = ()
+    packages: Sequence[Package] = ()
+    #: The environment was changed.
+    changed: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return not errors_in(self.findings)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
+class Error(Exception):
+    """The command would have exited with `exit_code`, from 2 to 5. The environment is as it was."""
+
+    def __init__(self, exit_code: int, findings: Sequence[Finding]) -> None:
+        super().__init__(exit_code, findings)
+        self.exit_code = exit_code
+        #: The root cause comes first.
+        self.findings = findings
+
+    def __str__(self) -> str:
+        cause = self.findings[0]
+        return f"[{cause.code}] {cause.message} {cause.fix}".rstrip()
+
+
+def plan(
+    target: str | os.PathLike[str],
+    *,
+    python: str | os.PathLike[str] | None = None,
+    features: Sequence[str] = (),
+    source: str | os.PathLike[str] | None = None,
+    ref: str | None = None,
+    arch: str | None = None,
+    build_options: Sequence[str] = (),
+    env: Mapping[str, str] | None = None,
+    offline: bool = False,
+) -> Result:
+    """Decide everything for `install`, and compile nothing."""
+    from extinstall.building import plan_all
+
+    with _collecting() as log:
+        request = _request(target, python, features, source, ref, arch, build_options, env, offline)
+        return log.result(plans=plan_all([request], log))
+
+
+def install(
+    target: str | os.PathLike[str],
+    *,
+    python: str | os.PathLike[str] | None = None,
+    features: Sequence[str] = (),
+    source: str | os.PathLike[str] | None = None,
+    ref: str | None = None,
+    arch: str | None = None,
+    build_options: Sequence[str] = (),
+    env: Mapping[str, str] | None = None,
+    offline: bool = False,
+    require_gpu: bool = False,
+) -> Result:
+    """Build, verify and install. If this returns, the compiled code is there and works."""
+    from extinstall.installing import install_all
+
+    with _collecting() as log:
+        request = _request(target, python, features, source, ref, arch, build_options, env, offline, require_gpu)
+        done = install_all([request], log)
+        importlib.invalidate_caches()  # The target may be this very process's environment.
+        return log.result(done.plans, done.packages, bool(done.changed))
+
+
+def verify(*names: str, python: str | os.PathLike[str] | None = None, require_gpu: bool = False) -> Result:
+    """Check installed packages. A fault is in the result, and is not raised."""
+    from extinstall.checking import check_environment
+
+    with _collecting() as log:
+        request = Request(python=_python(python), checks=CheckOptions(require_gpu))
+        found = check_environment(_words(names, "names"), request, log)
+        log.findings += found.findings
+        return log.result(packages=found.packages)
+
+
+def explain(log: str | bytes) -> list[Finding]:
+    """The causes in the text of a build log or a traceback, root first. Empty if none is known."""
+    from extinstall.explain import causes
+
+    return _shown(causes.explain_text(log) if isinstance(log, str) else causes.explain(io.BytesIO(log)))
+
+
+class _Collector(Reporter):
+    def __init__(self) -> None:
+        self.findings: list[Finding] = []
+
+    def target(self, description: str) -> None:
+        _LOG.info("Target: %s", description)
+
+    def plan(self, plan: Any, cuda_home: object, downloads: object = ()) -> None:
+        self.findings += [*plan.toolchain.findings, *plan.findings]
+
+    def step(self, text: str) -> None:
+        _LOG.info("%s", redact(text))
+
+    def progress(self, done: int, total: int) -> None:
+        _LOG.info("%d of %d files compiled", done, total)
+
+    def output(self, line: str) -> None:
+        _LOG.debug("%s", redact(line))
+
+    def finding(self, finding: Finding) -> None:
+        self.findings.append(finding)
+
+    def result(
+        self, plans: Iterable[Mapping[str, Any]] = (), packages: Sequence[PackageResult] = (), changed: bool = False
+    ) -> Result:
+        return Result(
+            _shown([*self.findings, *(finding for item in packages for finding in item.findings)]),
+            [Plan(**{key.name: item[key.name] for key in fields(Plan)}) for item in plans],
+            [Package(item.name, item.version, item.ok, item.checks, item.modules, item.cached) for item in packages],
+            changed,
+        )
+
+
+@contextlib.contextmanager
+def _collecting() -> Iterator[_Collector]:
+    log = _Collector()
+    try:
+        yield log
+    except ExtinstallError as error:
+        from extinstall.verify.model import ResultRefused
+
+        causes = [error.finding]
+        if isinstance(error, ResultRefused):
+            causes = [*error.report.findings, Finding("refused", "The result was refused.", "", error.kept, "note")]
+        # The original's text may hold a URL's credentials.
+        raise Error(error.exit_code, _shown([*causes, *log.findings])) from None
+
+
+def _shown(findings: Iterable[Finding]) -> list[Finding]:
+    """As the JSON output has them: errors first, and with no credentials."""
+    return [Finding.from_json(finding.to_json()) for finding in in_order(dict.fromkeys(findings))]
+
+
+def _request(
+    target: str | os.PathLike[str],
+    python: str | os.PathLike[str] | None,
+    features: Sequence[str],
+    source: str | os.PathLike[str] | None,
+    ref: str | None,
+    arch: str | None,
+    build_options: Sequence[str],
+    env: Mapping[str, str] | None,
+    offline: bool,
+    require_gpu: bool = False,
+) -> Request:
+    for name, value in (env or {}).items():
+        if not (isinstance(name, str) and name.isidentifier() and isinstance(value, str)):
+            raise UsageError("bad-usage", f"env's entry {name!r} is not a variable.", "Write env={'NAME': 'text'}.")
+    return Request(
+        target=_place(target),
+        python=_python(python),
+        features=_words(features, "features"),
+        source=None if source is None else _place(source),
+        ref=ref,
+        arch=arch,
+        build_options=_words(build_options, "build_options"),
+        env=dict(env or {}),
+        offline=offline,
+        checks=CheckOptions(require_gpu),
+    )
+
+
+def _place(value: str | os.PathLike[str]) -> str:
+    """A Path is never a recipe's name, though Path("./apex") has lost its dot."""
+    return value if isinstance(value, str) else os.path.abspath(value)
+
+
+def _python(value: str | os.PathLike[str] | None) -> str:
+    return sys.executable if value is None else _place(value)
+
+
+def _words(values: Sequence[str], name: str) -> tuple[str, ...]:
+    words = tuple(values)
+    if isinstance(values, str) or not all(isinstance(word, str) for word in words):
+        raise UsageError("bad-usage", f"{name} is {values!r}, which is no list of strings.", "Give each word apart.")
+    return words
