@@ -108,7 +108,7 @@ def load_all(
             "at_once": max(1, min(_MAX_ON_GPU if gpu_for else _MAX_AT_ONCE, usable_cores(), by_memory)),
         }
         (folder / "job.json").write_text(json.dumps(job), encoding="utf-8")
-        env, limit, whole = check_variables(*folders), timeout * (len(checks) + 2), None
+        env, limit, whole = {**check_variables(*folders), **target.variables}, timeout * (len(checks) + 2), None
         if with_torch and not job["paths"]:
             whole = run_on_standby(folder, subject.distribution, target.python, env, limit)
         whole = whole or process.run([target.python, SCRIPTS / "check.py", folder], env=env, cwd=folder, timeout=limit)
