@@ -11,6 +11,7 @@ from extinstall.events import Reporter
 from extinstall.install.change import Change, commit
 from extinstall.pipeline import Pipeline
 from extinstall.probe.target import Target
+from extinstall.recipe.load import recipe_named
 from extinstall.request import Request
 from extinstall.staging import Staged
 from extinstall.verify.model import Report, ResultRefused
@@ -87,6 +88,8 @@ class Batch:
         for name in pipeline.plan.required_recipes:
             if name not in self._by_name and name not in self.target.distributions and not request.no_deps:
                 self.reporter.step(f"{pipeline.plan.name} needs {name}, which is built too")
-                self._add(replace(request.without_source(), target=name))
+                offered = recipe_named(name).features
+                shared = tuple(item.name for item in pipeline.plan.features if item.name in offered)
+                self._add(replace(request.without_source(), target=name, features=shared))
         names = pipeline.required_names
         return (item for item in list(self._by_name.values()) if item is not pipeline and item.names & names)

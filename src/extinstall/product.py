@@ -25,6 +25,7 @@ from extinstall.plan.model import Plan
 from extinstall.plan.requirements import runtime_requirements
 from extinstall.probe.target import Target, allows, checking_torch
 from extinstall.provision.layer import Layer, make_layer
+from extinstall.provision.upstream_wheel import UpstreamWheel
 from extinstall.provision.wheels import Wheelhouse
 from extinstall.receipt import Receipt, add_receipt
 from extinstall.source.folder import remove_build_output
@@ -58,22 +59,35 @@ class Producer:
         #: What is installed together with it, and the names of the packages among that which extinstall builds.
         self._beside: Sequence[Staged] = ()
         self._built_too: Collection[str] = ()
+        #: The last ready wheel came from upstream, not from a cache.
+        self._offered_upstreams = False
 
     @cached_property
     def cache(self) -> WheelCache | None:
         return WheelCache(self.plan, self.work, self.reporter) if self.plan.source.wheel is None else None
 
+    @cached_property
+    def _upstream(self) -> UpstreamWheel | None:
+        url = self.plan.upstream_wheel
+        return UpstreamWheel(url, self.wheelhouse.index, reuse=not self.plan.request.no_cache) if url else None
+
     def ready(self) -> Product | None:
         """A wheel that needs no build. It passed verification where it was built, and must do so again here."""
         request = self.plan.request
         built = self.cache.find() if self.cache and not (request.no_cache or request.force) else None
+        wheel = self._upstream.find() if built is None and self._upstream else None
+        self._offered_upstreams = wheel is not None
+        built = Built(wheel, url=self.plan.upstream_wheel) if wheel else built
         return self._stage(built) if built else None
 
     def reject_ready(self, report: Report) -> None:
         """Raises, unless a build here may do better."""
         if self.cache is None or not report.rebuild_may_help:
             raise ResultRefused(report)
-        self.cache.reject(report.errors[0])
+        if self._upstream and self._offered_upstreams:
+            self._upstream.reject(report.errors[0])
+        else:
+            self.cache.reject(report.errors[0])
 
     def verified(self, beside: Sequence[Staged]) -> tuple[Product, Report]:
         self._beside, self._built_too = tuple(beside), {item.distribution.name for item in beside if item.is_ours}
@@ -108,6 +122,8 @@ class Producer:
     def prepare(self, built_too: Collection[str]) -> None:
         """Download all that a build needs."""
         self._built_too = built_too
+        if self._upstream:
+            self._upstream.find()
         with self._checking_torch():
             self._prepare()
 

@@ -18,3 +18,5 @@ class Built:
     log: Path | None = None
     #: Some file was compiled with trimmed headers.
     trimmed: bool = False
+    #: Where it came from, if upstream built it.
+    url: str | None = None
