@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import dataclass
 from typing import Any, Mapping, Sequence
 
@@ -46,11 +47,15 @@ def install_all(requests: Sequence[Request], reporter: Reporter) -> Installation
     from extinstall.batch import Batch
     from extinstall.pipeline import check_request
     from extinstall.plan.inputs import inputs_of
+    from extinstall.verify.standby import importing_torch
     from extinstall.workspace import changing_target, workspace
 
     for request in requests:
         check_request(request)
-    with workspace(reporter) as work, changing_target(requests[0], work, reporter) as target:
+    with contextlib.ExitStack() as stack:
+        work = stack.enter_context(workspace(reporter))
+        stack.enter_context(importing_torch(memo.python, requests[0].checks.timeout, work))
+        target = stack.enter_context(changing_target(requests[0], work, reporter))
         earlier = remembered(requests, reporter)  # From a run that this one has waited for.
         if earlier:
             return earlier

@@ -203,7 +203,7 @@ class Pipeline:
         current = None if request.fresh else find_current(source.recipe, source.location, target)
         installed = current.features if current else ()
         if source.wheel:
-            require_fitting_wheel(source, target)
+            require_fitting_wheel(source, target, request)
             installed = wheel_features(source)
         facts = gather_facts(request, target, True, source.project.uses_torch)
         plan = make_plan(request, wanted, source, facts, installed)
