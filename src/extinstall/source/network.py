@@ -22,6 +22,7 @@ from extinstall.storage import file_sha256, published, used
 
 T = TypeVar("T")
 NETWORK_FIX = "Check the network and pip's settings (`pip config list`), and try again."
+_WHERE = ("index-url", "extra-index-url", "no-index", "find-links", "trusted-host", "cert", "client-cert", "proxy")
 _PAUSES = (0.5, 1, 2)
 
 
@@ -61,6 +62,11 @@ class Network:
                     with contextlib.suppress(ValueError, SyntaxError):
                         found[key[len(section) :]] = str(ast.literal_eval(value))
         return found
+
+    @property
+    def pip_variables(self) -> dict[str, str]:
+        """They make any pip command look where `pip install` does: `pip wheel` does not read the [install] section."""
+        return {f"PIP_{key.upper().replace('-', '_')}": self.settings[key] for key in _WHERE if key in self.settings}
 
     def is_on(self, setting: str) -> bool:
         return self.settings.get(setting, "").lower() in ("1", "y", "yes", "t", "true", "on")
