@@ -13,10 +13,10 @@ from extinstall.results import PackageResult, Verification
 from extinstall.storage import scratch
 
 
-def check_environment(names: Sequence[str], request: Request, reporter: Reporter) -> Verification:
-    """`request` has the environment and the checks."""
-    options, (interpreter, origin) = request.checks, find_interpreter(request.python)
-    memo = Memo(interpreter, "verify", origin, list(names), replace(request, no_cache=False))
+def check_environment(names: Sequence[str], request: Request, reporter: Reporter, hook: bool = False) -> Verification:
+    """`request` has the environment and the checks. A `hook` runs no smoke test that we do not ship."""
+    options, (interpreter, origin) = request.checks, find_interpreter(request.python, need_environment=hook)
+    memo = Memo(interpreter, "verify", hook, origin, list(names), replace(request, no_cache=False))
     earlier = None if request.no_cache else memo.recall()
     if earlier:
         reporter.target(earlier["target"])
@@ -31,7 +31,7 @@ def check_environment(names: Sequence[str], request: Request, reporter: Reporter
         parse_archs(options.archs, "--arch")
     with scratch() as work:
         target = open_target(request, work, reporter)
-        found = survey(names, target, options, work)
+        found = survey(names, target, options, work, hook)
     result = Verification([report.result for _, report in found.packages], found.findings)
     if target.is_watchable and not result.findings and all(item.is_lasting for item in result.packages):
         answer = {"target": str(target), "packages": [item.to_memo() for item in result.packages]}

@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 import os
+import shlex
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Iterator, Sequence
 
+from extinstall.credentials import MASK, without_login
 from extinstall.errors import CannotBuild
 from extinstall.events import Reporter
-from extinstall.findings import MASK, Finding, errors_in
+from extinstall.findings import Finding, errors_in
 from extinstall.install import apply
 from extinstall.install.change import Change, commit
 from extinstall.pipeline import Pipeline
-from extinstall.plan.planner import COMPILER_VARIABLES
+from extinstall.plan.variables import COMPILER_VARIABLES
 from extinstall.probe.distributions import applicable
 from extinstall.probe.target import Target
 from extinstall.receipt import Receipt
 from extinstall.request import Request
 from extinstall.source.index import Index
-from extinstall.verify.environment import survey
+from extinstall.verify.environment import Survey, survey
 from extinstall.verify.model import Report, Subject
 from extinstall.verify.modules import libraries_of
 from extinstall.workspace import changing_target
@@ -38,11 +40,14 @@ class Repaired:
 def repair(names: Sequence[str], how: Request, work: Path, reporter: Reporter) -> Repaired:
     """All that is rejected, or nothing. `how` has the options that do not say what to build."""
     with changing_target(how, work, reporter) as target:
-        return _repair(names, how, target, work, reporter)
+        found = survey(names, target, replace(how.checks, archs=how.arch), work)
+        roots = {subject.distribution.root for subject, report in found.packages if subject and not report.ok}
+        if target.place or roots != {target.user_site}:
+            return _repair(found, how, target, work, reporter)
+    return repair(names, replace(how, user=True), work, reporter)  # They were installed with --user.
 
 
-def _repair(names: Sequence[str], how: Request, target: Target, work: Path, reporter: Reporter) -> Repaired:
-    found = survey(names, target, replace(how.checks, archs=how.arch), work)
+def _repair(found: Survey, how: Request, target: Target, work: Path, reporter: Reporter) -> Repaired:
     sound = [report for _, report in found.packages if report.ok]
     faulty = [(subject, report) for subject, report in found.packages if not report.ok]
     for finding in errors_in(found.findings):
@@ -51,7 +56,7 @@ def _repair(names: Sequence[str], how: Request, target: Target, work: Path, repo
     refusals = [finding for _, findings in reasons for finding in findings]
     if refusals:
         mendable = [name for name, findings in reasons if not findings]
-        others = f" To repair the rest: extinstall repair {' '.join(mendable)}" if mendable else ""
+        others = f" To repair the rest: {shlex.join(['extinstall', 'repair', *mendable])}" if mendable else ""
         for finding in refusals[:-1]:
             reporter.finding(finding)
         last = refusals[-1]
@@ -96,6 +101,7 @@ def _request(subject: Subject, receipt: Receipt, how: Request) -> Request:
         expect=tuple(dict.fromkeys([*receipt.expect, *receipt.modules, *subject.libraries])),
         earlier_archs=tuple(receipt.archs),
         stock=receipt.stock,
+        editable=bool(receipt.source.get("editable")),
     )
 
 
@@ -105,7 +111,10 @@ def _only_lingering(subject: Subject, report: Report) -> bool:
 
 def _reasons_not_to(subject: Subject | None, report: Report, target: Target) -> Iterator[Finding]:
     cause = report.errors[0]
-    if subject is None or not (report.rebuild_may_help or subject.rivals):
+    unmet = [item for item in report.errors if item.code == "out-of-sync"]
+    if unmet:  # The build that it had would lack the same.
+        yield from unmet
+    elif subject is None or not (report.rebuild_may_help or subject.rivals):
         yield cause
     elif subject.receipt is None:
         yield _choices(subject, cause, target)
@@ -121,7 +130,7 @@ def _choices(subject: Subject, cause: Finding, target: Target) -> Finding:
         pins = [
             str(item) for item in applicable(own.requires, target.markers) if item.name == "torch" and "==" in str(item)
         ]
-        restore = f"pip install '{pins[0]}'" if pins else "its image or its lock file says which"
+        restore = f"pip install {shlex.quote(pins[0])}" if pins else "its image or its lock file says which"
         fix = f"Either restore the torch that it was built for ({restore}), or replace it: {subject.rebuild}"
     message = f"extinstall did not build {own.name}, so its source is unknown and it is left as it is."
     held = f"it holds {', '.join(subject.libraries)}; another source may lack some of these"
@@ -147,7 +156,7 @@ def _lost_inputs(receipt: Receipt, name: str, target: Target) -> Iterator[Findin
         yield Finding("source-changed", message, "Put it back, or install from where it is now.")
     masked = [key for key, value in {**receipt.inherited, **receipt.env}.items() if MASK in value]
     lacking = [key for key in masked if key not in os.environ and (key in receipt.env or key not in COMPILER_VARIABLES)]
-    if lacking or any(MASK in flag for flag in receipt.build_options):
+    if lacking or MASK in without_login(place) or any(MASK in flag for flag in receipt.build_options):
         message = f"{name} was built with secrets, which its receipt does not hold."
         fix = (
             f"Export {', '.join(lacking)}, and try again."

@@ -2,17 +2,63 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, Iterator, Sequence
 
 if sys.version_info >= (3, 11):
     import tomllib
 else:
     import tomli as tomllib
 
+#: The largest real pyproject.toml files are about a tenth of this.
+MAX_BYTES = 1_000_000
+_MARKED = re.compile(r"--at--(\d+)$")
+
 
 def read_toml(path: Path) -> dict[str, Any]:
-    """Raises ValueError if the file is not TOML."""
-    document: dict[str, Any] = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    """Raises ValueError if the file is not TOML, or is too large."""
+    return _parse(_text(path))
+
+
+def line_of(path: Path, keys: Sequence[str]) -> int | None:
+    """The line that first names the last of these nested keys, if that can be told.
+
+    The parser keeps no positions. So each word that may be that key gets its offset as a suffix, and the parser
+    shows which of them ends up in the right table.
+    """
+    try:
+        text = _text(path)
+        word = re.compile(rf"(?<![\w-]){re.escape(keys[-1])}(?=[\"']?[ \t]*[=.\]])")
+        offsets = list(_offsets(_parse(word.sub(lambda found: f"{found[0]}--at--{found.start()}", text)), keys))
+    except (OSError, ValueError):
+        return None
+    return text.count("\n", 0, min(offsets)) + 1 if offsets else None
+
+
+def place_of(path: Path, keys: Sequence[str]) -> str:
+    """As `FILE:LINE`, for a message about that key."""
+    line = line_of(path, keys)
+    return f"{path}:{line}" if line else str(path)
+
+
+def _text(path: Path) -> str:
+    if path.stat().st_size > MAX_BYTES:
+        raise ValueError(f"it is larger than the limit of {MAX_BYTES // 1_000_000} MB")
+    return path.read_text(encoding="utf-8-sig")
+
+
+def _parse(text: str) -> dict[str, Any]:
+    try:
+        document: dict[str, Any] = tomllib.loads(text)
+    except RecursionError:
+        raise ValueError("its values are nested too deeply") from None
     return document
+
+
+def _offsets(table: object, keys: Sequence[str]) -> Iterator[int]:
+    for key, value in table.items() if isinstance(table, dict) else ():
+        mark = _MARKED.search(key)
+        if (key[: mark.start()] if mark else key) == keys[0]:
+            yield from _offsets(value, keys[1:]) if keys[1:] else [int(mark[1])] if mark else []

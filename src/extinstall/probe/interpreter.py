@@ -10,18 +10,29 @@ from typing import Iterator
 from extinstall.errors import UsageError
 
 _FIX = "Name an interpreter or an environment's folder with --python PATH."
+#: What pre-commit, and its rewrite prek, leave in an environment that they make for a hook.
+_HOOK_MARKS = (".install_state_v1", ".install_state_v2", ".prek-hook.json")
 
 
-def find_interpreter(option: str | None) -> tuple[Path, str]:
-    """The interpreter, and what named it. Links stay unresolved: a venv's Python is one."""
+def find_interpreter(option: str | None, need_environment: bool = False) -> tuple[Path, str]:
+    """The interpreter, and what named it. Links stay unresolved: a venv's Python is one.
+
+    With `need_environment`, as always in a hook's own environment, whichever Python is on PATH will not do.
+    """
     if option is not None:
         return _named(option, "--python"), "--python"
     for variable in ("EXTINSTALL_PYTHON", "VIRTUAL_ENV", "CONDA_PREFIX"):
-        if os.environ.get(variable):
-            return _named(os.environ[variable], variable), variable
+        value = os.environ.get(variable)
+        if value and variable != "EXTINSTALL_PYTHON" and _is_for_a_hook(Path(value)):
+            need_environment, value = True, _venv_on_path()  # That is the only trace of the one that it replaced.
+        if value:
+            return _named(value, variable), variable
     for folder in project_folders():
         if (folder / ".venv" / "bin" / "python").exists():
             return folder / ".venv" / "bin" / "python", "the project's .venv"
+    if need_environment:
+        message = "There is no environment to check: no venv or conda environment is active, and no .venv is here."
+        raise UsageError("bad-python", message, "Activate one, or name it with EXTINSTALL_PYTHON or --python PATH.")
     on_path = shutil.which("python") or shutil.which("python3")
     if on_path is None:
         raise UsageError("bad-python", "No environment is active, and there is no Python on PATH.", _FIX)
@@ -34,6 +45,20 @@ def project_folders() -> Iterator[Path]:
         yield folder
         if (folder / "pyproject.toml").exists() or (folder / ".git").exists():
             return
+
+
+def search_path() -> list[str]:
+    """The developer's own PATH, without what a hook's runner has put in front."""
+    return [entry for entry in os.get_exec_path() if os.path.isabs(entry) and not _is_for_a_hook(Path(entry).parent)]
+
+
+def _is_for_a_hook(environment: Path) -> bool:
+    return any(os.path.exists(environment / mark) for mark in _HOOK_MARKS)
+
+
+def _venv_on_path() -> str | None:
+    folders = (Path(entry).parent for entry in search_path() if os.path.exists(Path(entry, "python")))
+    return next((str(folder) for folder in folders if os.path.exists(folder / "pyvenv.cfg")), None)
 
 
 def _named(value: str, origin: str) -> Path:

@@ -1,1 +1,1 @@
-"""What a project says in `[tool.extinstall]`."""
+"""What a project declares in `[tool.extinstall]`, and what its `extinstall.lock` pins."""

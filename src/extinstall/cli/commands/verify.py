@@ -8,11 +8,14 @@ from extinstall.checking import check_environment
 from extinstall.cli.commands import FAULT
 from extinstall.cli.output import Output
 from extinstall.cli.requests import to_request
+from extinstall.project.hook import hide_working_tree
 
 
 def main(arguments: Namespace, out: Output) -> int:
     out.document.update(packages=[])
-    result = check_environment(arguments.names, to_request(arguments), out)
+    if arguments.hook:
+        hide_working_tree()
+    result = check_environment(arguments.names, to_request(arguments), out, arguments.hook)
     out.document["cached"] = result.cached
     for finding in result.findings:
         out.finding(finding)

@@ -1,0 +1,11 @@
+- id: extinstall-verify
+  name: extinstall verify
+  description: Check that the torch extensions in the developer's environment load and work. It never builds.
+  # -I keeps the working tree and PYTHONPATH off the hook's own import path.
+  entry: python -I -m extinstall verify --hook
+  language: python
+  always_run: true
+  pass_filenames: false
+  require_serial: true
+  stages: [pre-commit, pre-merge-commit, pre-push, manual]
+  minimum_pre_commit_version: "3.2.0"

@@ -1,0 +1,42 @@
+"""`extinstall sync`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from extinstall.cli.commands import FAULT
+from extinstall.cli.commands.install import show
+from extinstall.cli.output import Output
+from extinstall.cli.requests import to_request
+from extinstall.errors import UsageError
+from extinstall.syncing import check_project, sync
+
+_EXCLUSIVE = (("locked", "upgrade"), ("check", "upgrade"), ("check", "force"))
+
+
+def main(arguments: Namespace, out: Output) -> int:
+    out.document.update(plans=[], packages=[])
+    for one, other in _EXCLUSIVE:
+        if getattr(arguments, one) and getattr(arguments, other):
+            raise UsageError("bad-usage", f"--{one} forbids the changes that --{other} asks for.", "Give one of them.")
+    if arguments.check:
+        return _check(arguments, out)
+    done = sync(to_request(arguments), out, locked_only=arguments.locked, upgrade=arguments.upgrade)
+    show(done.installation, out)
+    out.document["lock_changed"] = done.lock_changed
+    if not done.installation.packages:
+        out.done("The project declares no package.")
+    if done.lock_changed:
+        out.done("Wrote extinstall.lock")
+    return 0
+
+
+def _check(arguments: Namespace, out: Output) -> int:
+    result = check_project(to_request(arguments), out)
+    for finding in result.findings:
+        out.finding(finding)
+    for package in result.packages:
+        out.report(package)
+    if result.ok:
+        out.done("The environment and extinstall.lock match the project.")
+    return 0 if result.ok else FAULT
