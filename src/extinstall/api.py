@@ -11,9 +11,10 @@ import sys
 from dataclasses import dataclass, fields
 from typing import Any, Iterable, Iterator, Mapping, Sequence
 
+from extinstall.credentials import Concealer
 from extinstall.errors import ExtinstallError, UsageError
 from extinstall.events import Reporter
-from extinstall.findings import Finding, errors_in, redact
+from extinstall.findings import Finding, errors_in
 from extinstall.request import CheckOptions, Request
 from extinstall.results import PackageResult, in_order
 
@@ -150,6 +151,7 @@ def explain(log: str | bytes) -> list[Finding]:
 class _Collector(Reporter):
     def __init__(self) -> None:
         self.findings: list[Finding] = []
+        self._conceal = Concealer()
 
     def target(self, description: str) -> None:
         _LOG.info("Target: %s", description)
@@ -158,13 +160,13 @@ class _Collector(Reporter):
         self.findings += [*plan.toolchain.findings, *plan.findings]
 
     def step(self, text: str) -> None:
-        _LOG.info("%s", redact(text))
+        _LOG.info("%s", self._conceal(text))
 
     def progress(self, done: int, total: int) -> None:
         _LOG.info("%d of %d files compiled", done, total)
 
     def output(self, line: str) -> None:
-        _LOG.debug("%s", redact(line))
+        _LOG.debug("%s", self._conceal(line))
 
     def finding(self, finding: Finding) -> None:
         self.findings.append(finding)

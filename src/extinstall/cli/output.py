@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Sequence, TextIO
 
 from extinstall.cli.progress import ProgressDisplay
+from extinstall.credentials import Concealer
 from extinstall.errors import STOP_SIGNALS
 from extinstall.events import Reporter
-from extinstall.findings import Finding, redact
+from extinstall.findings import Finding
 from extinstall.results import PackageResult, in_order
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 SCHEMA = 1
 _STYLES = {"error": "bold red", "warning": "yellow", "note": "cyan"}
 # A log's escape codes are shown to nobody's terminal.
-_CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 class Output(Reporter):
@@ -40,6 +41,7 @@ class Output(Reporter):
         self.findings_are_result = False
         self._target = ""
         self._rows_shown: set[tuple[str, tuple[str, str]]] = set()
+        self._conceal = Concealer()
         self._console = _terminal()
         self._progress = ProgressDisplay(self._console, self._say)
 
@@ -133,7 +135,7 @@ class Output(Reporter):
             self._write(sys.stderr, text)
 
     def _write(self, stream: TextIO, text: str, style: str | None = None) -> None:
-        text = _CONTROL.sub("", redact(text))
+        text = self._conceal(_CONTROL.sub("", text))  # In this order: a colour code can split a password.
         encoding = stream.encoding or "utf-8"
         text = text.encode(encoding, "backslashreplace").decode(encoding)
         if self._console and stream is sys.stderr:

@@ -7,7 +7,7 @@ from typing import Iterator, Sequence
 
 from extinstall import process
 from extinstall.build.command import chosen_variables, pip_command
-from extinstall.findings import redact
+from extinstall.credentials import redact
 from extinstall.plan.model import TO_FETCH, Plan
 from extinstall.provision.toolchain import Download
 
@@ -81,7 +81,7 @@ def plan_json(plan: Plan, cuda_home: Path | None, downloads: Sequence[Download])
         "downloads": [{"what": item.what, "from": item.origin, "bytes": item.size} for item in downloads],
         "via": plan.delivery.via if builds else None,
         "build_pip": ("private" if plan.delivery.private_pip else "target") if builds else None,
-        "build_requires": [str(item) for item in plan.build_requires],
+        "build_requires": [redact(str(item)) for item in plan.build_requires],
         "jobs": plan.jobs,
         "expects": list(plan.expects),
         "reasons": {label: redact(text) for label, text in plan_rows(plan, cuda_home, downloads, full=True)},

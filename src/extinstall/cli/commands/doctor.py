@@ -10,15 +10,14 @@ from extinstall.cli.output import Output
 from extinstall.cli.requests import to_request
 from extinstall.doctor import Diagnosis, diagnose
 from extinstall.findings import errors_in
-from extinstall.probe.target import probe_target
 from extinstall.storage import scratch
+from extinstall.workspace import open_target
 
 
 def main(arguments: Namespace, out: Output) -> int:
+    request = to_request(arguments)
     with scratch() as work:
-        target = probe_target(arguments.python, work)
-        out.target(str(target))
-        diagnosis = diagnose(to_request(arguments), target, work)
+        diagnosis = diagnose(request, open_target(request, work, out), work)
     out.document["machine"] = diagnosis.facts
     out.result(_bug_report(diagnosis) if arguments.report else _table(diagnosis))
     for finding in diagnosis.findings:
