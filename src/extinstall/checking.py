@@ -23,13 +23,15 @@ def check_environment(names: Sequence[str], request: Request, reporter: Reporter
         return Verification([PackageResult.from_memo(item) for item in earlier["packages"]], cached=True)
     memo.forget()
 
-    from extinstall.plan.archs import parse_archs
-    from extinstall.verify.environment import survey
-    from extinstall.workspace import open_target
+    from extinstall.verify.standby import importing_torch
 
-    if options.archs is not None:
-        parse_archs(options.archs, "--arch")
-    with scratch() as work:
+    with scratch() as work, importing_torch(interpreter, options.timeout, work):
+        from extinstall.plan.archs import parse_archs
+        from extinstall.verify.environment import survey
+        from extinstall.workspace import open_target
+
+        if options.archs is not None:
+            parse_archs(options.archs, "--arch")
         target = open_target(request, work, reporter)
         found = survey(names, target, options, work, hook)
     result = Verification([report.result for _, report in found.packages], found.findings)

@@ -119,6 +119,6 @@ def members_of(config: Config, how: Request) -> list[Member]:
         for need in map(Requirement, member.recipe.needs):
             name, declared = canonicalize_name(need.name), member.declared
             if need.marker is None and all(item.recipe.name != name for item in members):
-                implied = Declaration(name, declared.file, declared.key, version=str(need.specifier) or None)
+                implied = Declaration(name, declared.file, declared.key)
                 members.append(replace(Member.of(implied, how), is_implied=True))
     return members
