@@ -7,13 +7,17 @@ stay untouched. Its settings arrive as JSON in EXTINSTALL_HOOK.
 from __future__ import annotations
 
 import copy
+import hashlib
 import json
 import os
 import shutil
+import sys
 from typing import Any
 
 #: Each waiting file is a small process.
 _QUEUED = 48
+#: ninja expands the first in an include folder, and nvcc splits or misquotes at the others.
+_MISREAD = frozenset("$'\"`,\\")
 
 
 def observe(distribution: Any) -> None:
@@ -28,6 +32,8 @@ def observe(distribution: Any) -> None:
 
 def prepare(distribution: Any) -> None:
     settings = json.loads(os.environ.get("EXTINSTALL_HOOK", "null"))
+    if set("${}").intersection(sys.prefix):  # distutils would expand these, though a wheel does not use the prefix.
+        distribution.get_option_dict("install").setdefault("prefix", ("extinstall", "/prefix"))
     # One without sources is a placeholder for CMake or the like, and its name need not be a module's.
     extensions = [item for item in distribution.ext_modules or () if getattr(item, "sources", None)]
     if not settings or not extensions:
@@ -45,6 +51,31 @@ def prepare(distribution: Any) -> None:
     command = distribution.cmdclass.get("build_ext")
     if settings["queue_all"] and command and uses_launchers(command, settings["launchers"]):
         distribution.cmdclass["build_ext"] = queueing(command, settings["side_by_side"])
+    folders = [sys.prefix, sys.base_prefix, *(folder for item in extensions for folder in item.include_dirs)]
+    if "torch" in sys.modules and any(_MISREAD.intersection(str(folder)) for folder in folders):
+        links = os.path.join(os.path.dirname(settings["declared"]), "includes")
+        distribution.cmdclass["build_ext"] = linking_includes(distribution.get_command_class("build_ext"), links)
+
+
+def linking_includes(base: Any, links: str) -> Any:
+    """Name each include folder whose path would be misread through a link. No binary needs those paths to load."""
+
+    def plain(folder: Any) -> Any:
+        if not _MISREAD.intersection(str(folder)):
+            return folder
+        link = os.path.join(links, hashlib.sha256(os.fsencode(folder)).hexdigest()[:16])
+        os.makedirs(links, exist_ok=True)
+        if not os.path.lexists(link):
+            os.symlink(os.path.abspath(folder), link)
+        return link
+
+    class build_ext(base):  # type: ignore[misc]
+        def run(self) -> None:
+            for owner in (self, *self.extensions):
+                owner.include_dirs = list(map(plain, owner.include_dirs))
+            super().run()
+
+    return build_ext
 
 
 def uses_launchers(command: Any, launchers: dict[str, str]) -> bool:

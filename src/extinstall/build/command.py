@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
+from typing import Mapping
 
 from extinstall.plan.model import Plan, Toolchain
 from extinstall.probe.compilers import DEFAULT
 from extinstall.probe.target import READ_ONLY
+from extinstall.provision.cuda_home import write_script
 from extinstall.provision.layer import Layer
 from extinstall.source.git import GIT_ENV
+from extinstall.storage import is_safe_in_builds, key_of
 
 
 def pip_command(plan: Plan, output: str) -> list[str]:
@@ -41,6 +44,19 @@ def toolchain_variables(toolchain: Toolchain, cuda_home: Path | None) -> dict[st
     return env
 
 
+def compiler_scripts(toolchain: Toolchain, folder: Path, environ: Mapping[str, str]) -> dict[str, str]:
+    """torch takes CC and CXX as one word each and setuptools splits them, so only a plain path suits both."""
+    env, compiler = {}, toolchain.compiler
+    for name, command in (("CC", compiler.cc), ("CXX", compiler.cxx)) if compiler else ():
+        is_named = name in environ or (compiler is not None and compiler.origin != DEFAULT)
+        if is_named and (len(command) > 1 or not is_safe_in_builds(Path(command[0]))):
+            # torch judges a compiler by its name, so the script takes the real one's.
+            script = folder / key_of(command) / Path([word for word in command if not word.startswith("-")][-1]).name
+            script.parent.mkdir(parents=True, exist_ok=True)
+            env[name] = str(write_script(script, list(command)))
+    return {**env, "NVCC_CCBIN": env["CXX"]} if "CXX" in env and compiler and compiler.origin != DEFAULT else env
+
+
 def chosen_variables(plan: Plan, cuda_home: Path | None) -> dict[str, str | None]:
     """The variables that carry the plan's decisions."""
     return {**plan.env, "MAX_JOBS": str(plan.jobs), **toolchain_variables(plan.toolchain, cuda_home)}
@@ -57,6 +73,7 @@ def build_variables(plan: Plan, layer: Layer, work: Path) -> dict[str, str | Non
         **READ_ONLY,
         **GIT_ENV,
         **chosen_variables(plan, layer.cuda_home),
+        **compiler_scripts(plan.toolchain, work / "compilers", environ),
         "PATH": os.pathsep.join([*map(str, programs), plan.path]),
         "PYTHONPATH": os.pathsep.join(filter(None, [*imported, environ.get("PYTHONPATH")])),
         "PYTHONUNBUFFERED": "1",

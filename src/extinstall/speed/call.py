@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Iterator
 
 _SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu")
-_ARCH_FLAGS = ("-gencode", "--generate-code", "-arch", "--gpu-architecture")
+_ARCH_FLAGS = ("-gencode", "--generate-code", "-arch", "--gpu-architecture", "-code", "--gpu-code")
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,11 @@ class Unit:
 def read_unit(call: Call, torch_include: Path, toolchain: Sequence[Path]) -> Unit:
     """Headers in the `toolchain` folders, such as CUDA's and Python's, know nothing of torch and are not read."""
     assert call.source is not None
-    search = [folder for folder in call.folders("-I", "-isystem", "-iquote") if folder not in toolchain]
+    # The build may name a folder through a link.
+    skipped, torch_include = {folder.resolve() for folder in toolchain}, torch_include.resolve()
+    search = [
+        folder for folder in map(Path.resolve, call.folders("-I", "-isystem", "-iquote")) if folder not in skipped
+    ]
     files = [call.source, *call.folders("-include", "--pre-include")]
     code, headers, complete = list(call.values("-D")), set(), True
     for file in files:
