@@ -150,7 +150,9 @@ class Producer:
     def dependencies(self, metadata: Metadata) -> list[Staged]:
         """Those that the target lacks. Asked again once there is a wheel, since a flag can add one."""
         plan = self.plan
-        needs = frozenset(self._from_index(runtime_requirements(metadata, plan.wanted, plan.source, plan.target)))
+        needs = frozenset(
+            self._from_index(runtime_requirements(metadata, plan.wanted, plan.source, plan.target, plan.features))
+        )
         if needs not in self._staged:
             wheels = [] if plan.request.no_deps else self.wheelhouse.for_running(sorted(needs, key=str), metadata.name)
             self._staged[needs] = [stage_wheel(wheel, plan.target, self.work) for wheel in wheels]
