@@ -22,7 +22,7 @@ def resample(module: Any, device: str) -> Iterator[tuple[Any, Any]]:
     expected = functional.grid_sample(image, grid.flip(-1) * 2 / (size - 1) - 1, align_corners=True)
     yield actual, expected
     weights = torch.randn_like(expected)
-    yield torch.autograd.grad(actual, image, weights)[0], torch.autograd.grad(expected, image, weights)[0]
+    yield from zip(*(torch.autograd.grad((y * weights).sum(), image) for y in (actual, expected)))
 
 
 CPU = {"monai._C": resample}

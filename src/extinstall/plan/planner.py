@@ -12,7 +12,7 @@ from extinstall.plan.features import Switches, choose_features, choose_switches,
 from extinstall.plan.flags import choose_replacements
 from extinstall.plan.jobs import choose_jobs, memory_findings
 from extinstall.plan.model import Facts, Plan, Toolchain
-from extinstall.plan.preconditions import refuse_known_failures, require_gpu, require_python_header
+from extinstall.plan.preconditions import refuse_known_failures, require_gpu, require_installed, require_python_header
 from extinstall.plan.requirements import build_requirements, caps_setuptools, require_torch, runtime_requirements
 from extinstall.plan.toolchain import toolchain_for_build
 from extinstall.plan.upstream_wheel import upstream_wheel_url
@@ -36,11 +36,12 @@ def make_plan(request: Request, wanted: Wanted, source: Source, facts: Facts, in
     features = choose_features(request, source, installed, cuda_torch)
     if project.uses_torch:
         require_torch(target, recipe.name)
-    runtime_requirements(project.metadata, wanted, source, target)
+    runtime_requirements(project.metadata, wanted, source, target, features)
 
     toolchain, switches, delivery, layer = Toolchain(), Switches((), {}), Delivery("none", "it is a wheel already"), []
     if source.wheel is None:
         refuse_known_failures(source, features, target)
+        require_installed(features, target)
         switches = choose_switches(features, source, request)
         delivery = _delivery(switches.flags, request, source, facts)
         layer = build_requirements(project, recipe, target, delivery.min_setuptools, facts.machine.ninja is not None)
@@ -85,7 +86,7 @@ def make_plan(request: Request, wanted: Wanted, source: Source, facts: Facts, in
             *overridden_variables(source, facts, env),
             *replaced.findings,
             *(memory_findings(jobs, jobs_why, facts.machine, recipe) if source.wheel is None else ()),
-            *_left_out(source),
+            *(() if request.editable else _left_out(source)),
             *_dropped(request, features, source, installed),
             *(Finding("usage", note, severity="note") for note in recipe.notes),
         ),

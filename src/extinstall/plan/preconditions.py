@@ -10,6 +10,7 @@ from extinstall.plan.features import due_features, named_features
 from extinstall.plan.model import Facts, Plan
 from extinstall.plan.requirements import require_torch
 from extinstall.plan.toolkit import require_cuda_torch
+from extinstall.probe.distributions import applicable
 from extinstall.probe.target import Target
 from extinstall.recipe.load import smoke_tested
 from extinstall.recipe.model import Feature, Recipe
@@ -45,6 +46,16 @@ def refuse_known_failures(source: Source, features: Sequence[Feature], target: T
                 f"{recipe.name} cannot build --{failure.feature} here: {failure.why}.",
                 f"{nearest_fix(recipe, names, target) if helps else 'Leave that feature out. '}"
                 "To try a patched copy, name it with --source.",
+            )
+
+
+def require_installed(features: Sequence[Feature], target: Target) -> None:
+    for feature in features:
+        for item in (item for item in applicable(feature.needs_installed, target.markers) if not target.has(item)):
+            raise CannotBuild(
+                "missing-build-requirement",
+                f"--{feature.name} links to {item}, which the target does not have.",
+                f"Install {item} there first, or leave --{feature.name} out.",
             )
 
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Iterable, Sequence
 
-from packaging.requirements import Requirement
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
@@ -13,11 +14,14 @@ from extinstall.findings import suggest
 from extinstall.probe.distributions import applicable
 from extinstall.probe.target import Target, Torch, allows, release
 from extinstall.recipe.load import all_recipes
-from extinstall.recipe.model import Recipe
+from extinstall.recipe.model import Feature, Recipe
 from extinstall.source.acquire import Source
 from extinstall.source.locate import Wanted
 from extinstall.source.project import Metadata, Project
 from extinstall.source.revision import nearest_fix
+
+#: A setup.py that imports one of these seldom declares it, as older environments all had them.
+_BUILD_TOOLS = ("wheel", "packaging")
 
 
 def require_torch(target: Target, needed_by: str) -> Torch:
@@ -30,10 +34,13 @@ def require_torch(target: Target, needed_by: str) -> Torch:
     return target.torch
 
 
-def runtime_requirements(metadata: Metadata, wanted: Wanted, source: Source, target: Target) -> list[Requirement]:
+def runtime_requirements(
+    metadata: Metadata, wanted: Wanted, source: Source, target: Target, features: Sequence[Feature] = ()
+) -> list[Requirement]:
     """All but torch. Refuses a package that does not fit the request, the target's Python or its torch."""
     name, undeclared = source.recipe.name, source.recipe.undeclared
     lines = [*(metadata.requires or ()), *(line for key in source.project.packages for line in undeclared.get(key, ()))]
+    lines += [line for feature in features for line in feature.requires]
     _check_name(metadata, wanted)
     _check_version(metadata, wanted.specifier, name)
     _check_python(metadata, name, target)
@@ -72,7 +79,7 @@ def build_requirements(
     project: Project, recipe: Recipe, target: Target, min_setuptools: str | None, has_ninja: bool
 ) -> list[Requirement]:
     """What the build needs and the target lacks, or has in an unsuitable version."""
-    needs = applicable([*project.build_requires, *recipe.build_requires], target.markers)
+    needs = applicable([*project.build_requires, *recipe.build_requires, *_setup_requires(project)], target.markers)
     needs = _without_torch(needs, recipe.name, target)
     if project.backend.startswith("setuptools") or project.setup.words:
         # 42 brought the plugin hook that shows us the declared modules; 61 reads [project].
@@ -80,12 +87,23 @@ def build_requirements(
         ceiling = _setuptools_ceiling(project, target)
         needs.append(Requirement(f"setuptools>={floor}" + (f",<{ceiling}" if ceiling else "")))
         needs = _setuptools_and_wheel(needs, target, legacy=not project.has_pyproject and min_setuptools is None)
+        needs += [Requirement(name) for name in _BUILD_TOOLS if name in project.setup.imports]
     needs = [item for item in needs if not (has_ninja and canonicalize_name(item.name) == "ninja")]
     lacking = {canonicalize_name(item.name) for item in needs if not all(map(target.has, target.closure([item])))}
     needs = [item for item in needs if canonicalize_name(item.name) in lacking]
     if project.uses_torch and not has_ninja and "ninja" not in lacking:
         needs.append(Requirement("ninja"))
     return list({str(item): item for item in needs}.values())
+
+
+def _setup_requires(project: Project) -> list[str]:
+    """setuptools would fetch them itself, past the user's index settings and past the pin on torch."""
+    lines = (project.setup.arguments or {}).get("setup_requires")
+    found = []
+    for line in lines if isinstance(lines, (list, tuple)) else ():
+        with contextlib.suppress(InvalidRequirement):
+            found.append(str(Requirement(str(line))))
+    return found
 
 
 def _setuptools_and_wheel(needs: list[Requirement], target: Target, legacy: bool) -> list[Requirement]:

@@ -87,9 +87,10 @@ class Wheelhouse:
         pip = own_pip(self.target)
         if pip is None or release(pip.version) < release(RESOLVER):
             pip = private_pip(self.index, self.work)
-        env = dict(_PIP_ENV)
+        env = {**_PIP_ENV, **self.target.variables}
         if pip.path:
-            env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(pip.path), os.environ.get("PYTHONPATH")]))
+            inherited = env.get("PYTHONPATH") or os.environ.get("PYTHONPATH")
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(pip.path), inherited]))
         if offline:
             env.update(PIP_NO_INDEX="1", PIP_FIND_LINKS=" ".join(self.index.local_links))
         result = process.run([self.target.python, "-m", "pip", *arguments], env=env, cwd=self.work)

@@ -52,6 +52,10 @@ class Feature:
     libraries: Mapping[str, str] = field(default_factory=dict)
     #: Headers that it needs, beyond those of torch and the toolkit's core.
     headers: tuple[str, ...] = ()
+    #: What its Python code imports, and upstream does not declare.
+    requires: tuple[str, ...] = ()
+    #: Packages that it links to where they lie, so that the target itself must have them.
+    needs_installed: tuple[str, ...] = ()
     #: It needs a CUDA toolkit.
     cuda: bool = False
     #: Its modules hold device code.

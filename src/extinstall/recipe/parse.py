@@ -87,6 +87,8 @@ _FEATURE = {
     "submodules": _STRINGS,
     "libraries": _TEXTS,
     "headers": _STRINGS,
+    "requires": _STRINGS,
+    "needs-installed": _STRINGS,
     "cuda": _BOOL,
     "kernels": _BOOL,
     "runs-nvcc": _BOOL,
@@ -164,6 +166,8 @@ def _feature(name: str, table: object) -> Feature:
         raise ValueError(f"features.{name} must be spelled with hyphens, as {feature_name(name) or 'cuda-ext'}")
     values = _table(table, _FEATURE, where, required=("modules",))
     _parse(f"{where}libraries", values.get("libraries", {}).values(), SpecifierSet)
+    _parse(f"{where}requires", values.get("requires", ()), Requirement)
+    _parse(f"{where}needs-installed", values.get("needs_installed", ()), Requirement)
     _match(f"{where}env", values.get("env", {}), r"\w+", "a variable's name")
     for key in ("modules", "later-modules", "imports"):
         _match(where + key, values.get(key.replace("-", "_"), ()), r"\w+(\.\w+)*", "a module's name")
