@@ -28,6 +28,8 @@ _FAMILIES = {
     "ada": "8.9+PTX",
     "hopper": "9.0+PTX",
     "blackwell": "10.0;12.0+PTX",
+    "blackwell+tegra": "11.0",
+    "rubin": "10.7+PTX",
 }
 #: By CUDA's major version, for a toolkit that is not here to be asked yet.
 _OLDEST = {12: (5, 0), 13: (7, 5)}

@@ -58,7 +58,9 @@ def choose_delivery(
         return Delivery("global-option", why, tuple(f"--global-option={flag}" for flag in flags))
     if capped or (pip_from("23.1") and not new_setuptools):
         why = "setuptools before 64 reads only the --global-option key, which pip can repeat from 23.1"
-        settings = [f"--config-settings=--global-option={flag}" for flag in flags]
+        # pip hands a single value on as a string, and setuptools 59 takes only a list.
+        several = flags if len(flags) > 1 else (*flags, "--verbose")
+        settings = [f"--config-settings=--global-option={flag}" for flag in several]
         return Delivery("config-settings", why, ("--use-pep517", *settings), private_pip=not pip_from("23.1"))
 
     # One string, because pip before 23.1 keeps only the last of a repeated key.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import glob
 import os
 import re
@@ -97,11 +98,19 @@ def _identify(lines: list[str]) -> tuple[str, int] | None:
     return ("gcc", int(macros["__GNUC__"])) if macros else None
 
 
+def _words(command: str) -> list[str]:
+    """A path may hold spaces and quotes, and is then one word."""
+    with contextlib.suppress(ValueError):
+        if not os.path.isfile(command):
+            return shlex.split(command)
+    return [command]
+
+
 def _candidates(
     target: Target, environ: Mapping[str, str], path: str
 ) -> Iterator[tuple[tuple[str, ...], tuple[str, ...], str]]:
-    cxx = shlex.split(environ.get("CXX", "")) or ["c++"]
-    cc = shlex.split(environ.get("CC") or target.compiler or "") or ["cc"]
+    cxx = _words(environ.get("CXX", "")) or ["c++"]
+    cc = _words(environ.get("CC") or target.compiler or "") or ["cc"]
     yield tuple(cxx), tuple(cc), DEFAULT
     patterns = [os.path.join(glob.escape(folder), name) for folder in path.split(os.pathsep) for name in _NAMES]
     patterns += ["/opt/rh/*/root/usr/bin/g++", os.path.join(glob.escape(str(compiler_folder("").parent)), "*/bin/g++")]

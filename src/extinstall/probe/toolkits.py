@@ -97,7 +97,9 @@ def inspect_nvcc(found: Path, origin: str) -> Toolkit | None:
     real = Path(profile["_HERE_"].strip(), "nvcc") if "_HERE_" in profile else _wrapped(nvcc)
     nvcc = real.resolve() if real.is_file() else nvcc
     root = nvcc.parent.parent
-    flags = shlex.split(f"{profile.get('INCLUDES', '')} {profile.get('LIBRARIES', '')}")
+    here = profile.get("_HERE_", "").strip() or "\0"  # nvcc does not escape the quotes in its own path.
+    named = f"{profile.get('INCLUDES', '')} {profile.get('LIBRARIES', '')}".replace(here, "\0")
+    flags = [flag.replace("\0", here) for flag in shlex.split(named)]
     includes = [Path(flag[2:]) for flag in flags if flag.startswith("-I")]
     libraries = [Path(flag[2:]) for flag in flags if flag.startswith("-L") and not flag.endswith("stubs")]
     if not _entries(includes):

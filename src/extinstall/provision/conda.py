@@ -69,9 +69,11 @@ def channel() -> str:
     """conda-forge, or the user's mirror of it."""
     alias = os.environ.get("CONDA_CHANNEL_ALIAS")
     config = Path(os.environ.get("CONDARC") or os.path.expanduser("~/.condarc"))
-    if not alias and config.is_file():
-        match = re.search(r"""^channel_alias:\s*["']?([^\s"']+)""", config.read_text("utf-8-sig", "replace"), re.M)
-        alias = match.group(1) if match else None
+    text = config.read_text("utf-8-sig", "replace") if config.is_file() else ""
+    # As in conda, an entry of custom_channels comes before the alias of all channels.
+    custom = re.search(r"""^custom_channels:.*\n(?:[ \t#].*\n|\n)*?[ \t]+conda-forge:\s*["']?([^\s"']+)""", text, re.M)
+    general = re.search(r"""^channel_alias:\s*["']?([^\s"']+)""", text, re.M)
+    alias = re.sub(r"/conda-forge/?$", "", custom[1]) if custom else alias or (general[1] if general else None)
     mirrored = f"{alias.rstrip('/')}/conda-forge" if alias else "conda-forge"
     return os.environ.get("EXTINSTALL_CONDA_CHANNEL") or mirrored
 

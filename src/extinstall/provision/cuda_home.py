@@ -29,7 +29,11 @@ def compose_cuda_home(cuda: Cuda, work: Path | None = None) -> Path:
                     (folder / part / name).symlink_to(path)
             (folder / "lib").symlink_to("lib64")
             # Through a link, nvcc would not find its own profile.
-            write_script(folder / "bin" / "nvcc", [str(toolkit.nvcc)])
+            nvcc = toolkit.nvcc
+            if not is_safe_in_builds(nvcc):  # It writes the folder that it was called by into shell commands.
+                (folder / "toolkit").symlink_to(toolkit.root)
+                nvcc = home / "toolkit" / nvcc.relative_to(toolkit.root)
+            write_script(folder / "bin" / "nvcc", [str(nvcc)])
     return used(home)
 
 
