@@ -87,11 +87,7 @@ class Wheelhouse:
         pip = own_pip(self.target)
         if pip is None or release(pip.version) < release(RESOLVER):
             pip = private_pip(self.index, self.work)
-<<<<<<< ours
-        env = {**_PIP_ENV, **self.target.variables}
-=======
-        env = {**self.index.pip_variables, **_PIP_ENV}
->>>>>>> theirs
+        env = {**self.index.pip_variables, **_PIP_ENV, **self.target.variables}
         if pip.path:
             inherited = env.get("PYTHONPATH") or os.environ.get("PYTHONPATH")
             env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(pip.path), inherited]))
