@@ -13,7 +13,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from benchmarks.measure import EXTINSTALL, Cost, measure, medians, show
+from benchmarks.measure import EXTINSTALL, Cost, environment, measure, medians, show
 
 _NO_EXTRAS = ("--no-deps", "--no-build-isolation", "--no-cache-dir")
 
@@ -94,12 +94,7 @@ class Bench:
         return [*EXTINSTALL, command, self.ours, "--cuda-ext", "--arch", self.arch, "--python", python]
 
     def environment(self, name: str) -> Path:
-        """A new venv that sees PYTHON's packages."""
-        folder = self.work / name
-        subprocess.run([self.python, "-m", "venv", "--without-pip", folder], check=True)
-        where = subprocess.check_output([self.python, "-c", "import site; print(site.getsitepackages()[0])"], text=True)
-        (next(folder.glob("lib/*/site-packages")) / "inherited.pth").write_text(where)
-        return folder / "bin" / "python"
+        return environment(self.python, self.work / name)
 
 
 def _edit(file: Path) -> None:

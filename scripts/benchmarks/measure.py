@@ -28,14 +28,22 @@ class Cost:
     memory: int
 
 
+def environment(python: str, folder: Path) -> Path:
+    """The interpreter of a new venv that sees the packages of `python`."""
+    subprocess.run([python, "-m", "venv", "--without-pip", folder], check=True)
+    where = subprocess.check_output([python, "-c", "import site; print(site.getsitepackages()[0])"], text=True)
+    (next(folder.glob("lib/*/site-packages")) / "inherited.pth").write_text(where)
+    return folder / "bin" / "python"
+
+
 def measure(
-    *commands: Sequence[object], env: Mapping[str, str] | None = None, code: int = 0, watch: bool = True
+    *commands: Sequence[object], env: Mapping[str, str] | None = None, code: int = 0, interval: float | None = 0.25
 ) -> Cost:
-    """The commands run one after another, and each must exit with `code`."""
+    """The commands run one after another, and each must exit with `code`. Memory is sampled at `interval`."""
     peak, finished = [0], threading.Event()
 
     def sample() -> None:
-        while watch and not finished.wait(0.25):
+        while interval and not finished.wait(interval):
             peak[0] = max(peak[0], _memory_of_descendants())
 
     threading.Thread(target=sample, daemon=True).start()
@@ -53,7 +61,7 @@ def measure(
 def medians(commands: Mapping[str, tuple[Sequence[object], int]], env: Mapping[str, str] | None = None) -> None:
     """Prints each against the first. They are interleaved, so that a busy moment slows all alike."""
     rounds = [
-        {name: measure(command, env=env, code=code, watch=False).wall for name, (command, code) in commands.items()}
+        {name: measure(command, env=env, code=code, interval=None).wall for name, (command, code) in commands.items()}
         for _ in range(_ROUNDS)
     ]
     times = {name: statistics.median(taken[name] for taken in rounds) for name in commands}

@@ -65,3 +65,18 @@ def test_torch_is_imported_anew_after_a_new_dependency_or_plug_in(site, files):
 
     assert site.verify().ok
     assert site.log.read_text().count("imported") == 2
+
+
+def test_packages_share_the_import_and_nothing_else(tmp_path):
+    site, log = Site(tmp_path), tmp_path / "imports"
+    site.torch(TORCH.format(log=str(log)))
+    write(site.path, {"torch/part/__init__.py": ""})
+    site.module("first", USES_TORCH, 'setenv("POLLUTED", "", 1)')
+    first = site.record("first")
+    site.module("second", USES_TORCH, 'if (getenv("POLLUTED")) abort()')
+    second = site.record("second")
+
+    with importing_torch(site.python, 60, tmp_path):
+        assert site.verify(first).ok and site.verify(second).ok
+
+    assert log.read_text().count("imported") == 1

@@ -20,7 +20,7 @@ import site
 import sys
 import time
 import traceback
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 
 class Shadowed(Exception):
@@ -35,6 +35,8 @@ class Check:
     def __init__(self, job: dict[str, Any], name: object) -> None:
         self.job, self.files = job, os.path.join(job["folder"], str(name))
         self.module: Any = None
+        #: The files of the modules that came with its package, by their names.
+        self.siblings: dict[str, str] = {}
 
     def stage(self, name: str, action: Callable[[], object]) -> bool:
         self.report(stage=name, status="started")
@@ -62,7 +64,23 @@ class Check:
         if self.stage("import", self.load) and self.job["smoke"] and self.job["loader"] != "torch-alone":
             for device in self.job["devices"]:
                 self.stage(device, lambda device=device: self.smoke(device))  # type: ignore[misc]
-        self.report(stage="loaded", files=sorted(loaded_files() - shared))
+        self.report(stage="loaded", files=sorted(loaded_files() - shared), siblings=self.siblings)
+
+    def proved(self) -> dict[str, str]:
+        """After its process has ended well: `siblings`, if its import passed."""
+        try:
+            with open(f"{self.files}.jsonl", encoding="utf-8") as stream:
+                events = {event["stage"]: event for event in map(json.loads, stream)}
+            return dict(events["loaded"]["siblings"]) if events["import"]["status"] == "passed" else {}
+        except (OSError, KeyError, ValueError):  # A module may end its process at any point.
+            return {}
+
+    def is_among(self, proved: dict[str, str]) -> bool:
+        """Whether a process of its own would only repeat the import of its package."""
+        found, is_all = proved.get(self.job["module"]), not (self.job["smoke"] and self.job["devices"])
+        if not (found and is_all and self.job["loader"] == "import" and os.path.exists(found)):
+            return False
+        return os.path.samefile(found, self.job["file"])
 
     def load(self) -> None:
         name, path = self.job["module"], self.job["file"]
@@ -72,6 +90,10 @@ class Check:
                 return self.expect_lasting_libraries()
         if "." in name or self.job["loader"] == "package":
             self.expect_inside(importlib.import_module(name.partition(".")[0]))
+            inside = name.partition(".")[0] + "."
+            self.siblings = {
+                key: file for key, file in module_files() if key.startswith(inside) and file.endswith(".so")
+            }
         if self.job["loader"].startswith("torch"):
             importlib.import_module("torch").ops.load_library(path)
         elif self.job["loader"] == "ctypes":
@@ -139,12 +161,16 @@ def loaded_libraries() -> list[str]:
     return names
 
 
-def loaded_files() -> set[str]:
-    found = set(loaded_libraries())
-    for module in list(sys.modules.values()):
+def module_files() -> Iterator[tuple[str, str]]:
+    for name, module in list(sys.modules.items()):
         with contextlib.suppress(AttributeError):  # Not through getattr, which would wake a lazy module.
-            found.add(object.__getattribute__(module, "__dict__").get("__file__"))
-    return {name for name in found if isinstance(name, str) and os.path.isabs(name)}
+            file = object.__getattribute__(module, "__dict__").get("__file__")
+            if isinstance(file, str):
+                yield name, file
+
+
+def loaded_files() -> set[str]:
+    return set(filter(os.path.isabs, (*loaded_libraries(), *(file for _, file in module_files()))))
 
 
 def compare(actual: Any, expected: Any) -> None:
@@ -158,14 +184,23 @@ def compare(actual: Any, expected: Any) -> None:
         raise AssertionError(f"off by up to {miss:.3g}, where {allowed:.3g} is allowed")
 
 
+def exit_code(status: int) -> int:
+    return -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+
+
 def fork_each(job: dict[str, Any]) -> Check | None:
     """Returns in each child with its check, and in the parent once they have all ended."""
     waiting = [Check({**job, **check}, index) for index, check in enumerate(job["checks"])][::-1]
     running: dict[int, tuple[Check, float]] = {}
+    proved: dict[str, str] = {}
     while waiting or running:
         if waiting and len(running) < job["at_once"]:
             check = waiting.pop()
             open(f"{check.files}.log", "w").close()
+            if check.is_among(proved):
+                check.report(stage="import", status="passed")
+                check.report(stage="exit", code=0, timed_out=False)
+                continue
             child = os.fork()
             if child == 0:
                 return check
@@ -178,8 +213,9 @@ def fork_each(job: dict[str, Any]) -> Check | None:
                 os.kill(child, signal.SIGKILL)
             ended, status = os.waitpid(child, 0 if late else os.WNOHANG)
             if ended:
-                code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+                code = exit_code(status)
                 check.report(stage="exit", code=code, timed_out=late and code != 0)
+                proved.update(check.proved() if code == 0 else {})
                 del running[child]
     return None
 

@@ -1,13 +1,14 @@
-"""Import torch, wait for a job, and do it as check.py does. argv is a folder to watch, and torch's time limit.
+"""Import torch once, and do check.py's jobs in forks of this process. argv is a folder, and torch's time limit.
 
-The environment may change in the meantime. This process takes the job only if a new one would have imported the same
-torch in the same way, and otherwise ends without writing `taken`.
+Job N is ordered by the file N.json in that folder, and its exit status comes back in N.done. The environment may change
+in the meantime, so this process ends as soon as a new one might import torch in another way.
 """
 
 from __future__ import annotations
 
 import contextlib
 import importlib
+import itertools
 import json
 import os
 import re
@@ -26,25 +27,27 @@ class Watch:
     """As an import hook, it notes what is looked for, found or not: torch differs with some packages at hand."""
 
     def __init__(self, folder: str) -> None:
-        self.order_file = os.path.join(folder, "order.json")
-        self.order: Any = None
+        self.first_order: str | None = os.path.join(folder, "0.json")
         self.sought = {"sitecustomize", "usercustomize", *(name.partition(".")[0] for name in sys.modules)}
         self.folders = [*sys.path, *site.getsitepackages(), site.getusersitepackages()]
         self.begun, self.before = time.time_ns(), entries(self.folders)
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
         self.sought.add(name.partition(".")[0])
-        if self.order is None and os.path.exists(self.order_file):  # If this import is in vain, nobody waits for it.
-            self.leave_if_outdated()
+        if self.first_order and os.path.exists(self.first_order):  # If this import is in vain, nobody waits for it.
+            file, self.first_order = self.first_order, None
+            self.accept(file)
 
-    def leave_if_outdated(self) -> None:
-        with open(self.order_file, encoding="utf-8") as stream:
-            self.order = json.load(stream)
+    def accept(self, file: str) -> str:
+        """The folder of the order's job."""
+        with open(file, encoding="utf-8") as stream:
+            order = json.load(stream)
         changed = {name for _, name, _, _ in self.before ^ entries(self.folders)}
-        if any(matters(name, self.sought, self.order["distribution"]) for name in (*changed, *self.order["entries"])):
+        if any(matters(name, self.sought, order["distribution"]) for name in (*changed, *order["entries"])):
             os._exit(1)
         if any(not os.path.exists(path) or os.stat(path).st_ctime_ns >= self.begun for path in check.loaded_files()):
             os._exit(1)
+        return str(order["job"])
 
 
 def entries(folders: list[str]) -> set[tuple[str, str, int, int]]:
@@ -76,15 +79,24 @@ def main() -> None:
     signal.setitimer(signal.ITIMER_REAL, 0)
     sys.meta_path.remove(watch)
 
-    while not os.path.exists(watch.order_file):
-        if os.getppid() != parent:
-            os._exit(1)
-        time.sleep(0.02)
-    watch.leave_if_outdated()
-    open(os.path.join(folder, "taken"), "w").close()
-    importlib.invalidate_caches()
-    os.chdir(watch.order["job"])
-    check.work_on(watch.order["job"])
+    for name in (os.path.join(folder, str(number)) for number in itertools.count()):
+        while not os.path.exists(f"{name}.json"):
+            if os.getppid() != parent:
+                os._exit(1)
+            time.sleep(0.01)
+        job = watch.accept(f"{name}.json")
+        child = os.fork()
+        if child == 0:
+            os.setpgid(0, 0)
+            os.chdir(job)
+            importlib.invalidate_caches()
+            check.work_on(job)
+            return
+        status = os.waitpid(child, 0)[1]
+        with contextlib.suppress(OSError):  # Whatever a module has left running.
+            os.killpg(child, signal.SIGKILL)
+        with open(f"{name}.done", "w") as stream:
+            stream.write(f"{check.exit_code(status)}\n")
 
 
 if __name__ == "__main__":

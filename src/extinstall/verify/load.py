@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import json
-import re
 import signal
 import tempfile
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Iterator, Mapping, Sequence
 
@@ -16,6 +16,7 @@ from extinstall.findings import Finding
 from extinstall.probe.machine import usable_cores, usable_memory
 from extinstall.probe.target import Target
 from extinstall.storage import cache_root
+from extinstall.verify.causes import cause_of, fix_for
 from extinstall.verify.loader import neighbours
 from extinstall.verify.model import Binary, Subject
 from extinstall.verify.standby import check_variables, run_on_standby
@@ -23,36 +24,7 @@ from extinstall.verify.standby import check_variables, run_on_standby
 _MAX_AT_ONCE = 16
 _MAX_ON_GPU = 6  # Each takes a CUDA context on a GPU that may be busy.
 _MEMORY_EACH = 1 << 30
-_REBUILD = None
-
-# The first that matches an error names its cause. The fix is to rebuild unless it says otherwise.
-_CAUSES = (
-    (r"undefined symbol: _*cuda|libcudart\.so\S*: cannot open", "cuda-runtime-mismatch", _REBUILD),
-    (r"undefined symbol: _Z\w*?(2at|3c10|5torch|6caffe2)", "torch-mismatch", _REBUILD),
-    (r"lib(c10|torch)\w*\.so: cannot open", "torch-mismatch", _REBUILD),
-    (r"libcuda\.so\S*: cannot open", "no-gpu", "It links the NVIDIA driver itself: install it where there is one."),
-    (r"is loaded from the cache", "missing-cuda-library", "Install that library's NVIDIA wheel."),
-    (
-        r"lib(cu|nv|nccl)\w*\.so\S*: cannot open",
-        "missing-cuda-library",
-        "Install that library's NVIDIA wheel.",
-    ),
-    (
-        r"\.so\S*: cannot open shared object",
-        "missing-system-library",
-        "Install that library, or ship it in the package.",
-    ),
-    (r"version .(GLIBC|GLIBCXX|CXXABI)_", "system-library-too-old", "Build with this system's own compiler."),
-    (r"compiled using NumPy|numpy\.dtype size changed", "numpy-abi", _REBUILD),
-    (r"no kernel image is available", "no-kernel-image", "Build it again with this GPU's --arch."),
-    (r"driver.*(too old|insufficient)|unsupported toolchain", "driver-too-old", "Update the NVIDIA driver."),
-    (
-        r"out of memory",
-        "gpu-out-of-memory",
-        "Free some GPU memory, or choose a GPU with CUDA_VISIBLE_DEVICES.",
-    ),
-    (r"^No module named", "import-failed", "It needs a module that it does not declare: install that one."),
-)
+_path = lru_cache(maxsize=None)(Path)  # Every package loads the same thousand files of torch.
 
 
 @dataclass(frozen=True)
@@ -109,8 +81,8 @@ def load_all(
         }
         (folder / "job.json").write_text(json.dumps(job), encoding="utf-8")
         env, limit, whole = {**check_variables(*folders), **target.variables}, timeout * (len(checks) + 2), None
-        if with_torch and not job["paths"]:
-            whole = run_on_standby(folder, subject.distribution, target.python, env, limit)
+        if with_torch:
+            whole = run_on_standby(folder, subject, target.python, env, limit)
         whole = whole or process.run([target.python, SCRIPTS / "check.py", folder], env=env, cwd=folder, timeout=limit)
         shared = _events(folder / "shared.jsonl", loaded)
         for index, check in enumerate(checks):
@@ -140,7 +112,7 @@ def _events(report: Path, loaded: Loaded) -> dict[str, Any]:
     """The last event of each stage."""
     lines = report.read_text(encoding="utf-8").splitlines(keepends=True) if report.exists() else []
     events = {event["stage"]: event for event in (json.loads(line) for line in lines if line.endswith("\n"))}
-    loaded.files.update(map(Path, events.pop("loaded", {}).get("files", ())))
+    loaded.files.update(map(_path, events.pop("loaded", {}).get("files", ())))
     return events
 
 
@@ -178,12 +150,12 @@ def _failure(subject: Subject, module: str, stage: str, event: Mapping[str, Any]
     if event["kind"] == "Shadowed":
         message = f"Python finds another copy of {subject.recipe.name} first: {error}"
         return Finding("shadowed", message, "Remove that copy, or take its folder out of PYTHONPATH.")
-    code, fix = next(
-        ((code, fix) for pattern, code, fix in _CAUSES if re.search(pattern, error)),
-        ("import-failed" if stage == "import" else "wrong-result", _REBUILD),
-    )
+    code = cause_of(f"{event['kind']}: {error}") or ("import-failed" if stage == "import" else "wrong-result")
+    fix = fix_for(code, subject)
+    if event["kind"] == "ModuleNotFoundError":
+        code, fix = "import-failed", "It needs a module that it does not declare: install that one."
     summary = (error.strip().splitlines() or [event["kind"]])[0][:300]
-    return Finding(code, f"{_doing(module, stage)} failed: {summary}", fix or subject.fix, evidence)
+    return Finding(code, f"{_doing(module, stage)} failed: {summary}", fix, evidence)
 
 
 def _crash(doing: str, result: process.Result, timeout: float) -> Finding:

@@ -1,4 +1,4 @@
-"""Start the checks' process early, so that torch is imported while other work goes on."""
+"""Keep a process with torch imported, for the checks to be forked from."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ import contextlib
 import json
 import os
 import tempfile
+import time
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Iterator
 
@@ -16,15 +17,17 @@ from extinstall._target import SCRIPTS
 from extinstall.storage import published
 
 if TYPE_CHECKING:
-    from extinstall.probe.distributions import Distribution
+    from extinstall.verify.model import Subject
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Standby:
     python: Path
     env: process.Variables
     folder: Path
     running: process.Background
+    begun: int = field(default_factory=time.time_ns)
+    orders: int = 0
 
 
 _waiting: ContextVar[_Standby | None] = ContextVar("standby", default=None)
@@ -38,7 +41,7 @@ def check_variables(*folders: str) -> dict[str, str | None]:
 
 @contextlib.contextmanager
 def importing_torch(python: Path, timeout: float, work: Path) -> Iterator[None]:
-    """Within the block, the first installed package that is verified need not wait for `import torch`."""
+    """Within the block, the packages that are verified share one `import torch`, which starts now."""
     folder, env = Path(tempfile.mkdtemp(prefix="standby-", dir=work)), check_variables()
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError):  # The probe says what is wrong with such a Python.
@@ -49,16 +52,24 @@ def importing_torch(python: Path, timeout: float, work: Path) -> Iterator[None]:
 
 
 def run_on_standby(
-    job: Path, own: Distribution, python: Path, env: process.Variables, timeout: float
+    job: Path, subject: Subject, python: Path, env: process.Variables, timeout: float
 ) -> process.Result | None:
-    """Run check.py on the folder `job`, for an installed package. None if a new process has to do that."""
-    standby = _waiting.get()
+    """Run check.py on the folder `job`. None if a new process has to do that."""
+    standby, own = _waiting.get(), subject.distribution
     plugs_into_torch = any(line.startswith("[torch") for line in own.lines("entry_points.txt"))
     if standby is None or (standby.python, standby.env) != (python, env) or plugs_into_torch:
         return None
+    entries = {name for item in subject.staged for site in item.sites for name in os.listdir(site)}
+    if own.info.exists() and own.info.stat().st_ctime_ns >= standby.begun:  # It may add to a package that torch reads.
+        entries.update(name.partition("/")[0] for name in own.files if not os.path.isabs(name))
+    order = {"job": str(job), "distribution": own.name, "entries": sorted(entries)}
+    done, deadline = standby.folder / f"{standby.orders}.done", time.monotonic() + timeout
+    with published(done.with_suffix(".json")) as file:
+        file.write_text(json.dumps(order), encoding="utf-8")
+    standby.orders += 1
+    while standby.running.is_running() and time.monotonic() < deadline:
+        if done.exists() and done.read_text().endswith("\n"):
+            return process.Result(int(done.read_text()))
+        time.sleep(0.01)
     _waiting.set(None)
-    entries = sorted({name.partition("/")[0] for name in own.files} - {""})
-    with published(standby.folder / "order.json") as order:
-        order.write_text(json.dumps({"job": str(job), "distribution": own.name, "entries": entries}), encoding="utf-8")
-    result = standby.running.wait(timeout)
-    return replace(result, stdout="", stderr=result.stdout) if (standby.folder / "taken").exists() else None
+    return standby.running.wait(0) if (job / "shared.jsonl").exists() else None

@@ -12,19 +12,13 @@ from extinstall.findings import Finding
 from extinstall.mangling import demangle
 from extinstall.probe.target import Target, Torch, release
 from extinstall.verify.binary import TORCH_SYMBOL
+from extinstall.verify.causes import cause_of_lacking, fix_for
 from extinstall.verify.elf import Elf
 from extinstall.verify.loader import Loader, neighbours
 from extinstall.verify.model import Binary, Subject
 
 #: The more basic cause first: another torch also brings another ABI and another CUDA.
 _ORDER = ("torch-mismatch", "cxx-abi-mismatch", "cuda-runtime-mismatch")
-_LIBRARIES = (
-    (r"lib(c10|torch|caffe2)(_(cpu|cuda|hip|python)\w*)?\.so", "torch-mismatch", None),
-    (r"libcuda\.so", "no-gpu", "It links the NVIDIA driver itself: install it where there is one."),
-    (r"libcudart", "cuda-runtime-mismatch", None),
-    (r"lib(cu(blas|dnn|fft|file|pti|rand|solver|sparse)|nv|nccl)", "missing-cuda-library", "Install its NVIDIA wheel."),
-    (r"", "missing-system-library", "Install that library, or ship it in the package."),
-)
 
 
 @dataclass(frozen=True)
@@ -35,8 +29,6 @@ class Unresolved:
     #: Completes "The module needs ...".
     needs: str
     evidence: tuple[str, ...] = ()
-    #: None to build it again.
-    fix: str | None = None
 
 
 def find_unresolved(subject: Subject, binaries: Sequence[Binary], target: Target) -> dict[str, Unresolved]:
@@ -63,7 +55,7 @@ def symbol_findings(subject: Subject, unresolved: Mapping[str, Unresolved]) -> I
         first, *others = (module for module, fault in unresolved.items() if fault.code == code)
         fault = unresolved[first]
         evidence = (*fault.evidence, *([f"likewise: {', '.join(others)}"] if others else []))
-        yield Finding(code, f"{first} needs {fault.needs}.", fault.fix or subject.fix, evidence)
+        yield Finding(code, f"{first} needs {fault.needs}.", fix_for(code, subject), evidence)
 
 
 def other_torch(subject: Subject, binaries: Sequence[Binary], torch: Torch | None) -> Finding | None:
@@ -90,8 +82,7 @@ def _rank(fault: Unresolved) -> tuple[int, bool]:
 
 
 def _library(name: str) -> Unresolved:
-    code, fix = next((code, fix) for pattern, code, fix in _LIBRARIES if re.match(pattern, name))
-    return Unresolved(code, f"{name}, which the target does not have", fix=fix)
+    return Unresolved(cause_of_lacking(name), f"{name}, which the target does not have")
 
 
 def _versions(module: Elf, scope: Sequence[Elf]) -> Iterator[Unresolved]:
