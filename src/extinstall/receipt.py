@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import base64
 import copy
-import csv
 import hashlib
-import io
 import json
+import os
+import re
 import shlex
 import shutil
 import zipfile
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Iterator
+from urllib.parse import quote
 
-from extinstall.credentials import MASK
+from extinstall.credentials import without_login
 from extinstall.probe.distributions import Distribution
 
 FORMAT = 1
 FILE_NAME = "extinstall.json"
+#: It lists a hash for each file, and 200,000 of those take 30 MB.
+_MAX_BYTES = 100 * 10**6
+_SOURCE_TEXTS = ("kind", "location", "version", "ref", "subdirectory", "commit", "digest", "wheel")
 
 
 @dataclass(frozen=True)
@@ -55,18 +59,19 @@ class Receipt:
             return f"{self.recipe}=={source.get('version')}", None
         if self.is_bundled:
             return str(self.recipe), None
-        place = str(source.get("location")).replace(f"//{MASK}@", "//")  # The user's own settings may log in.
+        place = without_login(str(source.get("location")))
         url = Path(place).as_uri() if place.startswith("/") else place
         if source.get("kind") == "git":
             place = url = f"git+{url}@{source.get('commit')}"
         if source.get("subdirectory"):
-            place = f"{url}#subdirectory={source['subdirectory']}"
+            place = f"{url}#subdirectory={quote(os.fsencode(source['subdirectory']))}"
         return (self.recipe, place) if self.recipe else (place, None)
 
     def command(self, python: Path) -> str:
         """The command that builds the same again."""
         target, source = self.origin()
         words = [target, *(["--source", source] if source else [])]
+        words += ["-e"] * bool(self.source.get("editable"))
         words += [f"--{name}" for name in self.features]
         words += [f"--build-option={flag}" for flag in self.build_options]
         words += [f"--env={name}={value}" for name, value in self.env.items()]
@@ -80,8 +85,21 @@ def read_receipt(distribution: Distribution) -> Receipt | None:
     path = distribution.info / FILE_NAME
     if not path.is_file():
         return None
-    document = json.loads(path.read_text(encoding="utf-8"))
-    if not isinstance(document, dict) or not isinstance(document.get("format"), int):
+    try:
+        if path.stat().st_size > _MAX_BYTES:
+            raise ValueError(f"it is larger than the limit of {_MAX_BYTES // 10**6} MB")
+        return parse_receipt(path.read_bytes())
+    except OSError as error:
+        raise ValueError(error.strerror) from error
+
+
+def parse_receipt(data: bytes) -> Receipt:
+    """Raises ValueError if it cannot be used."""
+    try:
+        document = json.loads(data)
+    except RecursionError:
+        raise ValueError("its values are nested too deeply") from None
+    if not isinstance(document, dict) or type(document.get("format")) is not int or document["format"] < 1:
         raise ValueError("it has no format number")
     if document["format"] > FORMAT:
         raise ValueError(f"it has format {document['format']}, which needs a newer extinstall")
@@ -92,16 +110,51 @@ def read_receipt(distribution: Distribution) -> Receipt | None:
         if not optional and not isinstance(value, kinds[annotation.partition("[")[0].partition(" ")[0]]):
             raise ValueError(f"its '{item.name}' is missing or of the wrong type")
     values: dict[str, Any] = {item.name: document.get(item.name) for item in fields(Receipt)}
-    return Receipt(**values)
+    receipt = Receipt(**values)
+    for name in _faulty_fields(receipt):
+        raise ValueError(f"its '{name}' holds a value that it cannot have")
+    return receipt
+
+
+def _faulty_fields(receipt: Receipt) -> Iterator[str]:
+    torch, source = receipt.torch or {}, receipt.source
+    texts = {
+        **{name: getattr(receipt, name) for name in ("features", "build_options", "expect", "archs", "modules")},
+        **{name: [*getattr(receipt, name), *getattr(receipt, name).values()] for name in ("env", "inherited", "files")},
+        "recipe": [receipt.recipe or ""],
+        "source": [source[key] for key in _SOURCE_TEXTS if source.get(key) is not None],
+        "torch": [torch[key] for key in ("version", "cuda", "commit") if torch.get(key) is not None],
+    }
+    yield from (name for name, values in texts.items() if not all(map(_is_text, values)))
+    if not all(re.fullmatch(r"[1-9][0-9]?\.[0-9][af]?(\+PTX)?", str(name)) for name in receipt.archs):
+        yield "archs"
+    if not all(name and isinstance(cuda, bool) for name, cuda in receipt.modules.items()):
+        yield "modules"
+
+
+def _is_text(value: object) -> bool:
+    """Such as can be a path or an argument."""
+    try:
+        return isinstance(value, str) and b"\0" not in os.fsencode(value)
+    except UnicodeError:
+        return False
 
 
 def hashes_in(wheel: Path) -> dict[str, str]:
     with zipfile.ZipFile(wheel) as bundle:
         return {
-            name: hashlib.sha256(bundle.read(name)).hexdigest()
+            name: _sha256(bundle, name)
             for name in bundle.namelist()
             if not name.endswith(("/", ".pyc")) and not name.partition("/")[0].endswith((".dist-info", ".data"))
         }
+
+
+def _sha256(bundle: zipfile.ZipFile, name: str) -> str:
+    digest = hashlib.sha256()
+    with bundle.open(name) as stream:
+        while block := stream.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 def add_receipt(wheel: Path, receipt: Receipt, destination: Path, compress: bool = True) -> None:
@@ -117,10 +170,10 @@ def add_receipt(wheel: Path, receipt: Receipt, destination: Path, compress: bool
                 same.compress_type = member.compress_type if compress else zipfile.ZIP_STORED
                 with old.open(member) as reader, new.open(same, "w") as writer:
                     shutil.copyfileobj(reader, writer)
-        rows = [row for row in csv.reader(old.read(record).decode().splitlines()) if row and row[0] != own]
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows([*rows, (own, f"sha256={digest}", len(content))])
-        for name, data in ((own, content), (record, text.getvalue().encode())):
+        # As bytes: whether the other rows are valid is for the installer to say.
+        rows = [row for row in old.read(record).splitlines() if row and not row.startswith(f"{own},".encode())]
+        rows.append(f"{own},sha256={digest},{len(content)}\n".encode())
+        for name, data in ((own, content), (record, b"\n".join(rows))):
             member = zipfile.ZipInfo(name, old.getinfo(record).date_time)
             member.external_attr = 0o100644 << 16
             new.writestr(member, data, zipfile.ZIP_DEFLATED)

@@ -17,13 +17,13 @@ from extinstall.plan.facts import GUESSED_ARCHS, gather_facts
 from extinstall.plan.model import Toolchain
 from extinstall.plan.toolchain import toolchain_for_torch
 from extinstall.probe.machine import build_path, probe_machine
-from extinstall.probe.target import probe_target
 from extinstall.provision.cuda_home import compose_cuda_home
 from extinstall.provision.toolchain import Supplier
 from extinstall.request import Request
 from extinstall.source.index import Index
 from extinstall.staging import stage_wheel
 from extinstall.storage import cache_dir, is_safe_in_builds, published
+from extinstall.workspace import open_target
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,7 @@ class Shell:
 
 
 def make_shell(request: Request, work: Path, reporter: Reporter) -> Shell:
-    target = probe_target(request.python, work)
-    reporter.target(str(target))
+    target = open_target(request, work, reporter)
     index = Index(target, request.offline, reporter)
 
     def choose(can_fetch: bool) -> Toolchain:

@@ -11,7 +11,7 @@ from extinstall.mangling import demangle
 
 _LONGEST = 400
 _MOST_LINES = 4
-_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _SYMBOL = re.compile(r"(?<![A-Za-z0-9])_?(_Z\w+)|(?<=symbol)(_Z\w+)")
 
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 
 from extinstall.credentials import redact
 from extinstall.errors import CannotBuild, UsageError
@@ -15,11 +15,13 @@ from extinstall.recipe.load import recipe_for
 from extinstall.recipe.model import Recipe, generic_recipe
 from extinstall.source import git
 from extinstall.source.archive import top_of, unpack
+from extinstall.source.checkout import check_out
 from extinstall.source.folder import Copied, copy_folder, remove_build_output
 from extinstall.source.index import Index
+from extinstall.source.links import leads_outside, links_outside
 from extinstall.source.locate import Location, Wanted
-from extinstall.source.network import Artifact, check_hash
-from extinstall.source.project import Metadata, Project, packages_in, read_project
+from extinstall.source.network import Artifact
+from extinstall.source.project import Metadata, Project, packages_in, project_name, read_project
 from extinstall.source.setup_py import read_setup_py
 from extinstall.source.submodules import fetch_submodules
 from extinstall.storage import cache_dir, file_sha256, key_of
@@ -65,19 +67,20 @@ def acquire(wanted: Wanted, location: Location, index: Index, work: Path) -> Sou
     root, commit, wheel, label = work / "source", None, None, Path(location.subdirectory or location.where).stem
     copied = Copied("", (), ())
     if location.kind == "git":
-        digest = commit = git.check_out(location.where, location.ref, root, index.offline)
+        digest = commit = check_out(location.where, location.ref, root, index.offline)
+        _refuse_links_outside(root, location)
     elif location.kind == "folder":
         location = _with_surroundings(location)
         copied = copy_folder(Path(location.where), root, git.tracked_libraries(Path(location.where)))
         digest, commit = copied.digest, git.head_of(root)
     else:
         archive = _archive(location, index)
-        digest = file_sha256(archive)
         unpack(archive, root)
+        digest = file_sha256(archive)
         wheel = archive if archive.suffix == ".whl" else None
         root = root if wheel else top_of(root)
     tree = (root / (location.subdirectory or "")).resolve()
-    if root not in (tree, *tree.parents):
+    if leads_outside(tree, root):
         message = f"The subdirectory '{location.subdirectory}' is outside the source."
         raise UsageError("bad-usage", message, "Give a path from the source's top folder.")
     if wheel is None:
@@ -88,6 +91,14 @@ def acquire(wanted: Wanted, location: Location, index: Index, work: Path) -> Sou
     if location.kind == "git" and recipe.generic:
         fetch_submodules(root, index.offline)
     return Source(location, root, tree, project, recipe, digest, commit, wheel, copied.left_out, copied.originals)
+
+
+def _refuse_links_outside(root: Path, location: Location) -> None:
+    """The commit would not say what was built. A link to nothing, as to its author's data, does no harm."""
+    links = [f"{link.relative_to(root)} -> {os.readlink(link)}" for link in links_outside(root) if os.path.exists(link)]
+    if links:
+        message = f"{location.where} has links to files of this machine, outside the repository."
+        raise CannotBuild("bad-source", message, "If you trust them, clone it and install from the folder.", links[:8])
 
 
 def _with_surroundings(location: Location) -> Location:
@@ -103,13 +114,11 @@ def _archive(location: Location, index: Index) -> Path:
     if location.kind == "index":
         return index.fetch(Requirement(location.where), sdist=True)
     if "://" in location.where:
-        artifact, folder = (
-            Artifact(location.where, location.sha256),
-            cache_dir("archives") / key_of(redact(location.where)),
-        )
+        artifact = Artifact(location.where, location.sha256, other_hash=location.other_hash)
+        folder = cache_dir("archives") / key_of(redact(location.where))
         folder.mkdir(exist_ok=True)
         return index.download(artifact, folder / artifact.name)
-    check_hash(Path(location.where), location.sha256, location.where)
+    Artifact(location.where, location.sha256, other_hash=location.other_hash).check(Path(location.where))
     return Path(location.where)
 
 
@@ -125,10 +134,10 @@ def _identify(wanted: Wanted, project: Project, shown: str, fallback: str, is_wh
     """The source's recipe. A name alone does not make it that package: PyPI's apex is another one."""
     name = project.metadata.name
     recipe = wanted.recipe or (recipe_for(name) if name else None)
-    if recipe and name in (None, *recipe.distributions) and (is_wheel or recipe.switches & project.setup.words):
+    if recipe and name in (None, *recipe.distributions) and (is_wheel or recipe.fits(project.setup.words)):
         return recipe
     if wanted.recipe is None and (wanted.name is None or name in (None, wanted.name)):
-        return generic_recipe(name or wanted.name or canonicalize_name(fallback), bool(name or wanted.name))
+        return generic_recipe(name or wanted.name or project_name(fallback) or "source", bool(name or wanted.name))
     if recipe and name in (None, *recipe.distributions):
         reason = f"its setup.py has none of {recipe.name}'s build switches"
     else:

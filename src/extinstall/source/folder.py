@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Collection
 
 from extinstall.source.git import borrow_repository
-from extinstall.storage import file_sha256
+from extinstall.storage import cache_root, file_sha256
 
 _LEFTOVER_FOLDERS = {"__pycache__", ".eggs", ".tox", ".nox", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 _BUILD_OUTPUT = re.compile(r"build/(lib|temp|bdist|scripts-)[^/]*|dist|.*\.egg-info")
@@ -32,6 +32,7 @@ def copy_folder(source: Path, tree: Path, tracked: Collection[str] = ()) -> Copi
     """Built modules are left out, unless they are `tracked`."""
     source = source.resolve()
     digest = hashlib.sha256()
+    ours = (tree.parent, cache_root().resolve())  # TMPDIR or the cache may be in the folder.
     left_out, originals, linked = [], [], []
 
     def copy(folder: Path, relative: Path, above: frozenset[Path]) -> None:
@@ -42,7 +43,7 @@ def copy_folder(source: Path, tree: Path, tracked: Collection[str] = ()) -> Copi
             real = Path(os.path.realpath(path))
             if name == ".git":  # Version tools read it, but it is no part of what is built.
                 borrow_repository(path, tree / inner)
-            elif _is_leftover(path, inner) or real == tree.parent:
+            elif _is_leftover(path, inner) or real in ours:
                 continue
             elif str(inner) not in tracked and _is_extension(path):
                 left_out.append(str(inner))
@@ -70,9 +71,15 @@ def copy_folder(source: Path, tree: Path, tracked: Collection[str] = ()) -> Copi
 
 def remove_build_output(tree: Path) -> None:
     """setuptools packs whatever it finds in build/lib*, so an archive or a repository must lose that too."""
-    for path in tree.glob("build/*") if not (tree / "build").is_symlink() else ():
-        if _BUILD_OUTPUT.fullmatch(f"build/{path.name}"):
-            shutil.rmtree(path, ignore_errors=True)
+    build = tree / "build"
+    if build.is_symlink():  # As to a faster disk. What is behind it is neither ours to delete nor to write to.
+        entries = list(Path(os.path.realpath(build)).glob("*"))
+        build.unlink()
+        build.mkdir()
+        for entry in entries:
+            (build / entry.name).symlink_to(entry)
+    for path in (path for path in build.glob("*") if _BUILD_OUTPUT.fullmatch(f"build/{path.name}")):
+        path.unlink() if path.is_symlink() else shutil.rmtree(path, ignore_errors=True)
 
 
 def _is_leftover(path: Path, relative: Path) -> bool:

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any, Iterator
 
 from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
 from extinstall.errors import CannotBuild, StepFailed
 from extinstall.probe.target import release
-from extinstall.source.network import NETWORK_FIX, Artifact, Network, Transient
+from extinstall.source.archive import reading
+from extinstall.source.network import NETWORK_FIX, Artifact, Network, Transient, other_hash
 from extinstall.storage import cache_dir
 
 
@@ -43,10 +44,11 @@ class Index(Network):
         matches = self.retrying(lambda: self._matches(requirement, sdist, what))
         # As in pip, a pre-release only if it is asked for or there is nothing else.
         final = [match for match in matches if not Version(match.version or "0").is_prerelease]
-        matches = final if final and not requirement.specifier.prereleases else matches
+        matches = final if final and not (requirement.specifier.prereleases or self.is_on("pre")) else matches
         if matches:
             link = matches[0].link
-            return Artifact(link.url_without_fragment, next(iter((link.hash_option or {}).get("sha256", ())), None))
+            hashes = {name: values[0] for name, values in (link.hash_option or {}).items()}
+            return Artifact(link.url_without_fragment, hashes.get("sha256"), other_hash=other_hash(hashes))
         if self.offline:
             raise StepFailed("fetch-failed", f"The cache holds no {what}.", "Run once without --offline.")
         if self.is_on("no-index") or not sdist:
@@ -72,7 +74,7 @@ class Index(Network):
         matches = []
         with _failures() as failures:
             try:
-                matches = list(finder.find_matches(requirement))
+                matches = list(finder.find_matches(requirement, allow_prereleases=self.is_on("pre") or None))
             except Exception as error:  # The HTTP library behind unearth varies with its version.
                 failures.append(f"{type(error).__name__}: {error}")
         if failures and not matches:
@@ -82,9 +84,15 @@ class Index(Network):
 
 
 def _pythons_of(wheel: Path) -> SpecifierSet:
-    with zipfile.ZipFile(wheel) as bundle:
-        name = next(name for name in bundle.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name))
-        return SpecifierSet(BytesHeaderParser().parsebytes(bundle.read(name)).get("Requires-Python", ""))
+    with reading(wheel), zipfile.ZipFile(wheel) as bundle:
+        names = [name for name in bundle.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)]
+        if not names:
+            raise ValueError("it has no METADATA")
+        stated = BytesHeaderParser().parsebytes(bundle.read(names[0])).get("Requires-Python", "")
+    try:
+        return SpecifierSet(str(stated))
+    except InvalidSpecifier:  # pip ignores it too.
+        return SpecifierSet()
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
-from urllib.parse import parse_qs, unquote, urlsplit, urlunsplit
+from urllib.parse import unquote, urlsplit, urlunsplit
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
@@ -17,12 +17,14 @@ from extinstall.errors import UsageError
 from extinstall.recipe.load import recipe_for, recipe_named
 from extinstall.recipe.model import Recipe
 from extinstall.request import Request
+from extinstall.source.network import other_hash
 
 Kind = Literal["index", "git", "folder", "archive"]
 
-ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar", ".zip", ".whl")
+ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tbz", ".tar.xz", ".txz", ".tar.lzma", ".tar", ".zip", ".whl")
 _URL = re.compile(r"[a-z][a-z0-9+.-]*://|git\+|\w+@[\w.-]+:", re.I)
 _NAMED = re.compile(r"([\w.-]+(?:\[[^\]]*\])?)\s*@\s*(.+)")
+_REF = re.compile(r"(?!-)[^\s\x00-\x1f\x7f]+")
 _FORMS = "Write a recipe's name, a path such as ./dir, an archive's URL, or git+URL@ref."
 
 
@@ -35,6 +37,7 @@ class Location:
     subdirectory: str | None = None
     sha256: str | None = None
     why: str = "as given"
+    other_hash: tuple[str, str] | None = None
 
 
 @dataclass(frozen=True)
@@ -52,9 +55,11 @@ class Wanted:
 
 def understand(request: Request) -> Wanted:
     text = request.target.strip()
-    if request.ref is not None and not re.fullmatch(r"[^\s-]\S*", request.ref):
+    for given in (text, request.source or ""):
+        _refuse_unescaped_password(given)
+    if request.ref is not None and not _REF.fullmatch(request.ref):
         raise UsageError("bad-usage", f"'{request.ref}' is not a git ref.", "Give a commit, a tag or a branch.")
-    named = _NAMED.fullmatch(text)
+    named = None if os.sep in text and os.path.exists(text) else _NAMED.fullmatch(text)  # As in job@2/src.
     if named and (_URL.match(named.group(2)) or _is_path(named.group(2))) and not _URL.match(text):
         requirement = _requirement(named.group(1))
         name, extras, place = canonicalize_name(requirement.name), requirement.extras, named.group(2)
@@ -76,6 +81,14 @@ def understand(request: Request) -> Wanted:
             "Give one of the two.",
         )
     return wanted
+
+
+def _refuse_unescaped_password(text: str) -> None:
+    """Part of it would be taken for a port or a path, and shown as one."""
+    match = re.search(r"://([^/?#]*)[/?#].*@", text)
+    if match and not re.fullmatch(r"(.*@)?(\[.*\]|[^:@]*)(:\d*)?", match[1]):
+        message = "The URL has a port that is no number, or a password with characters that must be escaped."
+        raise UsageError("bad-usage", message, "In a password, write / as %2F, ? as %3F and # as %23.")
 
 
 def _recipe_of(name: str) -> Recipe | None:
@@ -133,19 +146,27 @@ def _from_path(text: str) -> Location:
 def _from_url(text: str) -> Location:
     is_git = text.startswith("git+")
     parts = urlsplit(text[4:] if is_git else text)
-    options = {key: values[0] for key, values in parse_qs(parts.fragment).items()}
+    options = {key: unquote(value) for key, value in re.findall(r"([^&=]+)=([^&]+)", parts.fragment)}
     subdirectory = options.get("subdirectory")
+    if re.search(r"[\x00-\x1f\x7f]", unquote(text)):
+        raise ValueError("it holds a control character")
     if not is_git and (parts.scheme == "file" or parts.path.endswith(ARCHIVE_SUFFIXES)):
         if parts.scheme not in ("file", "http", "https"):
             raise ValueError("an archive must come over http, https or file")
         url = urlunsplit(parts._replace(fragment=""))
         found = _from_path(unquote(parts.path)) if parts.scheme == "file" else Location("archive", url)
-        return replace(found, subdirectory=subdirectory, sha256=options.get("sha256"))
+        sha256 = options.get("sha256", "").lower() or None
+        return replace(found, subdirectory=subdirectory, sha256=sha256, other_hash=other_hash(options))
     # In `git@host:path@ref` there is no scheme, and the first @ is the login's.
     login, colon, rest = ("", "", parts.path) if parts.scheme else parts.path.partition(":")
     path, at, ref = rest.rpartition("@") if "@" in rest else (rest, "", "")
     url = f"{parts.scheme}://{parts.netloc}{path}" if parts.scheme else f"{login}{colon}{path}"
-    if not url or url.startswith("-") or unquote(ref).startswith("-") or (at and not ref):
+    if (
+        not url
+        or url.startswith("-")
+        or (parts.hostname or "").startswith("-")
+        or (at and not _REF.fullmatch(unquote(ref)))
+    ):
         raise ValueError("the repository and the ref must not be empty or start with '-'")
     return Location("git", url, unquote(ref) or None, subdirectory)
 

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-import ast
 import contextlib
+import hashlib
 import os
+import re
 import ssl
-import sys
 import time
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Callable, TypeVar
+from typing import Any, Callable, Mapping, TypeVar
 from urllib.parse import unquote, urlsplit
 
-from extinstall import process
-from extinstall.errors import StepFailed
+from extinstall.errors import StepFailed, UsageError
 from extinstall.events import Reporter
-from extinstall.probe.target import READ_ONLY, Target
+from extinstall.probe.target import Target
+from extinstall.source import limits
+from extinstall.source.pip_settings import PIP_CONFIG_FIX, read_pip_settings
 from extinstall.storage import file_sha256, published, used
 
 T = TypeVar("T")
@@ -35,14 +36,36 @@ class Artifact:
     url: str
     sha256: str | None = None
     size: int | None = None
+    #: An algorithm and its digest, from a URL or an index that gives no SHA-256.
+    other_hash: tuple[str, str] | None = None
 
     @property
     def name(self) -> str:
-        return Path(unquote(urlsplit(self.url).path)).name
+        return re.sub(r"[\x00-\x1f\x7f-\x9f]", "_", Path(unquote(urlsplit(self.url).path)).name)
 
     @property
     def local(self) -> Path | None:
         return Path(unquote(urlsplit(self.url).path)) if self.url.startswith("file:") else None
+
+    def check(self, path: Path) -> None:
+        for algorithm, expected in filter(None, [("sha256", self.sha256) if self.sha256 else None, self.other_hash]):
+            digest = hashlib.new(algorithm)
+            with path.open("rb") as stream:
+                while block := stream.read(1 << 20):
+                    digest.update(block)
+            if digest.hexdigest() != expected.lower():
+                raise StepFailed(
+                    "fetch-failed",
+                    f"{self.url} does not have the hash that it should.",
+                    "Try again. If it happens again, the file or the mirror has changed.",
+                    [f"expected {algorithm} {expected}", f"got      {algorithm} {digest.hexdigest()}"],
+                )
+
+
+def other_hash(given: Mapping[str, str]) -> tuple[str, str] | None:
+    """The strongest of the other hashes that pip accepts, if there is no SHA-256."""
+    known = () if "sha256" in given else ("sha512", "sha384", "sha224", "sha1", "md5")
+    return next(((name, given[name]) for name in known if name in given), None)
 
 
 class Network:
@@ -52,16 +75,7 @@ class Network:
     @cached_property
     def settings(self) -> dict[str, str]:
         """pip's configuration as `pip install` would see it in the target."""
-        python = self.target.python if self.target.version_of("pip") else sys.executable
-        listed = process.run([python, "-m", "pip", "config", "list"], env=READ_ONLY, cwd=Path("/"), timeout=60)
-        found = {}
-        for section in ("global.", "install.", ":env:."):
-            for line in listed.stdout.splitlines():
-                key, _, value = line.partition("=")
-                if key.startswith(section):
-                    with contextlib.suppress(ValueError, SyntaxError):
-                        found[key[len(section) :]] = str(ast.literal_eval(value))
-        return found
+        return read_pip_settings(self.target)
 
     @property
     def pip_variables(self) -> dict[str, str]:
@@ -80,11 +94,18 @@ class Network:
 
     @cached_property
     def session(self) -> Any:
+        try:
+            return self._new_session()
+        except (ValueError, OSError) as error:
+            message = "pip's setting for a certificate, a proxy or a timeout cannot be used."
+            raise UsageError("bad-usage", message, PIP_CONFIG_FIX, [f"{type(error).__name__}: {error}"]) from error
+
+    def _new_session(self) -> Any:
         from unearth.auth import MultiDomainBasicAuth
         from unearth.fetchers import PyPIClient
 
         settings = self.settings
-        certificates = settings.get("cert") or os.environ.get("REQUESTS_CA_BUNDLE")
+        certificates = settings.get("cert") or os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
         options: dict[str, Any] = {"proxy": settings["proxy"]} if settings.get("proxy") else {}
         if certificates or settings.get("client-cert"):
             where = {"capath" if os.path.isdir(certificates) else "cafile": certificates} if certificates else {}
@@ -93,7 +114,7 @@ class Network:
                 options["verify"].load_cert_chain(settings["client-cert"])
         session = PyPIClient(
             trusted_hosts=settings.get("trusted-host", "").split(),
-            timeout=float(settings.get("timeout") or settings.get("default-timeout") or 30),
+            timeout=float(settings.get("timeout", 30)),
             headers={"Accept-Encoding": "identity"},
             follow_redirects=True,
             **options,
@@ -123,13 +144,13 @@ class Network:
         """The file's path: `destination`, unless it is a local file anyway. Only a whole, checked file is kept."""
         cached = destination.is_file() and (self.offline or file_sha256(destination) == artifact.sha256)
         if artifact.local or cached:
-            check_hash(artifact.local or destination, artifact.sha256, artifact.url)
+            artifact.check(artifact.local or destination)
             return artifact.local or used(destination)
         if self.offline:
             raise StepFailed("fetch-failed", f"{artifact.url} is not in the cache.", "Run once without --offline.")
         with published(destination) as partial:
             self.retrying(lambda: self._stream(artifact, partial))
-            check_hash(partial, artifact.sha256, artifact.url)
+            artifact.check(partial)
         return destination
 
     def _stream(self, artifact: Artifact, path: Path) -> None:
@@ -140,23 +161,15 @@ class Network:
                     status = response.status_code
                     response.raise_for_status()
                     total = int(response.headers.get("content-length") or artifact.size or 0)
+                    limits.check_archive(artifact.url, total)
                     # Raw: a server may label a .tar.gz as gzip-encoded, and its hash is of those bytes.
                     for block in response.iter_raw():
+                        limits.check_archive(artifact.url, out.tell() + len(block))
                         out.write(block)
                         self.reporter.downloading(artifact.name, out.tell(), total)
-            except OSError:
+            except (OSError, StepFailed):
                 raise
             except Exception as error:
                 kind = StepFailed if status and 400 <= status < 500 and status != 429 else Transient
                 evidence = f"{type(error).__name__}: {error}".splitlines()[:1]
                 raise kind("fetch-failed", f"{artifact.url} could not be downloaded.", NETWORK_FIX, evidence) from error
-
-
-def check_hash(path: Path, expected: str | None, origin: str) -> None:
-    if expected and file_sha256(path) != expected:
-        raise StepFailed(
-            "fetch-failed",
-            f"{origin} does not have the hash that it should.",
-            "Try again. If it happens again, the file or the mirror has changed.",
-            [f"expected sha256 {expected}", f"got      sha256 {file_sha256(path)}"],
-        )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import configparser
+import re
 from dataclasses import dataclass, field
 from email.message import Message
 from email.parser import HeaderParser
@@ -13,6 +14,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from extinstall.errors import CannotBuild
+from extinstall.source import limits
 from extinstall.source.setup_py import SetupPy, read_setup_py
 from extinstall.toml import read_toml
 
@@ -31,7 +33,7 @@ class Metadata:
     @classmethod
     def parse(cls, message: Message) -> Metadata:
         return cls(
-            canonicalize_name(message["Name"]) if message["Name"] else None,
+            project_name(str(message["Name"] or "")),
             message["Version"],
             message["Requires-Python"],
             tuple(message.get_all("Requires-Dist", ())),
@@ -66,9 +68,15 @@ def read_project(tree: Path, shown_as: str) -> Project:
             "Name the folder that holds one of them.",
         )
     setup = read_setup_py(tree / "setup.py")
+    for name in ("setup.cfg", "PKG-INFO"):
+        limits.check_packaging_file(tree / name)
     try:
         document = read_toml(tree / "pyproject.toml") if has_pyproject else {}
         system = document.get("build-system", {})
+        for key, kind in (("requires", list), ("backend-path", list), ("build-backend", str)):
+            value = system.get(key, kind())
+            if not isinstance(value, kind) or not all(isinstance(item, str) for item in value):
+                raise TypeError(f"build-system.{key} must be a {'list of strings' if kind is list else 'string'}")
         return Project(
             metadata=_metadata(tree, document.get("project", {}), setup),
             setup=setup,
@@ -89,6 +97,11 @@ def read_project(tree: Path, shown_as: str) -> Project:
         ) from error
 
 
+def project_name(text: str) -> str | None:
+    """As setuptools makes it, which takes any text. So it is safe in a file's name too."""
+    return canonicalize_name(re.sub(r"[^A-Za-z0-9.]+", "-", text)).strip("-") or None
+
+
 def packages_in(tree: Path) -> frozenset[str]:
     files = [*tree.glob("*/__init__.py"), *tree.glob("*/*/__init__.py")]
     return frozenset(".".join(path.parent.relative_to(tree).parts) for path in files)
@@ -96,7 +109,8 @@ def packages_in(tree: Path) -> frozenset[str]:
 
 def _metadata(tree: Path, table: dict[str, Any], setup: SetupPy) -> Metadata:
     config = configparser.ConfigParser(interpolation=None, strict=False)
-    config.read(tree / "setup.cfg", encoding="utf-8")
+    if (tree / "setup.cfg").is_file():
+        config.read(tree / "setup.cfg", encoding="utf-8")
     packed = Metadata()
     if (tree / "PKG-INFO").is_file():
         packed = Metadata.parse(HeaderParser().parsestr((tree / "PKG-INFO").read_text("utf-8", "replace")))
@@ -108,7 +122,7 @@ def _metadata(tree: Path, table: dict[str, Any], setup: SetupPy) -> Metadata:
     name = first(table.get("name"), arguments.get("name"), config.get("metadata", "name", fallback=None), packed.name)
     requires, extras = _requirements(table, setup, config)
     return Metadata(
-        name=canonicalize_name(name) if name else None,
+        name=project_name(name or ""),
         version=first(table.get("version"), arguments.get("version"), packed.version),
         requires_python=first(
             table.get("requires-python"),

@@ -8,7 +8,7 @@ from packaging.specifiers import SpecifierSet
 
 from extinstall.errors import CannotBuild, UsageError
 from extinstall.probe.target import Target, release
-from extinstall.recipe.model import Conditions, Recipe, Revision
+from extinstall.recipe.model import Recipe, Revision
 from extinstall.source.locate import Location
 
 
@@ -20,7 +20,7 @@ def upstream(
         _refuse_known_failure(recipe, ref, features, target)
         return Location("git", _repository(recipe), ref, why="--ref")
     if recipe.folder:
-        return Location("folder", str(recipe.folder), why="it ships with extinstall")
+        return Location("folder", str(recipe.folder), why="the recipe's own folder")
     pinned = next(
         (release(item.version) for item in specifier if item.operator == "==" and "*" not in item.version), None
     )
@@ -53,7 +53,7 @@ def suiting(
     """The newest that the recipe lists for this target and these features, and that starts `within` a range."""
     for item in recipe.revisions:
         in_range = not within or release(item.ref or item.version.lstrip("=>~")) in within
-        if in_range and not set(item.lacks) & set(features) and _holds(item, target):
+        if in_range and not set(item.lacks) & set(features) and item.hold_for(target):
             return item
     return None
 
@@ -68,19 +68,12 @@ def nearest_fix(recipe: Recipe, features: Collection[str], target: Target) -> st
 
 def _refuse_known_failure(recipe: Recipe, ref: str, features: Collection[str], target: Target) -> None:
     for failure in recipe.known_failures:
-        if ref in failure.refs and failure.feature in features and _holds(failure, target):
+        if ref in failure.refs and failure.feature in features and failure.hold_for(target):
             raise CannotBuild(
                 "source-version-mismatch",
                 f"{recipe.name} {ref} cannot build --{failure.feature} here: {failure.why}.",
                 f"{nearest_fix(recipe, features, target)}To try a patched copy, name it with --source.",
             )
-
-
-def _holds(entry: Conditions, target: Target) -> bool:
-    torch = target.torch
-    have = (torch.version if torch else None, torch.cuda if torch else None, target.python_version)
-    ranges = zip((entry.torch, entry.cuda, entry.python), have)
-    return all(version is None or release(version) in SpecifierSet(allowed) for allowed, version in ranges)
 
 
 def _describe(revision: Revision) -> str:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import ast
+import os
 import re
 import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Iterator, Mapping
+
+from extinstall.source import limits
 
 _FLAG = re.compile(r"--[a-z][\w-]*", re.I)
 _MAX_HELPERS = 50
@@ -34,6 +37,7 @@ class SetupPy:
 def read_setup_py(path: Path) -> SetupPy:
     if not path.is_file():
         return SetupPy()
+    limits.check_packaging_file(path)
     module = _parse(path)
     if module is None:  # It may be written for a newer Python than ours.
         words = frozenset(re.findall(r"[\w.-]+", re.sub(r"#.*", "", path.read_text("utf-8", "replace"))))
@@ -53,7 +57,7 @@ def _parse(path: Path) -> ast.Module | None:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             return ast.parse(path.read_bytes())
-    except (SyntaxError, ValueError):
+    except (SyntaxError, ValueError, RecursionError, MemoryError):  # The last two for deep nesting.
         return None
 
 
@@ -73,10 +77,14 @@ def _with_helpers(module: ast.Module, folder: Path) -> list[ast.Module]:
             base = home if getattr(node, "level", 0) else folder
             stems = [base / name.replace(".", "/") for name in _imports(node)]
             for file in (file for stem in stems for file in (Path(f"{stem}.py"), stem / "__init__.py")):
-                if file not in seen and len(seen) < _MAX_HELPERS and file.is_file():
+                if file not in seen and len(seen) < _MAX_HELPERS and _is_readable(file):
                     seen.add(file)
                     found += [(helper, file.parent) for helper in [_parse(file)] if helper]
     return [tree for tree, _ in found]
+
+
+def _is_readable(file: Path) -> bool:
+    return os.path.isfile(file) and file.stat().st_size <= limits.PACKAGING_FILE_BYTES
 
 
 def _reaches_up(node: ast.AST) -> bool:
@@ -144,5 +152,5 @@ def _literal(node: ast.expr, module: ast.Module) -> object:
                 return statement.value.value if isinstance(statement.value, ast.Constant) else Computed
     try:
         return ast.literal_eval(node)
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, RecursionError):
         return Computed

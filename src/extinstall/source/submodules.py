@@ -9,6 +9,8 @@ from typing import Collection
 
 from extinstall.errors import CannotBuild, StepFailed
 from extinstall.source import git
+from extinstall.source.checkout import check_out, origin_of
+from extinstall.source.links import leads_outside
 
 _FIX = "Clone it with --recursive where its submodules can be reached, and install from that folder."
 
@@ -16,15 +18,17 @@ _FIX = "Clone it with --recursive where its submodules can be reached, and insta
 def fetch_submodules(tree: Path, offline: bool, only: Collection[str] | None = None) -> None:
     """Those that are empty, with their own. Of `only`, paths that this revision lacks are passed over."""
     for path, url in _declared(tree).items():
-        if (only is not None and path not in only) or any((tree / path).glob("*")):
+        if not path or (only is not None and path not in only) or any((tree / path).glob("*")):
             continue
         listed = git.ask(tree, "ls-tree", "HEAD", "--", path).split() if (tree / ".git").exists() else []
         if listed[1:2] != ["commit"]:
             if only is None:  # .gitmodules often outlives a submodule.
                 continue
             raise CannotBuild("missing-submodule", f"The source lacks its submodule {path}.", _FIX)
+        if leads_outside(tree / path, tree):
+            raise CannotBuild("bad-source", f"The folder of the submodule {path} is a link out of the source.", _FIX)
         try:
-            git.check_out(_absolute(url, tree), listed[2], tree / path, offline)
+            check_out(_absolute(url, tree), listed[2], tree / path, offline)
         except StepFailed as failure:
             cause = failure.finding
             message = f"The submodule {path} could not be fetched: {cause.message}"
@@ -46,7 +50,7 @@ def _declared(tree: Path) -> dict[str, str]:
 
 
 def _absolute(url: str, tree: Path) -> str:
-    origin = git.ask(tree, "config", "remote.origin.url").strip()
+    origin = origin_of(tree)
     if url.startswith(("./", "../")):
         head, separator, path = origin.partition("://" if "://" in origin else ":")
         if not separator:
