@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
+import unicodedata
 from pathlib import Path
 from typing import Any, Iterator, Sequence
 
@@ -54,7 +55,19 @@ def _parse(text: str) -> dict[str, Any]:
         document: dict[str, Any] = tomllib.loads(text)
     except RecursionError:
         raise ValueError("its values are nested too deeply") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"{error}{_culprit(text, str(error))}") from error
     return document
+
+
+def _culprit(text: str, error: str) -> str:
+    """What the parser stopped at, if it is hard to see or has a name. The line itself may hold a secret."""
+    place = re.search(r"at line (\d+), column (\d+)", error)
+    rest = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :] if place else ""
+    if not rest[:1].isascii():
+        return f", at a {unicodedata.name(rest[0], 'character').lower()} (U+{ord(rest[0]):04X})"
+    names = {"<<<<<<<": "a merge conflict", "```": "a Markdown fence"}
+    return next((f", at {name}" for start, name in names.items() if rest.startswith(start)), "")
 
 
 def _offsets(table: object, keys: Sequence[str]) -> Iterator[int]:

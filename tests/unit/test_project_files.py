@@ -110,10 +110,11 @@ def test_a_mistake_gets_its_file_its_line_and_a_fix(tmp_path, text, line, said):
     [
         (CLEAN.encode("utf-16"), "UTF-8"),
         (CLEAN + "oops", "end of document"),
+        (CLEAN.replace("version = ", "version =\u00a0"), "line 3, column 10), at a no-break space"),
         (CLEAN + "expect = " + "[" * 5000, "cannot be read"),
         ("#" * MAX_BYTES + "\n" + CLEAN, "limit of 1 MB"),
     ],
-    ids=["utf-16", "syntax", "deep", "large"],
+    ids=["utf-16", "syntax", "nbsp", "deep", "large"],
 )
 def test_a_file_that_cannot_be_read_is_never_taken_for_one_that_declares_nothing(tmp_path, content, said):
     assert said in refusal(config, tmp_path, content)

@@ -33,10 +33,11 @@ def find_interpreter(option: str | None, need_environment: bool = False) -> tupl
     if need_environment:
         message = "There is no environment to check: no venv or conda environment is active, and no .venv is here."
         raise UsageError("bad-python", message, "Activate one, or name it with EXTINSTALL_PYTHON or --python PATH.")
-    on_path = shutil.which("python") or shutil.which("python3")
+    path = os.pathsep.join(search_path())
+    on_path = shutil.which("python", path=path) or shutil.which("python3", path=path)
     if on_path is None:
         raise UsageError("bad-python", "No environment is active, and there is no Python on PATH.", _FIX)
-    return Path(os.path.abspath(on_path)), "PATH"
+    return Path(on_path), "PATH"
 
 
 def project_folders() -> Iterator[Path]:
@@ -48,8 +49,15 @@ def project_folders() -> Iterator[Path]:
 
 
 def search_path() -> list[str]:
-    """The developer's own PATH, without what a hook's runner has put in front."""
-    return [entry for entry in os.get_exec_path() if os.path.isabs(entry) and not _is_for_a_hook(Path(entry).parent)]
+    """The user's own PATH. pre-commit and uvx put the environment that they run us from in front of it."""
+    entries = (Path(os.path.abspath(entry)) for entry in os.get_exec_path() if entry)
+    return [str(entry) for entry in entries if not (_is_for_a_hook(entry.parent) or _is_for_a_tool(entry.parent))]
+
+
+def _is_for_a_tool(environment: Path) -> bool:
+    """One that `uvx` keeps in its cache, or that `uv tool install` made."""
+    in_cache = Path(os.path.realpath(environment)).parent.name.startswith("archive-v")
+    return in_cache or os.path.exists(environment / "uv-receipt.toml")
 
 
 def _is_for_a_hook(environment: Path) -> bool:
