@@ -35,7 +35,7 @@ def cache_root() -> Path:
     named = os.environ.get("EXTINSTALL_CACHE_DIR")
     if named:
         return Path(os.path.abspath(os.path.expanduser(named)))
-    return _usual_root() or _temporary_root()
+    return _usual_root() or _temporary_root(_temporary_folder())
 
 
 def _usual_root() -> Path | None:
@@ -55,9 +55,8 @@ def _usual_root() -> Path | None:
     return None if os.geteuid() == 0 and nearest.stat().st_uid != 0 else root
 
 
-def _temporary_root() -> Path:
+def _temporary_root(parent: Path) -> Path:
     """Anyone can take a name in /tmp, so only a folder that is this user's alone will do."""
-    parent = _temporary_folder()
     for suffix in ("", "-1", "-2"):
         root = parent / f"extinstall-cache-{os.geteuid()}{suffix}"
         with contextlib.suppress(OSError):
@@ -96,6 +95,14 @@ def cache_dir(part: str) -> Path:
         message = f"The cache at {root} cannot be written: {error.strerror}."
         raise StepFailed("cache-unusable", message, _CACHE_FIX) from error
     return root / part
+
+
+def plain_folder() -> Path:
+    """A private folder that outlives the run and is safe in a build: the cache's, or else a temporary one."""
+    if is_safe_in_builds(cache_root()):
+        return cache_dir("tools")
+    parent = _temporary_folder()
+    return _temporary_root(parent if is_safe_in_builds(parent) else Path("/tmp"))
 
 
 def size_limit() -> int:

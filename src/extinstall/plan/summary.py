@@ -21,6 +21,10 @@ def plan_rows(
     recipe = "no recipe" if source.recipe.generic else f"recipe {plan.name}"
     yield "source", f"{source.location.where} {revision}".strip() + f" ({recipe}; {source.location.why})"
     yield "features", " ".join(f"--{feature.name}" for feature in plan.features) or "none"
+    if plan.required_recipes:
+        yield "needs", ", ".join(plan.required_recipes)
+    if plan.upstream_wheel:
+        yield "wheel", f"{plan.upstream_wheel}, if it exists and passes verification (--no-binary builds)"
     if cuda:
         toolkit, filling = cuda.toolkit, cuda.filling
         origin = (
@@ -84,5 +88,6 @@ def plan_json(plan: Plan, cuda_home: Path | None, downloads: Sequence[Download])
         "build_requires": [redact(str(item)) for item in plan.build_requires],
         "jobs": plan.jobs,
         "expects": list(plan.expects),
+        "upstream_wheel": redact(plan.upstream_wheel) if plan.upstream_wheel else None,
         "reasons": {label: redact(text) for label, text in plan_rows(plan, cuda_home, downloads, full=True)},
     }
