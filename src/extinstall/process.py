@@ -7,14 +7,17 @@ import os
 import shlex
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Callable, Iterator, Mapping, Optional, Sequence, Union
+from typing import IO, Callable, ContextManager, Iterator, Mapping, Optional, Sequence, Union
 
-from extinstall.errors import STOP_SIGNALS
-from extinstall.findings import redact, redact_variable
+from extinstall._target import SCRIPTS
+from extinstall._target.reaper import kill_all, kill_marked
+from extinstall.credentials import LogCopier, redact, redact_variable
+from extinstall.errors import STOP_SIGNALS, Terminated
 
 Command = Sequence[Union[str, Path]]
 #: Changes to our own environment; None removes a variable.
@@ -23,6 +26,7 @@ Variables = Mapping[str, Optional[str]]
 _TICK = 0.25
 _PASSED_ON = (*STOP_SIGNALS, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 _PR_SET_PDEATHSIG = 1
+_REAPER = str(SCRIPTS / "reaper.py")
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class Result:
     def tail(self, count: int = 8) -> tuple[str, ...]:
         """The last lines that say anything, for a finding's evidence."""
         text = self.stderr if self.stderr.strip() else self.stdout
-        return tuple([line.rstrip()[:500] for line in text.splitlines() if line.strip()][-count:])
+        return tuple([redact(line.rstrip())[:500] for line in text.splitlines() if line.strip()][-count:])
 
 
 def run(
@@ -54,10 +58,19 @@ def run(
 
 
 def run_logged(command: Command, *, env: Variables, cwd: Path, log: Path, tick: Callable[[], None]) -> int:
-    """Run a program with all its output appended to `log`, calling `tick` a few times a second."""
-    with log.open("ab", buffering=0) as stream:
+    """Run a program with all its output appended to `log` without secrets, calling `tick` a few times a second."""
+    with log.open("ab", buffering=0) as stream, tempfile.TemporaryFile(buffering=0) as raw:
         stream.write(os.fsencode(f"$ cd {shlex.quote(str(cwd))}\n$ {describe(command, env)}\n"))
-        code = _supervise(command, env, cwd, stream, stream, None, tick)
+        copier = LogCopier(raw, stream, env)
+
+        def follow() -> None:
+            copier.copy()
+            tick()
+
+        try:
+            code = _supervise(command, env, cwd, raw, raw, None, follow)
+        finally:
+            copier.copy(finished=True)
     assert code is not None
     return code
 
@@ -153,30 +166,66 @@ def _supervise(
 def _started(
     command: Command, env: Variables, cwd: Path | None, out: IO[bytes], err: IO[bytes]
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """Nothing that the program starts outlives the block."""
-    words = [str(word) for word in command]
+    """Nothing that the program starts outlives the block, or this process."""
+    words, mark = [str(word) for word in command], f"EXTINSTALL_CHILD_{os.urandom(8).hex()}"
+    with _if_killed('exec "$PYTHON" -I -S "$SCRIPT" "$MARK"', PYTHON=sys.executable, SCRIPT=_REAPER, MARK=mark):
+        try:
+            with _session(words, _merged({**env, mark: "1"}), cwd, out, err) as child:
+                yield child
+        except (KeyboardInterrupt, Terminated):
+            kill_marked(mark)
+            raise
+
+
+@contextlib.contextmanager
+def _session(
+    words: list[str], env: Mapping[str, str], cwd: Path | None, out: IO[bytes], err: IO[bytes]
+) -> Iterator[subprocess.Popen[bytes]]:
     child = subprocess.Popen(
-        words, env=_merged(env), cwd=cwd, stdin=subprocess.DEVNULL, stdout=out, stderr=err, start_new_session=True
+        words, env=env, cwd=cwd, stdin=subprocess.DEVNULL, stdout=out, stderr=err, start_new_session=True
     )
     try:
         yield child
     finally:
-        _kill_group(child)
+        with contextlib.suppress(OSError):
+            os.killpg(child.pid, signal.SIGKILL)
+        kill_all(lambda pid: os.getsid(pid) == child.pid)  # ninja gives each compiler a process group of its own.
         child.wait()
+
+
+def removed_if_killed(folder: Path) -> ContextManager[None]:
+    """A build's scratch folder can hold gigabytes. The pause lets the compilers that write there die first."""
+    return _if_killed('sleep 1; rm -rf -- "$FOLDER"', FOLDER=str(folder))
+
+
+@contextlib.contextmanager
+def _if_killed(script: str, **values: str) -> Iterator[None]:
+    """Have a shell run `script` if this process dies within the block, which it sees by the end of its input.
+
+    It has a session of its own, and no word of ours on its command line, so that what kills us is likely to miss it.
+    """
+    try:
+        guard = subprocess.Popen(
+            ["/bin/sh", "-c", f"read -r _; {script}"],
+            env={**os.environ, **values},
+            cwd="/",
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+    except OSError:  # An image without a shell has no compiler either.
+        guard = None
+    with guard or contextlib.nullcontext():
+        try:
+            yield
+        finally:
+            if guard:
+                guard.kill()
 
 
 def _merged(env: Variables) -> dict[str, str]:
     return {name: value for name, value in {**os.environ, **env}.items() if value is not None}
-
-
-def _kill_group(child: subprocess.Popen[bytes]) -> None:
-    # ninja gives each compiler a process group of its own, so the whole session has to go.
-    with contextlib.suppress(OSError):
-        os.killpg(child.pid, signal.SIGKILL)
-    for entry in os.listdir("/proc") if os.path.isdir("/proc") else ():
-        with contextlib.suppress(OSError):
-            if entry.isdigit() and os.getsid(int(entry)) == child.pid:
-                os.kill(int(entry), signal.SIGKILL)
 
 
 def _text(stream: IO[bytes]) -> str:
