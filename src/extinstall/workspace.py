@@ -6,9 +6,12 @@ import contextlib
 from pathlib import Path
 from typing import Iterator
 
+from extinstall import process
 from extinstall.cache.upkeep import prune
+from extinstall.errors import Terminated
 from extinstall.events import Reporter
-from extinstall.install import apply
+from extinstall.install import apply, recovery
+from extinstall.probe.distributions import scan
 from extinstall.probe.target import Target, probe_target
 from extinstall.request import Request
 from extinstall.storage import scratch, sharing_cache, size_limit
@@ -19,7 +22,7 @@ def workspace(reporter: Reporter) -> Iterator[Path]:
     """The scratch folder of a run that may add to the cache, which is then pruned to its limit."""
     limit = size_limit()
     try:
-        with sharing_cache(), scratch() as work:
+        with sharing_cache(), scratch() as work, process.removed_if_killed(work):
             yield work
     finally:
         with contextlib.suppress(OSError):
@@ -28,15 +31,33 @@ def workspace(reporter: Reporter) -> Iterator[Path]:
                 reporter.step(f"The cache was over its limit, and lost its {len(removed)} least recently used entries")
 
 
-def open_target(request: Request, work: Path, reporter: Reporter) -> Target:
-    """For a run that only reads it."""
-    target = probe_target(request.python, work, request.user, request.prefix)
-    reporter.target(str(target))
+def open_target(request: Request, work: Path, reporter: Reporter, warn: bool = True) -> Target:
+    """For a run that only reads it. Waits while its files are being replaced, and can `warn` of a killed install."""
+    target = _probe(request, work, reporter)
+    if recovery.await_running(target, reporter):
+        target = _probe(request, work, reporter)
+    for finding in recovery.interruptions(target, "warning") if warn else ():
+        reporter.finding(finding)
     return target
 
 
 @contextlib.contextmanager
 def changing_target(request: Request, work: Path, reporter: Reporter) -> Iterator[Target]:
-    """For a run that may change it. An install that was killed there is undone first."""
-    target = open_target(request, work, reporter)
-    yield open_target(request, work, reporter) if apply.recover(target, reporter) else target
+    """For a run that may change it, of which there is one at a time. An install that was killed is undone first."""
+    target = _probe(request, work, reporter)
+    with apply.reserved(target, reporter) as waited:
+        if recovery.recover(target, reporter) or waited or tuple(scan(target.path)) != target.copies:
+            target = _probe(request, work, reporter)
+        for finding in recovery.interruptions(target, "warning"):  # In an environment that this one inherits from.
+            reporter.finding(finding)
+        try:
+            yield target
+        except (KeyboardInterrupt, Terminated):  # It may have come just as the transaction began to undo itself.
+            recovery.recover(target, Reporter())
+            raise
+
+
+def _probe(request: Request, work: Path, reporter: Reporter) -> Target:
+    target = probe_target(request.python, work, request.user, request.prefix)
+    reporter.target(str(target))
+    return target

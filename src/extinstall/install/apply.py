@@ -6,65 +6,76 @@ import contextlib
 import errno
 import os
 from pathlib import Path
-from typing import Iterator, Sequence
+from typing import Collection, Iterator, Sequence
 
 from extinstall import process
 from extinstall.errors import CannotBuild, StepFailed
 from extinstall.events import Reporter
-from extinstall.findings import Finding
 from extinstall.install import journal
-from extinstall.install.previous import previous_files
-from extinstall.probe.distributions import Distribution
+from extinstall.install.place import require_writable
+from extinstall.install.previous import listed_files, previous_files, record_digests
+from extinstall.install.recovery import journal_lock, recover_site
+from extinstall.locking import exclusive
+from extinstall.probe.distributions import Distribution, scan
 from extinstall.probe.machine import usable_cores
-from extinstall.probe.target import Target
+from extinstall.probe.target import Target, require_space
 from extinstall.source.index import Index
 from extinstall.staging import Staged
-from extinstall.storage import locked
 
 
 def require_installable(target: Target, index: Index, break_system_packages: bool) -> None:
     """Asked before compiling, so that nobody waits for a build that cannot be installed."""
-    existing = next(folder for folder in (target.site, *target.site.parents) if folder.exists())
-    if not os.access(existing, os.W_OK):
-        raise CannotBuild(
-            "not-writable",
-            f"{existing} is not writable.",
-            "Install into a virtual environment of your own, or make a wheel with `extinstall build`.",
-        )
+    require_writable(target.sites, target)
     if target.externally_managed and not (break_system_packages or index.is_on("break-system-packages")):
         raise CannotBuild(
             "externally-managed",
             f"{target.python} belongs to the system's package manager (PEP 668).",
-            "Use a virtual environment, or add --break-system-packages.",
+            "Use a virtual environment or --prefix DIR, or add --break-system-packages.",
         )
 
 
-def recover(target: Target, reporter: Reporter) -> bool:
-    """Undo an install that was killed, after waiting for any that is still running. True if files may differ."""
-    if not journal.is_unfinished(target.site):
-        return False
-    with locked(target.site):
-        if journal.recover(target.site):
-            message = "An earlier install was cut short here. The state before it has been restored."
-            reporter.finding(Finding("interrupted", message, severity="warning"))
-    return True
+@contextlib.contextmanager
+def reserved(target: Target, reporter: Reporter) -> Iterator[bool]:
+    """Keep other runs from changing the target, and say whether one had to be waited for.
+
+    The file is not in site-packages if that can be helped: a change there outdates every reused result.
+    """
+    home, name = Path(target.scheme["data"]), f".extinstall-py{target.markers['python_version']}.lock"
+    folder = home if os.access(home, os.W_OK) or not os.path.exists(home) else target.site
+    waited = False
+
+    def waiting() -> None:
+        nonlocal waited
+        waited = True
+        reporter.step(f"Waiting for another extinstall, which is installing into {target.home}")
+
+    with _made(folder), exclusive(folder / name, waiting):
+        yield waited
 
 
 @contextlib.contextmanager
 def installed(
-    staged: Sequence[Staged], replaces: Sequence[str], spared: Sequence[Distribution], target: Target, work: Path
+    staged: Sequence[Staged],
+    replaces: Sequence[str],
+    spared: Sequence[Distribution],
+    outdated: Sequence[Path],
+    target: Target,
+    work: Path,
+    reporter: Reporter,
 ) -> Iterator[None]:
-    """The body sees the new state. If it raises, the old one is back."""
+    """The body sees the new state. If it raises, the old one is back. `outdated` are further files to remove."""
     _compile_bytecode([site for item in staged for site in item.sites], target, work)
     files = {home: path for item in staged for home, path in item.files().items()}
     names = {*replaces, *(item.distribution.name for item in staged)}
     try:
-        target.site.mkdir(parents=True, exist_ok=True)
-        with locked(target.site):
-            journal.recover(target.site)
+        with _made(target.site), journal_lock(target.site, reporter):
+            target.site.mkdir(parents=True, exist_ok=True)  # This time, with the reason if it cannot be made.
+            recover_site(target.site, reporter)
             old, edits = previous_files(names, spared, target, work)
             _require_inside([*old, *files], target)
-            with journal.transaction(target.site, old, {**files, **edits}, map(Path, target.scheme.values())):
+            packages = {name: _package(name, staged, old, target) for name in names}
+            keep = map(Path, target.scheme.values())
+            with journal.transaction(target.site, [*old, *outdated], {**files, **edits}, keep, packages):
                 yield
     except OSError as error:
         raise StepFailed(
@@ -72,6 +83,26 @@ def installed(
             f"Installing into {target.site} failed: {error}.",
             "Check the folder's permissions and free space, and run this again.",
         ) from error
+
+
+@contextlib.contextmanager
+def _made(folder: Path) -> Iterator[None]:
+    """Make it if that can be done, and take back afterwards what has stayed empty."""
+    missing = [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
+    try:
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+        yield
+    finally:
+        journal.prune(missing)
+
+
+def _package(name: str, staged: Sequence[Staged], old: Collection[Path], target: Target) -> journal.Package:
+    before = [item for item in scan(target.sites) if item.name == name]
+    after = [item for item in staged if item.distribution.name == name]
+    files = {path for item in before for path in listed_files(item) if path in old and not path.is_dir()}
+    files.update(path for item in after for path in item.files())
+    return journal.Package(record_digests([*before, *(item.distribution for item in after)]), sorted(files))
 
 
 def _require_inside(paths: Sequence[Path], target: Target) -> None:
@@ -89,3 +120,4 @@ def _compile_bytecode(sites: Sequence[Path], target: Target, work: Path) -> None
     command: process.Command = [target.python, "-B", "-m", "compileall", "-qq", f"-j{min(8, usable_cores())}", *sites]
     if sites:  # Given none, it would compile all of sys.path.
         process.run(command, env={"PYTHONPYCACHEPREFIX": None, "PYTHONOPTIMIZE": None}, cwd=work)
+        require_space(work)  # On a full disk, Python may leave half a .pyc without a word.

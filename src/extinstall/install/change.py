@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import os
+import shlex
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Sequence
 
 from extinstall.events import Reporter
 from extinstall.findings import Finding
 from extinstall.install import apply
+from extinstall.install.editable import make_editable
 from extinstall.probe.distributions import Distribution
 from extinstall.probe.target import Target
 from extinstall.request import CheckOptions
@@ -21,6 +24,7 @@ from extinstall.verify.model import Report, ResultRefused, Subject
 class Change:
     #: The package as it should be afterwards.
     subject: Subject
+    #: The package, if it is new, and then its dependencies.
     staged: Sequence[Staged] = ()
     #: The distributions of these names go, and so do those of `staged`.
     replaces: Sequence[str] = ()
@@ -32,11 +36,14 @@ class Change:
     tried: Report | None = None
     #: The project's folder, if the package is to be imported from there.
     checkout: Path | None = None
+    #: Files that no distribution lists, and that go too.
+    outdated: Sequence[Path] = ()
 
 
 def commit(
     changes: Sequence[Change], target: Target, options: CheckOptions, work: Path, reporter: Reporter
 ) -> list[Report]:
+    changes = [_in_checkout(change, target, work) for change in changes]
     # Two packages may bring the same dependency, and one may be the other's.
     dependencies_first = sorted((item for change in changes for item in change.staged), key=lambda item: item.is_ours)
     staged = list({item.distribution.name: item for item in dependencies_first}.values())
@@ -45,8 +52,9 @@ def commit(
         reporter.step(f"Installing {names}")
     replaces = [name for change in changes for name in change.replaces]
     spared = [change.spared for change in changes if change.spared]
+    outdated = [path for change in changes for path in change.outdated]
     reports = []
-    with apply.installed(staged, replaces, spared, target, work):
+    with apply.installed(staged, replaces, spared, outdated, target, work, reporter):
         for change in changes:  # Without the staging folders and the old copy, as the user's program will see it.
             reports.append(verify(change.subject, target, options, work, change.tried))
             if not reports[-1].ok:
@@ -54,4 +62,19 @@ def commit(
         reporter.committing()
     for finding in (finding for change in changes for finding in change.findings):
         reporter.finding(finding)
+    if target.added_path:
+        folders = shlex.quote(os.pathsep.join(map(str, target.added_path)))
+        fix = f"export PYTHONPATH={folders}${{PYTHONPATH:+:$PYTHONPATH}}"
+        reporter.finding(
+            Finding("usage", f"{target.python} does not look in {target.home} by itself.", fix, (), "note")
+        )
     return reports
+
+
+def _in_checkout(change: Change, target: Target, work: Path) -> Change:
+    if change.checkout is None:
+        return change
+    package, *dependencies = change.staged
+    made = make_editable(package, change.subject, change.checkout, target, work)
+    staged, findings = [made.staged, *dependencies], [*change.findings, *made.findings]
+    return replace(change, subject=made.subject, staged=staged, findings=findings, outdated=made.outdated)

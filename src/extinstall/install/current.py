@@ -7,14 +7,15 @@ from typing import Iterator
 
 from packaging.utils import canonicalize_name
 
-from extinstall.findings import Finding, redact
+from extinstall.credentials import redact
+from extinstall.findings import Finding
 from extinstall.plan.model import Plan
 from extinstall.probe.distributions import Distribution, applicable
 from extinstall.probe.target import Target, allows
 from extinstall.receipt import Receipt, read_receipt
 from extinstall.recipe.model import Recipe
 from extinstall.source.locate import Location
-from extinstall.verify.copies import installed_copy
+from extinstall.verify.copies import installed_copy, is_users
 from extinstall.verify.installed import features_in
 from extinstall.verify.modules import libraries_of
 
@@ -41,8 +42,10 @@ def find_current(recipe: Recipe, location: Location | None, target: Target) -> C
         distribution = next((item for item in target.distributions.values() if _is_from(item, location)), None)
     if distribution is None:
         return None
-    receipt, libraries = _receipt(distribution), libraries_of(distribution)
+    receipt, libraries = usable_receipt(distribution), libraries_of(distribution)
     features = receipt.features if receipt else features_in(recipe, libraries)
+    if is_users(distribution, target) or (target.place and distribution.root not in target.sites):
+        receipt = None  # However sound it is, it is not in the place that was asked for.
     return Current(distribution, receipt, tuple(features), tuple(libraries))
 
 
@@ -65,7 +68,7 @@ def lost_modules(current: Current | None, new: Receipt) -> Iterator[Finding]:
     kept = {path.partition(".")[0].replace("/", ".") for path in new.files if path.endswith(".so")}
     lost = [module for module in current.modules if module not in kept] if current else []
     if current and lost:
-        message = f"The {current.distribution.name} that was replaced also had {', '.join(lost)}."
+        message = f"The {current.distribution.name} that Python found until now also had {', '.join(lost)}."
         yield Finding("feature-dropped", message, severity="warning")
 
 
@@ -84,7 +87,7 @@ def changed_dependency(new: Distribution, plan: Plan) -> Finding | None:
     return Finding("dependency-changed", message, "To keep that one, use --no-deps.", broken, "warning")
 
 
-def _receipt(distribution: Distribution) -> Receipt | None:
+def usable_receipt(distribution: Distribution) -> Receipt | None:
     try:
         return read_receipt(distribution)
     except ValueError:  # Installing again is how a damaged receipt is mended.
@@ -92,6 +95,6 @@ def _receipt(distribution: Distribution) -> Receipt | None:
 
 
 def _is_from(distribution: Distribution, location: Location) -> bool:
-    receipt = _receipt(distribution)
+    receipt = usable_receipt(distribution)
     place = (redact(location.where), location.subdirectory)
     return receipt is not None and (receipt.source.get("location"), receipt.source.get("subdirectory")) == place

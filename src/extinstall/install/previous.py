@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import Collection, Iterator
+from typing import Collection, Iterable, Iterator
 
+from extinstall.install.journal import bytecode_of
 from extinstall.probe.distributions import Distribution, egg_links, scan
 from extinstall.probe.target import Target
+from extinstall.storage import file_sha256
 
 
 def previous_files(
@@ -52,8 +54,12 @@ def listed_files(distribution: Distribution) -> Iterator[Path]:
     for name in distribution.files:
         path = Path(os.path.normpath(distribution.root / name))
         yield path
-        if path.suffix == ".py":
-            yield from (path.parent / "__pycache__").glob(f"{path.stem}.*.pyc")
+        yield from bytecode_of(path)
+
+
+def record_digests(distributions: Iterable[Distribution]) -> list[str]:
+    """They tell one install of a package from another."""
+    return [file_sha256(item.info / "RECORD") for item in distributions if (item.info / "RECORD").is_file()]
 
 
 def _under(path: Path) -> Iterator[Path]:

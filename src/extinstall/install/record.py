@@ -10,7 +10,7 @@ from typing import Any, Mapping
 from extinstall import __version__
 from extinstall.build.model import Built
 from extinstall.build.prebuilt import receipt_in
-from extinstall.findings import redact, redact_variable
+from extinstall.credentials import redact, redact_variable, without_login
 from extinstall.plan.archs import recorded_archs
 from extinstall.plan.model import Plan
 from extinstall.probe.target import Torch
@@ -21,6 +21,10 @@ from extinstall.verify.model import expected_modules
 def receipt_of_build(plan: Plan, built: Built) -> Receipt:
     modules = expected_modules(plan.features, plan.expects, built.declared)
     receipt = _receipt(plan, modules, hashes_in(built.wheel))
+    if built.url:  # No toolkit of ours had a part in it.
+        return replace(
+            receipt, source={**receipt.source, "upstream_wheel": redact(built.url)}, toolkit=None, via="none"
+        )
     carried = receipt_in(plan.source)
     if carried is None:
         return receipt
@@ -68,8 +72,14 @@ def is_same_build(receipt: Receipt, plan: Plan) -> bool:
     new = _receipt(plan, receipt.modules, receipt.files)
     if not set(plan.expects) <= set(receipt.modules) or set(receipt.features) != set(new.features):
         return False
+    if bool(receipt.source.get("editable")) != plan.request.editable:
+        return False
+    if plan.request.editable and receipt.source.get("location") != new.source.get("location"):
+        return False
     if plan.source.wheel:
         return plan.source.digest in (receipt.source.get("wheel"), receipt.source.get("digest"))
+    if receipt.source.get("upstream_wheel") and plan.request.no_binary:
+        return False
     # Archs that nobody named need not match: verification shows whether the build suits this machine's GPUs.
     if plan.cuda and plan.cuda.archs_named:
         have = recorded_archs(receipt.archs)
@@ -90,8 +100,8 @@ def origin_files(plan: Plan) -> dict[str, bytes]:
     source, location = plan.source, plan.source.location
     if location.kind == "index":
         return {"REQUESTED": b""}
-    url = Path(location.where).as_uri() if location.where.startswith("/") else redact(location.where)
-    origin: dict[str, Any] = {"url": url.replace("//****@", "//")}
+    url = Path(location.where).as_uri() if location.where.startswith("/") else without_login(location.where)
+    origin: dict[str, Any] = {"url": url}
     if location.kind == "git":
         revision = {"requested_revision": location.ref} if location.ref else {}
         origin["vcs_info"] = {"vcs": "git", "commit_id": source.commit, **revision}

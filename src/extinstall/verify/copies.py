@@ -16,15 +16,17 @@ from extinstall.verify.model import Binary, Subject
 def installed_copy(names: Sequence[str], target: Target) -> Distribution | None:
     """The one that we installed, if any; else the one that Python finds first, unless that is only a checkout."""
     own = _own_copies(names, target)
-    first = next((target.distributions[name] for name in names if name in target.distributions), None)
+    first = next((item for item in target.copies if item.name in names), None)
+    if first and is_users(first, target):
+        return first
     if own and first and first not in own and first.info.suffix == ".egg-info":
         first = own[0]
     return next((item for item in own if (item.info / FILE_NAME).is_file()), first)
 
 
 def rivals_of(distribution: Distribution, names: Collection[str], target: Target) -> list[Distribution]:
-    """Only in the target's own folders: a venv's copy is meant to hide that of the system's Python."""
-    others = _own_copies({*names, distribution.name}, target)
+    """Only in the target's own folders: a venv's or a user's copy is meant to hide that of the system's Python."""
+    others = [] if is_users(distribution, target) else _own_copies({*names, distribution.name}, target)
     return [item for item in others if item.info.resolve() != distribution.info.resolve()]
 
 
@@ -55,6 +57,11 @@ def shadow_markers(subject: Subject, binaries: Sequence[Binary]) -> list[Path]:
     """The files in the current folder that would hide its packages."""
     tops = {*subject.recipe.imports, *(item.module.partition(".")[0] for item in binaries if "." in item.module)}
     return [subject.folder / top / "__init__.py" for top in sorted(tops)] if subject.folder and binaries else []
+
+
+def is_users(distribution: Distribution, target: Target) -> bool:
+    """It was installed with --user, and this command names no place."""
+    return not target.place and distribution.root == target.user_site
 
 
 def _own_copies(names: Collection[str], target: Target) -> list[Distribution]:

@@ -20,7 +20,7 @@ from extinstall.recipe.model import Feature, Recipe, generic_recipe
 from extinstall.verify.binary import read_binary
 from extinstall.verify.copies import installed_copy, rivals_of
 from extinstall.verify.model import Outcome, Report, Subject, expected_modules
-from extinstall.verify.modules import direct_url, libraries_of
+from extinstall.verify.modules import direct_url, is_editable, libraries_of, without_sources
 
 
 def find_subject(name: str, target: Target, demanded: bool) -> Subject | Report:
@@ -56,13 +56,18 @@ def installed_subject(recipe: Recipe, distribution: Distribution, receipt: Recei
         )
     if receipt.recipe is None:
         recipe = generic_recipe(distribution.name)
+    if receipt.source.get("editable"):  # The checkout may hold builds that are not this install's.
+        receipt = without_sources(receipt)
+        libraries = {
+            name: path for name, path in libraries.items() if name in receipt.modules or str(path) in receipt.files
+        }
     return Subject(
         recipe=recipe,
         distribution=distribution,
         libraries=libraries,
         features=[recipe.features.get(name, Feature(name)) for name in receipt.features],
         modules=receipt.modules,
-        rebuild=_command(["repair", recipe.name], target),
+        rebuild=_command(["repair", recipe.name], target, distribution),
         archs=recorded_archs(receipt.archs),
         receipt=receipt,
     )
@@ -84,16 +89,16 @@ def _anew(recipe: Recipe, distribution: Distribution, features: Sequence[Feature
     origin = direct_url(distribution)
     url, vcs = str(origin.get("url", "")), origin.get("vcs_info")
     source = f"git+{url}@{vcs.get('commit_id')}" if isinstance(vcs, dict) else "" if url.endswith(".whl") else url
+    how = ["-e"] if is_editable(origin) else []
     if not recipe.generic:
         place = ["--source", source] if source else []
-        return _command([recipe.name, *place, *(f"--{item.name}" for item in features)], target)
-    if source:
-        return _command([source], target)
-    return f"Install a build of {recipe.name} for this torch, or make one: {_command(['PATH_OR_URL'], target)}"
+        return _command([recipe.name, *place, *how, *(f"--{item.name}" for item in features)], target, distribution)
+    command = _command([*how, source or "PATH_OR_URL"], target, distribution)
+    return command if source else f"Install a build of {recipe.name} for this torch, or make one: {command}"
 
 
-def _command(words: Sequence[str], target: Target) -> str:
-    return shlex.join(["extinstall", *words, "--python", str(target.python)])
+def _command(words: Sequence[str], target: Target, distribution: Distribution | None = None) -> str:
+    return shlex.join(["extinstall", *words, *target.options_for(distribution)])
 
 
 def _has_device_code(name: str, libraries: Mapping[str, Path]) -> bool:

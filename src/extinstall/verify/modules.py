@@ -7,13 +7,24 @@ import contextlib
 import json
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Iterable, Iterator, Mapping, Sequence
 from urllib.parse import unquote, urlsplit
 
 from extinstall.probe.distributions import Distribution
+from extinstall.receipt import Receipt
 
 _MODULE = re.compile(r"((?:\w+/)*\w+)((?:\.(?:cpython|pypy|abi3)[\w-]*)?\.so)")
+
+
+def is_library(name: str) -> bool:
+    return re.search(r"\.so(\.\d+)*$", name) is not None
+
+
+def without_sources(receipt: Receipt) -> Receipt:
+    """In a checkout, only the compiled files must stay as they were installed."""
+    return replace(receipt, files={name: digest for name, digest in receipt.files.items() if is_library(name)})
 
 
 def libraries_of(distribution: Distribution, suffixes: Sequence[str] = ()) -> dict[str, Path]:
@@ -46,7 +57,7 @@ def folders_in(home: Path) -> Iterator[Path]:
 def editable_homes(distribution: Distribution) -> dict[str, Path]:
     """For an editable install, each package's folder, or a module's path without its suffix."""
     origin = direct_url(distribution)
-    if not (isinstance(origin.get("dir_info"), dict) and origin["dir_info"].get("editable")):
+    if not is_editable(origin):
         return {}
     project = Path(unquote(urlsplit(str(origin.get("url"))).path))
     roots: list[Path] = []
@@ -64,6 +75,10 @@ def editable_homes(distribution: Distribution) -> dict[str, Path]:
         )
         homes.setdefault(name, next(present, project) / name)
     return homes
+
+
+def is_editable(origin: Mapping[str, Any]) -> bool:
+    return isinstance(origin.get("dir_info"), dict) and bool(origin["dir_info"].get("editable"))
 
 
 def direct_url(distribution: Distribution) -> dict[str, Any]:
