@@ -32,7 +32,7 @@ def check_environment(names: Sequence[str], request: Request, reporter: Reporter
 
         if options.archs is not None:
             parse_archs(options.archs, "--arch")
-        target = open_target(request, work, reporter)
+        target = open_target(request, work, reporter, warn=False)
         found = survey(names, target, options, work, hook)
     result = Verification([report.result for _, report in found.packages], found.findings)
     if target.is_watchable and not result.findings and all(item.is_lasting for item in result.packages):

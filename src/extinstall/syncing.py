@@ -14,6 +14,7 @@ from extinstall.errors import CannotBuild
 from extinstall.events import Reporter
 from extinstall.findings import Finding
 from extinstall.installing import Installation, install_all, remembered
+from extinstall.probe.target import Target
 from extinstall.project.config import Config, require_config
 from extinstall.project.lock import Pin, declared_source, read_lock, rewritten
 from extinstall.project.member import Member, members_of
@@ -57,13 +58,10 @@ class _Project:
         if self.stored is None:
             return Finding("lock-outdated", f"{file} does not exist.", fix)
         names, pins = [item.name for item in self.members], self.pins
+        outdated = [name for name in names if name in self.stored and name not in pins]
         reasons = (
             *(f"{name} is not in it" for name in names if name not in self.stored),
-            *(
-                f"{name} was pinned for another source, ref or version"
-                for name in names
-                if name in self.stored.keys() - pins
-            ),
+            *(f"{name} was pinned for another source, ref or version" for name in outdated),
             *(f"{name} is no longer declared" for name in self.stored if name not in names),
         )
         return Finding("lock-outdated", f"{file} does not match pyproject.toml.", fix, reasons) if reasons else None
@@ -87,10 +85,12 @@ def sync(how: Request, reporter: Reporter, *, locked_only: bool = False, upgrade
 
 def check_project(how: Request, reporter: Reporter) -> Verification:
     """It passes only if `sync` would do nothing. It changes nothing, and uses no network."""
+    from extinstall.install.recovery import interruptions
+
     project = _Project.read(how)
-    _, stale = _stale(project, project.pins, how, reporter)
+    target, stale = _stale(project, project.pins, how, reporter)
     current = [item.name for item in project.due if item.name not in stale]
-    checked = _verify(current, how, reporter) if current else Verification([])
+    checked = _verify(current, how, reporter) if current else Verification([], interruptions(target))
     return replace(checked, findings=[*filter(None, [project.drift]), *stale.values(), *checked.findings])
 
 
@@ -130,37 +130,37 @@ def _install(project: _Project, pins: Mapping[str, Pin], how: Request, reporter:
 
 
 def _in_place(project: _Project, pins: Mapping[str, Pin], how: Request, reporter: Reporter) -> Installation | None:
-    prefix, stale = _stale(project, pins, how, reporter)
+    target, stale = _stale(project, pins, how, reporter)
     for finding in stale.values():
         reporter.step(f"{finding.message[:-1]}: {'; '.join(finding.evidence)}" if finding.evidence else finding.message)
     checked = None if stale else _verify([item.name for item in project.due], how, reporter)
-    return Installation(prefix, [], checked.packages) if checked and checked.ok else None
+    return Installation(str(target.home), [], checked.packages) if checked and checked.ok else None
 
 
 def _stale(
     project: _Project, pins: Mapping[str, Pin], how: Request, reporter: Reporter
-) -> tuple[str, dict[str, Finding]]:
-    """The environment's folder, and a finding for each package that is missing or is not the declared build."""
+) -> tuple[Target, dict[str, Finding]]:
+    """The target, and a finding for each package that is missing or is not the declared build."""
     from extinstall.install.current import find_current
     from extinstall.project.staleness import differences
     from extinstall.workspace import open_target
 
     found = {}
     with scratch() as work:
-        target = open_target(how, work, reporter)
+        target = open_target(how, work, reporter, warn=False)
         fix = shlex.join(["extinstall", "sync", *target.options_for()])
         for member in project.due:
             name, current = member.name, find_current(member.recipe, None, target)
             if current is None:
                 found[name] = Finding("not-installed", f"{name} is not installed.", fix)
             elif current.receipt is None:
-                found[name] = Finding("out-of-sync", f"The installed {name} has no receipt from extinstall.", fix)
+                message = f"The {name} in {current.distribution.root} is not extinstall's build for {target.site}."
+                found[name] = Finding("out-of-sync", message, fix)
             elif name in pins:
                 reasons = tuple(differences(member, pins[name], current.receipt, target, work))
-                found.update(
-                    {name: Finding("out-of-sync", f"The installed {name} is stale.", fix, reasons)} if reasons else {}
-                )
-    return str(target.home), found
+                if reasons:
+                    found[name] = Finding("out-of-sync", f"The installed {name} is stale.", fix, reasons)
+    return target, found
 
 
 def _verify(names: Sequence[str], how: Request, reporter: Reporter) -> Verification:

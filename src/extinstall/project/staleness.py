@@ -36,6 +36,8 @@ def _of_source(member: Member, pin: Pin, receipt: Receipt, target: Target, work:
         subdirectory = source.location.subdirectory
         if source.digest not in built:
             yield f"it was not built from {member.folder.where} as that is now"
+        elif member.request.editable and receipt.source.get("location") != source.to_json()["location"]:
+            yield f"it was built from {receipt.source.get('location')}"
     elif pin.digest not in built:
         yield f"it was not built from the pinned source, {pin}"
     elif member.archive and file_sha256(member.archive) != pin.sha256:

@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Iterator, Sequence
 
+from extinstall.errors import UsageError
 from extinstall.findings import Finding
-from extinstall.install.journal import is_unfinished
+from extinstall.install.recovery import interruptions
 from extinstall.probe.target import Target
 from extinstall.project.config import Declaration, config_candidates, find_config
 from extinstall.project.hook import own_program
@@ -33,6 +34,9 @@ class Survey:
 
 def survey(names: Sequence[str], target: Target, options: CheckOptions, work: Path, hook: bool = False) -> Survey:
     """With no names: those that the project declares, or else all. A `hook` runs only our own smoke tests."""
+    if "--prefix" in target.place and not target.site.is_dir():  # A typo must not pass as an empty environment.
+        message = f"Nothing is installed for this Python in {target.site}."
+        raise UsageError("bad-usage", message, "Check the folder of --prefix.")
     config = None if names else find_config()
     declared = {item.name: item for item in config.packages} if config else {}
     found = None if names or declared else discover(target)
@@ -50,10 +54,7 @@ def survey(names: Sequence[str], target: Target, options: CheckOptions, work: Pa
             report = _checked(_with_our_tests(subject) if hook else subject, target, options, work)
             packages.append((subject, _held_to(declared[name], subject, report) if declared else report))
 
-    reports, findings = [report for _, report in packages], []
-    if is_unfinished(target.site):
-        message = "An install into this environment is running, or was cut short."
-        findings.append(Finding("interrupted", message, "Run `extinstall repair`: it first restores the old state."))
+    reports, findings = [report for _, report in packages], list(interruptions(target))
     if options.require_gpu and all(report.ok and not report.ran_on_gpu for report in reports):
         message = "--require-gpu was given, and no extension here has a kernel that could be run."
         findings.append(Finding("not-run", message, "Install one with --cuda-ext, or leave --require-gpu out."))
