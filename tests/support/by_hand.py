@@ -4,12 +4,13 @@ import hashlib
 import subprocess
 import tempfile
 import venv
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cached_property
 from pathlib import Path
 
 from extinstall.probe.distributions import Distribution
 from extinstall.probe.target import probe_target
+from extinstall.receipt import Receipt
 from extinstall.recipe.model import generic_recipe
 from extinstall.request import CheckOptions
 from extinstall.verify.checks import verify
@@ -39,8 +40,11 @@ def library(path, code, *flags):
 
 
 class Site:
-    def __init__(self, folder):
-        venv.create(folder / "env", symlinks=True)
+    def __init__(self, folder, python=None):
+        if python:
+            subprocess.run([python, "-m", "venv", "--without-pip", folder / "env"], check=True)
+        else:
+            venv.create(folder / "env", symlinks=True)
         self.work, self.python = folder, folder / "env" / "bin" / "python"
         self.path = next(folder.glob("env/lib/*/site-packages"))
         self.files = []
@@ -70,6 +74,11 @@ class Site:
         write(info, {"METADATA": f"Name: {name}\nVersion: 1.0\n", "RECORD": "".join(rows)})
         self.files = []
         return Distribution(name, info)
+
+    def receipt(self, **facts):
+        kinds = {"str": "", "dict": {}, "list": [], "bool": False}
+        blank = {item.name: kinds.get(item.type.partition("[")[0]) for item in fields(Receipt)}
+        return Receipt(**{**blank, **facts})
 
     @cached_property
     def target(self):

@@ -1,0 +1,214 @@
+"""Each check of `verify`, on the smallest package that fails it. scripts/mutate finds those that lack a test."""
+
+import struct
+from dataclasses import replace
+
+import pytest
+
+from extinstall.probe.target import Gpu
+from extinstall.recipe.model import Feature, generic_recipe
+from extinstall.request import CheckOptions
+from extinstall.verify.standby import importing_torch
+from support.by_hand import USES_TORCH, Site, codes, library
+from support.environments import TARGET_PYTHON, TORCH, shared
+from support.projects import write
+
+CUDA = Feature("cuda-ext", modules=("one",), cuda=True, kernels=True)
+NEW_ABI = "_ZN3c1014SourceLocationENSt7__cxx11"
+REGISTERS = "void _ZN5torch7Library4markEv(void) {}"
+
+
+@pytest.fixture
+def site(tmp_path):
+    return Site(tmp_path)
+
+
+def messages(report):
+    return "\n".join(item.message for item in report.errors)
+
+
+def device_code(arch):
+    """C source for a section as nvcc writes it, with one empty entry."""
+    entry = struct.pack("<H2xIQ12xI8xQ", 2, 48, 0, arch, 0)
+    data = struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entry)) + entry
+    return f'__attribute__((section(".nv_fatbin"))) const unsigned char code[] = {{{", ".join(map(str, data))}}};'
+
+
+def test_a_missing_file(site):
+    site.module("one")
+    site.write({"helper.py": ""})
+    distribution = site.record()
+    (site.path / "helper.py").unlink()
+
+    (finding,) = site.verify(distribution).errors
+
+    assert (finding.code, finding.evidence) == ("files-changed", (f"missing: {site.path / 'helper.py'}",))
+
+
+@pytest.mark.parametrize(
+    ("name", "expected", "found"), [("two", {}, True), ("libtwo", {"libtwo": False}, True), ("libtwo", {}, False)]
+)
+def test_a_file_that_is_no_library_is_a_fault_unless_it_may_be_a_linker_script(site, name, expected, found):
+    site.module("one")
+    site.write({f"{name}.so": "INPUT(libother.so)"})
+
+    assert codes(site.verify(modules=expected)) == ["files-changed"] * found
+
+
+def test_cuda_without_device_code(site):
+    site.module("one")
+
+    assert codes(site.verify(features=[CUDA], modules={"one": True})) == ["cpu-only-build"]
+
+
+def test_device_code_for_another_gpu(site):
+    site.module("one", device_code(80))
+
+    distribution = site.record()
+
+    assert site.verify(distribution, CheckOptions(archs="8.6")).outcome("device_code").status == "passed"
+    assert codes(site.verify(distribution, CheckOptions(archs="9.0"))) == ["no-kernel-image"]
+
+
+@pytest.mark.parametrize(
+    ("name", "extra", "other", "imports"),
+    [
+        ("one", "", "one.py", ()),
+        ("one", "", "one/data.txt", ()),
+        ("one", "", "demo.py", ("demo",)),
+        ("demo.one", "", "demo/__init__.py", ()),
+        ("demo.operators", REGISTERS, "demo/__init__.py", ()),
+    ],
+)
+def test_another_copy_comes_first(site, tmp_path, monkeypatch, name, extra, other, imports):
+    if extra:
+        site.library(name.replace(".", "/") + ".so", extra)
+    else:
+        site.module(name)
+    site.write({"demo/__init__.py": ""})
+    distribution = site.record()
+    monkeypatch.setenv("PYTHONPATH", str(write(tmp_path / "other", {other: ""})))
+    if other.endswith(".txt"):  # A namespace package has no file, and wins only if it is imported by then.
+        write(tmp_path / "other", {"sitecustomize.py": "import sys; sys.modules['one'] = type(sys)('one')"})
+
+    report = site.verify(distribution, recipe=replace(generic_recipe("demo"), imports=imports))
+
+    assert codes(report) == ["shadowed"]
+
+
+def test_an_operator_library_that_leans_on_the_cache(site, tmp_path, monkeypatch):
+    monkeypatch.setenv("EXTINSTALL_CACHE_DIR", str(tmp_path / "cache"))
+    helper = library(tmp_path / "cache" / "cuda" / "libhelper.so", "")
+    site.library("operators.so", REGISTERS, "-Wl,--no-as-needed", "-xnone", helper)
+
+    assert codes(site.verify()) == ["missing-cuda-library"]
+
+
+def test_modules_that_their_package_imports_share_a_process_and_the_rest_do_not(site, tmp_path, monkeypatch):
+    monkeypatch.setattr("extinstall.verify.load.usable_cores", lambda: 1)
+    log = tmp_path / "imports"
+    site.write({"demo/__init__.py": f"from . import a, b, c\nopen({str(log)!r}, 'a').write('imported ')"})
+    for name in "abc":
+        site.module(f"demo.{name}")
+    site.module("demo.lazy", on_import="abort()")
+
+    assert messages(site.verify()) == "Importing demo.lazy crashed with SIGABRT."
+    assert log.read_text().count("imported") == 2
+
+
+def test_a_torch_that_does_not_import(site):
+    site.torch("raise OSError")
+    site.module("one", USES_TORCH)
+
+    assert codes(site.verify()) == ["torch-missing"]
+
+
+@pytest.mark.parametrize(
+    ("symbol", "code", "words"),
+    [
+        ("_ZN3c103putEi", "torch-mismatch", "c10::put, which torch 2.5.0 does not have"),
+        ("_ZN3c103putESs", "cxx-abi-mismatch", "in the other C++ ABI"),
+        ("__cudaPopCallConfiguration", "cuda-runtime-mismatch", "which the target does not have"),
+        ("helper", "import-failed", "helper, which none of its libraries defines"),
+    ],
+)
+def test_an_undefined_symbol(site, symbol, code, words):
+    site.torch()
+    has = "void _ZN3c103putENSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE(void) {}"
+    library(site.path / "torch/lib/libtorch_python.so", has)
+    site.module("one", f"void {symbol}(void);", f"{symbol}()")
+
+    report = site.verify()
+
+    assert [item.code for item in report.outcome("symbols").findings] == codes(report) == [code]
+    assert words in messages(report)
+
+
+def test_a_system_library_that_is_too_old(site, tmp_path):
+    def helper(version):
+        script = write(tmp_path, {"versions": f"{version} {{ global: *; }};"}) / "versions"
+        flags = f"-Wl,--version-script={script},-soname=libhelper.so"
+        return library(tmp_path / "libhelper.so", "void helper(void) {}", flags)
+
+    site.module("one", "void helper(void);", "helper()", ["-xnone", helper("GLIBCXX_9.9"), f"-Wl,-rpath={tmp_path}"])
+    helper("GLIBCXX_1.0")
+
+    report = site.verify()
+
+    assert codes(report) == ["system-library-too-old"] and report.outcome("symbols").status == "failed"
+
+
+@pytest.mark.parametrize(
+    ("built", "code", "severity"),
+    [
+        ({"version": "2.4.0"}, "torch-mismatch", "error"),
+        ({"version": "2.5.0", "cxx11_abi": False}, "cxx-abi-mismatch", "error"),
+        ({"version": "2.5.0", "commit": "abc"}, "torch-mismatch", "error"),
+        ({"version": "2.5.1"}, "torch-mismatch", "warning"),
+    ],
+)
+def test_another_torch_than_the_receipts_even_if_the_symbols_resolve(site, built, code, severity):
+    site.torch()
+    c10 = library(site.path / "torch/lib/libc10.so", f"void {NEW_ABI}(void) {{}}")
+    site.module("one", f"void {NEW_ABI}(void);", f"{NEW_ABI}()", ["-xnone", c10])
+
+    report = site.verify(receipt=site.receipt(torch=built))
+
+    assert [(item.code, item.severity) for item in report.outcome("symbols").findings] == [(code, severity)]
+
+
+SMOKE = """
+import torch
+one = torch.ones(2)
+CPU = {
+    "rounded": lambda module, device: [(one + 1e-6, one)],
+    "off": lambda module, device: [(one, one), (one + 1e-3, one)],
+    "nan": lambda module, device: [(one * float("nan"), one)],
+    "shape": lambda module, device: [(one[:1], one)],
+    "idle": lambda module, device: [],
+}
+CUDA = {"one": lambda module, device: [(one, one)]}
+"""
+
+
+@pytest.mark.torch
+def test_smoke_tests_with_a_real_torch(tmp_path):
+    site = Site(tmp_path, TARGET_PYTHON)
+    write(site.path, {"torch.pth": str(shared(TORCH))})
+    recipe = replace(generic_recipe("demo"), smoke=write(tmp_path, {"smoke.py": SMOKE}) / "smoke.py")
+    for name in ("rounded", "off", "nan", "shape", "idle", "untested"):
+        site.module(name)
+    wrong = site.record("wrong")
+    site.module("one", device_code(90))
+    kernels = site.record("kernels")
+
+    with importing_torch(site.python, 600, tmp_path):
+        judged = site.verify(wrong, recipe=recipe)
+        (without_gpu,) = site.verify(kernels, recipe=recipe, features=[CUDA]).findings
+        site.target = replace(site.target, gpus=(Gpu("absent", (9, 0)),))
+        (dead_gpu,) = site.verify(kernels, recipe=recipe, features=[CUDA]).findings
+
+    assert codes(judged) == ["wrong-result"] * 4
+    assert [item.message.split()[1] for item in judged.errors] == ["idle", "nan", "off", "shape"]
+    assert (without_gpu.code, without_gpu.severity) == ("no-gpu", "note")
+    assert (dead_gpu.code, dead_gpu.severity) == ("no-gpu", "warning") and "cannot use the GPU" in dead_gpu.message
