@@ -10,9 +10,8 @@ from typing import Mapping
 
 from packaging.requirements import Requirement
 
-from extinstall.build.command import toolchain_variables
+from extinstall.build.command import compiler_scripts, toolchain_variables
 from extinstall.events import Reporter
-from extinstall.findings import Finding
 from extinstall.plan.facts import GUESSED_ARCHS, gather_facts
 from extinstall.plan.model import Toolchain
 from extinstall.plan.toolchain import toolchain_for_torch
@@ -22,7 +21,7 @@ from extinstall.provision.toolchain import Supplier
 from extinstall.request import Request
 from extinstall.source.index import Index
 from extinstall.staging import stage_wheel
-from extinstall.storage import cache_dir, is_safe_in_builds, published
+from extinstall.storage import cache_dir, plain_folder, published
 from extinstall.workspace import open_target
 
 
@@ -44,7 +43,7 @@ def make_shell(request: Request, work: Path, reporter: Reporter) -> Shell:
     toolchain = Supplier(index, work).complete(choose(True), choose)
     for finding in toolchain.findings:
         reporter.finding(finding)
-    cuda_home = compose_cuda_home(toolchain.cuda) if toolchain.cuda else None
+    cuda_home = compose_cuda_home(toolchain.cuda, plain_folder()) if toolchain.cuda else None
     first = [cuda_home / "bin"] if cuda_home else []
     first.append(Path(target.scheme["scripts"]))
     first += [] if probe_machine(target, os.environ).ninja else [_ninja(index, work)]
@@ -52,11 +51,8 @@ def make_shell(request: Request, work: Path, reporter: Reporter) -> Shell:
     variables = {**toolchain_variables(toolchain, cuda_home), "PATH": os.pathsep.join(dict.fromkeys(folders))}
     if toolchain.cuda and not toolchain.cuda.archs_named:
         variables[GUESSED_ARCHS] = variables["TORCH_CUDA_ARCH_LIST"]
-    if cuda_home and not is_safe_in_builds(cuda_home):
-        message = f"torch does not quote CUDA_HOME, so its builds may fail on the characters in {cuda_home}."
-        reporter.finding(
-            Finding("cuda-home-wrong", message, "Set EXTINSTALL_CACHE_DIR to a plain path.", (), "warning")
-        )
+    if variables.get("CC"):  # A CC of the user's own stays as it is.
+        variables.update(compiler_scripts(toolchain, plain_folder(), {}))
     assert toolchain.compiler is not None
     return Shell(variables, toolchain.compiler.cc)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,6 +26,7 @@ from extinstall.source.project import Metadata, Project, packages_in, project_na
 from extinstall.source.setup_py import read_setup_py
 from extinstall.source.submodules import fetch_submodules
 from extinstall.storage import cache_dir, file_sha256, key_of
+from extinstall.toml import MAX_BYTES
 
 
 @dataclass(frozen=True)
@@ -85,12 +87,21 @@ def acquire(wanted: Wanted, location: Location, index: Index, work: Path) -> Sou
         raise UsageError("bad-usage", message, "Give a path from the source's top folder.")
     if wheel is None:
         remove_build_output(tree)
+        _drop_bom(tree / "pyproject.toml")
     shown = location.where + (f" at {location.ref}" if location.ref else "")
     project = _read_wheel(tree, shown) if wheel else read_project(tree, shown)
     recipe = _identify(wanted, project, shown, fallback=label, is_wheel=wheel is not None)
     if location.kind == "git" and recipe.generic:
         fetch_submodules(root, index.offline)
     return Source(location, root, tree, project, recipe, digest, commit, wheel, copied.left_out, copied.originals)
+
+
+def _drop_bom(file: Path) -> None:
+    """Windows editors write one, and pip cannot read past it. The file is replaced, since it may be a link."""
+    content = file.read_bytes() if file.is_file() and file.stat().st_size <= MAX_BYTES else b""
+    if content.startswith(codecs.BOM_UTF8):
+        file.unlink()
+        file.write_bytes(content[len(codecs.BOM_UTF8) :])
 
 
 def _refuse_links_outside(root: Path, location: Location) -> None:

@@ -35,10 +35,7 @@ def read_binary(module: str, path: Path) -> Binary:
     """Raises ValueError if the file is not a whole ELF library."""
     elf = Elf(path)
     strings = elf.strings
-    try:
-        archs = merged(device_archs(elf.data, *elf.extent(".nv_fatbin")))
-    except struct.error as error:
-        raise ValueError("its device code is cut short") from error
+    archs = merged(device_archs(elf.data, *elf.extent(".nv_fatbin")))
     uses_torch = any(name.startswith(("libc10", "libtorch")) for name in elf.needed)
     uses_torch |= b"\0_ZN3c10" in strings or b"\0_ZN2at" in strings
     importable = f"PyInit_{module.rpartition('.')[2]}\0".encode() in strings
@@ -55,18 +52,27 @@ def read_binary(module: str, path: Path) -> Binary:
 
 
 def device_archs(data: bytes | mmap.mmap, first: int, last: int) -> Iterator[Arch]:
-    """The section is one container for each .cu file, and each holds an entry for each arch."""
+    """The section is one container for each .cu file, and each holds an entry for each arch.
+
+    Raises ValueError if it is not whole.
+    """
     start = data.find(_FATBIN_MAGIC, first, last)
     while start >= 0:
+        if start + _CONTAINER.size > last:
+            raise ValueError("its device code is cut short")
         _, _, header_size, size = _CONTAINER.unpack_from(data, start)
         position, end = start + header_size, start + header_size + size
         if header_size < _CONTAINER.size or end > last:
             raise ValueError("its device code is cut short")
         while position < end:
+            if position + _ENTRY.size > end:
+                raise ValueError("its device code is cut short")
             kind, entry_size, payload_size, number, flags = _ENTRY.unpack_from(data, position)
-            if entry_size < _ENTRY.size:
+            is_code = kind in (_PTX, _MACHINE_CODE)
+            is_whole = entry_size >= _ENTRY.size and position + entry_size + payload_size <= end
+            if not is_whole or (is_code and not 10 <= number <= 999):
                 raise ValueError("its device code is damaged")
-            if kind in (_PTX, _MACHINE_CODE):
+            if is_code:
                 suffix = next((letter for bit, letter in _SUFFIXES.items() if flags & bit), "")
                 yield Arch(divmod(number, 10), suffix, ptx=kind == _PTX)
             position += entry_size + payload_size

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import mmap
+import stat
 import struct
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any, Iterator
+
+_VERSION_ENTRY = 16  # bytes
 
 
 @contextlib.contextmanager
@@ -19,7 +23,7 @@ def _parsing() -> Iterator[None]:
         yield
     except (ELFError, ConstructError, struct.error, ArithmeticError, AssertionError, LookupError, OSError) as error:
         raise ValueError(str(error) or type(error).__name__) from error
-    except (AttributeError, TypeError, MemoryError) as error:  # A section whose link names one of another kind.
+    except (AttributeError, TypeError, MemoryError, RecursionError) as error:  # A section's link names the wrong one.
         raise ValueError("its sections are damaged") from error
 
 
@@ -31,11 +35,17 @@ class Elf:
 
         self.path = path
         with _parsing():
+            if not stat.S_ISREG(path.stat().st_mode):  # Opening a pipe would wait for good.
+                raise ValueError("it is not a file")
             with path.open("rb") as stream:
                 self._data = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
             self._file: Any = ELFFile(self._data)  # type: ignore[arg-type]
             # Making every section's object would parse the hash tables of libraries that are never searched.
             self._headers = [self._file._get_section_header(index) for index in range(self._file.num_sections())]
+            for segment in map(self._file._get_segment_header, range(self._file.num_segments())):
+                # The loader maps it all the same, and the process dies of SIGBUS.
+                if segment["p_type"] == "PT_LOAD" and segment["p_offset"] + segment["p_filesz"] > len(self._data):
+                    raise ValueError("it is cut short")
             dynamic = self._section("SHT_DYNAMIC")
             if dynamic is None:
                 raise ValueError("it is not a shared library")
@@ -83,12 +93,23 @@ class Elf:
         """Pairs such as ("libc.so.6", "GLIBC_2.32")."""
         with _parsing():
             section = self._section("SHT_GNU_verneed")
-            listed = section.iter_versions() if section else ()
-            return [(library.name, version.name) for library, versions in listed for version in versions]
+            if section is None:
+                return []
+            pairs = ((library.name, item.name) for library, versions in section.iter_versions() for item in versions)
+            room = min(section["sh_size"], len(self._data)) // _VERSION_ENTRY
+            listed = list(islice(pairs, room + 1))  # A damaged count would repeat the last entry for hours.
+        if len(listed) > room:
+            raise ValueError("its list of versions is damaged")
+        return listed
 
     @cached_property
     def _hash(self) -> Any:
-        return self._section("SHT_GNU_HASH") or self._section("SHT_HASH")
+        table = self._section("SHT_GNU_HASH") or self._section("SHT_HASH")
+        if table and "chains" in table.params:
+            links = list(filter(None, [*table.params["buckets"], *table.params["chains"]]))
+            if len(set(links)) < len(links):  # A search could go round in a circle.
+                raise ValueError("its hash table is damaged")
+        return table
 
     def _section(self, kind: str) -> Any:
         index = next((at for at, header in enumerate(self._headers) if header["sh_type"] == kind), None)
