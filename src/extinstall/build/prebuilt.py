@@ -40,10 +40,10 @@ def wheel_features(source: Source) -> tuple[str, ...]:
     return tuple(receipt.features if receipt else features_in(source.recipe, libraries_of(_distribution(source))))
 
 
-def require_fitting_wheel(source: Source, target: Target, request: Request | None = None) -> None:
+def require_fitting_wheel(source: Source, target: Target, request: Request) -> None:
     """Refuse a wheel that was built for another Python, torch or GPU. What only loading can show is left to that."""
     assert source.wheel is not None
-    name, request = source.wheel.name, request or Request()
+    name = source.wheel.name
     try:
         tags = parse_wheel_filename(name)[3]
     except (InvalidWheelFilename, ValueError) as error:
