@@ -75,7 +75,8 @@ def test_a_local_extension_is_built_once_and_again_when_it_or_its_declaration_ch
 
 
 def test_a_project_may_be_its_own_extension_though_the_lock_lies_in_it(env, app):
-    declare(project(app), 'source = "."')
+    file = declare(project(app), 'source = "."') / "pyproject.toml"
+    file.write_bytes(file.read_text().replace("\n", "\r\n").encode("utf-8-sig"))  # As Windows saves it.
 
     env.extinstall("sync", cwd=app).expect(0)
 
@@ -148,6 +149,7 @@ def test_the_lock_holds_an_sdist_by_version_and_hash(torch_env, app, tmp_path, s
     assert "torch 1.9.0" in reasons(torch_env, app)
 
 
+@pytest.mark.slow
 def test_several_are_synced_all_or_none_and_leave_no_lock_behind(env, app):
     project(app / "demo")
     project(app / "other", ONE_MODULE.replace("demo", "other"), name="other", files={"one.c": "not C"})
@@ -181,3 +183,16 @@ def test_a_lock_that_cannot_be_read_is_left_alone(env, app, text):
     env.extinstall("sync", "--upgrade", cwd=app).expect(2, "bad-lock")
 
     assert lock(app) == text
+
+
+@pytest.mark.slow
+def test_an_editable_declaration_is_kept_to(env, app):
+    project(app / "ext")
+    declare(app, 'source = "ext"', "editable = true")
+
+    env.extinstall("sync", cwd=app).expect(0)
+
+    assert env.value("demo", "demo.__file__") == str(app / "ext" / "demo" / "__init__.py")
+    env.extinstall("sync", "--check", cwd=app).expect(0)
+    declare(app, 'source = "ext"')
+    assert "editable" in reasons(env, app)
