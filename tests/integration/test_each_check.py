@@ -1,6 +1,5 @@
 """Each check of `verify`, on the smallest package that fails it. scripts/mutate finds those that lack a test."""
 
-import struct
 from dataclasses import replace
 
 import pytest
@@ -9,7 +8,7 @@ from extinstall.probe.target import Gpu
 from extinstall.recipe.model import Feature, generic_recipe
 from extinstall.request import CheckOptions
 from extinstall.verify.standby import importing_torch
-from support.by_hand import USES_TORCH, Site, codes, library
+from support.by_hand import USES_TORCH, Site, codes, device_code, library
 from support.environments import TARGET_PYTHON, TORCH, shared
 from support.projects import write
 
@@ -25,13 +24,6 @@ def site(tmp_path):
 
 def messages(report):
     return "\n".join(item.message for item in report.errors)
-
-
-def device_code(arch):
-    """C source for a section as nvcc writes it, with one empty entry."""
-    entry = struct.pack("<H2xIQ12xI8xQ", 2, 48, 0, arch, 0)
-    data = struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entry)) + entry
-    return f'__attribute__((section(".nv_fatbin"))) const unsigned char code[] = {{{", ".join(map(str, data))}}};'
 
 
 def test_a_missing_file(site):

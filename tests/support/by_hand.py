@@ -1,6 +1,7 @@
 """Packages laid out by hand in a bare venv and verified in this process, which takes a fraction of a second."""
 
 import hashlib
+import struct
 import subprocess
 import tempfile
 import venv
@@ -39,6 +40,17 @@ def library(path, code, *flags):
     return path
 
 
+def module_code(name, extra="", on_import=""):
+    return _MODULE.replace("NAME", name.rpartition(".")[2]).replace("EXTRA", extra).replace("ON_IMPORT", on_import)
+
+
+def device_code(arch):
+    """C source for a section as nvcc writes it, with one empty entry."""
+    entry = struct.pack("<H2xIQ12xI8xQ", 2, 48, 0, arch, 0)
+    data = struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entry)) + entry
+    return f'__attribute__((section(".nv_fatbin"))) const unsigned char code[] = {{{", ".join(map(str, data))}}};'
+
+
 class Site:
     def __init__(self, folder, python=None):
         if python:
@@ -50,8 +62,7 @@ class Site:
         self.files = []
 
     def module(self, name, extra="", on_import="", flags=()):
-        code = _MODULE.replace("NAME", name.rpartition(".")[2]).replace("EXTRA", extra).replace("ON_IMPORT", on_import)
-        return self.library(name.replace(".", "/") + ".so", code, *flags)
+        return self.library(name.replace(".", "/") + ".so", module_code(name, extra, on_import), *flags)
 
     def library(self, name, code, *flags):
         self.files.append(name)
