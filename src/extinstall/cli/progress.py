@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from typing import TYPE_CHECKING, Callable
 
@@ -27,7 +28,8 @@ class ProgressDisplay:
 
     def download(self, name: str, done: int, total: int) -> None:
         if total >= _WORTH_SHOWING:
-            self._show(done, total, f"{done / 1e6:.0f} of {total / 1e6:.0f} MB of {name}", as_line=done == total)
+            package = re.split(r"-\d", name)[0]  # A wheel's tags would fill the line.
+            self._show(done, total, f"{done / 1e6:.0f} of {total / 1e6:.0f} MB of {package}", as_line=done == total)
 
     def _show(self, done: int, total: int, text: str, as_line: bool) -> None:
         if self._console is None:
