@@ -49,8 +49,14 @@ def reserved(target: Target, reporter: Reporter) -> Iterator[bool]:
         waited = True
         reporter.step(f"Waiting for another extinstall, which is installing into {target.home}")
 
-    with _made(folder), exclusive(folder / name, waiting):
-        yield waited
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(_made(folder))
+        stack.enter_context(exclusive(folder / name, waiting))
+        try:
+            yield waited
+        finally:
+            with journal.uninterrupted():
+                stack.close()
 
 
 @contextlib.contextmanager
