@@ -135,7 +135,7 @@ def test_hard_coded_flags_and_archs_are_replaced(home, torch_env, monkeypatch):
     source = project(home / "demo", body, arguments='cmdclass={"build_ext": BuildExtension}')
     write(source, {"one.cpp": (source / "one.c").read_text(), "k.cu": KERNEL})
     without = message(torch_env.extinstall("plan", source, "--arch", "8.0").expect(0), "flag-replaced")
-    assert "-std=c++14 is replaced" in without and "replaced by 8.0" in without
+    assert "-std=c++14 of upstream's is replaced" in without and "replaced by 8.0" in without
     rules = [("-DUNWANTED", "", ">=1"), ("-DMISSPELT", "-DWANTED", ">=1"), ("-DMISSPELT", "-DUNWANTED", "<1")]
     tables = "".join(f'[[replace-flags]]\nold = "{a}"\nnew = "{b}"\ntorch = "{c}"\nwhy = "x"\n' for a, b, c in rules)
     feature = '[features.core]\nmodules = ["demo.one"]\ncuda = true\nmin-arch = "8.0"\ndefault = true\n'

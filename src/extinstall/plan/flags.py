@@ -68,8 +68,8 @@ def _due_flags(source: Source, facts: Facts) -> Iterator[tuple[str, str, str]]:
 def _flag_finding(old: str, new: str, why: str, is_done: bool) -> Finding:
     if is_done:
         what = f"is replaced by {new}" if new else "is left out"
-        return Finding("flag-replaced", f"Upstream's {old} {what}: {why}.", severity="note")
-    message = f"With --stock, upstream's {old} is kept, although {why}."
+        return Finding("flag-replaced", f"Any {old} of upstream's {what}: {why}.", severity="note")
+    message = f"With --stock, any {old} of upstream's is kept, although {why}."
     return Finding("flag-replaced", message, "If the build fails, leave --stock out.", severity="warning")
 
 
