@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import re
+import zipfile
+import zlib
 from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import parse_wheel_filename
 
-from extinstall.errors import ExtinstallError
+from extinstall.errors import ExtinstallError, StepFailed
 from extinstall.findings import Finding, redact
 from extinstall.source.index import Index
-from extinstall.source.network import Artifact
+from extinstall.source.network import NETWORK_FIX, Artifact
 from extinstall.storage import cache_dir, key_of, used
 
 
@@ -50,7 +53,11 @@ class UpstreamWheel:
         if artifact is None:
             return None
         self.file.parent.mkdir(exist_ok=True)
-        return index.download(artifact, self.file)
+        path = index.download(artifact, self.file)
+        if not _is_wheel(path):  # Upstream's URL has no hash, and a proxy may answer it with a page of its own.
+            self.file.unlink(missing_ok=True)
+            raise StepFailed("fetch-failed", f"{artifact.url} is not a whole wheel.", NETWORK_FIX)
+        return path
 
     def _mirrored(self) -> Artifact | None:
         """The very same file on the user's index, or among their --find-links."""
@@ -63,3 +70,14 @@ class UpstreamWheel:
     def _give_up(self, what: str, evidence: tuple[str, ...]) -> None:
         self._is_spent = True
         self.index.reporter.finding(Finding("no-upstream-wheel", f"{what}, so it is built here.", "", evidence, "note"))
+
+
+def _is_wheel(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as bundle:
+            info = [
+                name for name in bundle.namelist() if re.fullmatch(r"[^/]+\.dist-info/(METADATA|RECORD|WHEEL)", name)
+            ]
+            return len(info) == 3 and bundle.testzip() is None
+    except (zipfile.BadZipFile, zlib.error, EOFError):
+        return False
