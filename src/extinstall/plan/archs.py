@@ -122,7 +122,7 @@ def carried_over(archs: Iterable[Arch], toolkit: Toolkit) -> tuple[Arch, ...]:
     kept = []
     for arch in archs:
         known = toolkit.capabilities or [max(arch.capability, _OLDEST.get(release(toolkit.version).major, (0, 0)))]
-        reached = [item for item in known if Arch(arch.capability).runs_on(item)]
+        reached = [item for item in known if Arch(arch.capability, ptx=arch.ptx).runs_on(item)]
         if arch.capability in known:
             kept.append(arch)
         elif reached:

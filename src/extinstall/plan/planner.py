@@ -16,7 +16,6 @@ from extinstall.plan.preconditions import refuse_known_failures, require_gpu, re
 from extinstall.plan.requirements import build_requirements, caps_setuptools, require_torch, runtime_requirements
 from extinstall.plan.toolchain import toolchain_for_build
 from extinstall.plan.upstream_wheel import upstream_wheel_url
-from extinstall.plan.variables import COMPILER_VARIABLES as COMPILER_VARIABLES
 from extinstall.plan.variables import choose_variables, inherited_variables, overridden_variables
 from extinstall.probe.distributions import applicable
 from extinstall.probe.machine import build_path

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Iterator
 
-from extinstall.findings import Finding, redact_variable
+from extinstall.credentials import redact_variable
+from extinstall.findings import Finding
 from extinstall.plan.features import Switches
 from extinstall.plan.model import Cuda, Facts
 from extinstall.process import Variables

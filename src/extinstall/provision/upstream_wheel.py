@@ -11,8 +11,9 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import parse_wheel_filename
 
+from extinstall.credentials import redact
 from extinstall.errors import ExtinstallError, StepFailed
-from extinstall.findings import Finding, redact
+from extinstall.findings import Finding
 from extinstall.source.index import Index
 from extinstall.source.network import NETWORK_FIX, Artifact
 from extinstall.storage import cache_dir, key_of, used
