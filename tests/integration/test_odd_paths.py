@@ -4,10 +4,10 @@ import shlex
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
+from support.command import extinstall
 from support.environments import TORCH, Environment, shared
 from support.projects import c_module, commit, project, sdist, write
 
@@ -54,20 +54,32 @@ def test_a_source_an_environment_and_a_cache(odd):
         assert env.extinstall("plan", other).expect(0).plan["source"]["location"] == str(other)
 
 
+@pytest.fixture
+def cuda_source(odd):
+    files = {"setup.py": SETUP, "kernel.cu": KERNEL, "one.cpp": "#include <torch/version.h>\n" + c_module("one")}
+    return write(odd / "demo", files)
+
+
+@pytest.mark.torch
+def test_torch_ninja_and_nvcc(odd, cuda_source):
+    env = odd_torch(odd)
+    (odd / "gcc").symlink_to(shutil.which("gcc"))
+
+    run = env.extinstall(cuda_source, "--arch", "9.0", env={"CC": shlex.join([str(odd / "gcc"), "-pipe"])}).expect(0)
+
+    assert (run.checks["device_code"], run.checks["import"]) == ("passed", "passed")
+
+
 @pytest.mark.torch
 @pytest.mark.slow
-@pytest.mark.parametrize("options", [[], ["--stock"]])
-def test_torch_ninja_and_nvcc(odd, options):
+def test_a_toolkit_for_a_stock_build_and_for_run(odd, cuda_source):
     env = odd_torch(odd)
-    source = write(odd / "demo", {"setup.py": SETUP, "kernel.cu": KERNEL})
-    write(source, {"one.cpp": "#include <torch/version.h>\n" + c_module("one")})
-    env.extinstall("fetch", source).expect(0)
-    toolkit = Path(env.extinstall("plan", source).expect(0).plan["toolkit"])
-    shutil.copytree(toolkit, odd / "cuda", symlinks=True)
-    (odd / "gcc").symlink_to(shutil.which("gcc"))
-    compiler = {"CC": shlex.join([str(odd / "gcc"), "-pipe"])}
+    env.extinstall("fetch", cuda_source).expect(0)
+    shutil.copytree(env.extinstall("plan", cuda_source).expect(0).plan["toolkit"], odd / "cuda", symlinks=True)
+    options = ["--cuda-home", odd / "cuda", "--arch", "9.0"]
 
-    run = env.extinstall(source, "--cuda-home", odd / "cuda", "--arch", "9.0", *options, env=compiler).expect(0)
+    assert env.extinstall(cuda_source, "--stock", *options).expect(0).checks["device_code"] == "passed"
 
-    assert run.checks["device_code"] == "passed"
-    assert env.value("torch, one", "one.answer") == "42"
+    unquoted = "$CUDA_HOME/bin/nvcc -E -x cu /dev/null"  # As torch writes it.
+    run = extinstall("run", "--python", env.folder, *options, "--", "sh", "-c", unquoted, as_json=False)
+    assert run.code == 0, run.stderr
