@@ -40,7 +40,7 @@ def pytest_runtestloop(session: pytest.Session) -> bool:
                 verdict = _run(item, number, limit)
                 _note(root, test=item.nodeid, verdict=verdict, site=number)
                 misses[number] += not is_quick
-                if verdict == "failed":
+                if verdict != "passed":
                     del alive[number]
     return True
 
@@ -52,7 +52,7 @@ def _slowness(item: pytest.Function) -> tuple[bool, ...]:
 
 
 def _run(item: pytest.Function, removed: int | None, limit: float) -> str:
-    """In a fork, so that no fixture or cache carries over. Running out of time is no verdict."""
+    """In a fork, so that no fixture or cache carries over."""
     root = item.config.rootpath
     (root / "removed").write_text(str(removed))
     (root / "reached").write_text("")
@@ -75,7 +75,7 @@ def _run(item: pytest.Function, removed: int | None, limit: float) -> str:
         return "timed out"
     finally:
         with contextlib.suppress(OSError):
-            os.killpg(child, signal.SIGTERM)
+            os.killpg(child, signal.SIGKILL)
             os.waitpid(child, 0)
 
 

@@ -8,7 +8,7 @@ from extinstall.probe.target import Gpu
 from extinstall.recipe.model import Feature, generic_recipe
 from extinstall.request import CheckOptions
 from extinstall.verify.standby import importing_torch
-from support.by_hand import USES_TORCH, Site, codes, device_code, library
+from support.by_hand import USES_TORCH, Site, codes, device_code, library, module_code
 from support.environments import TARGET_PYTHON, TORCH, shared
 from support.projects import write
 
@@ -45,6 +45,49 @@ def test_a_file_that_is_no_library_is_a_fault_unless_it_may_be_a_linker_script(s
     site.write({f"{name}.so": "INPUT(libother.so)"})
 
     assert codes(site.verify(modules=expected)) == ["files-changed"] * found
+
+
+def test_a_changed_file(site):
+    site.module("one")
+    site.write({"helper.py": ""})
+    distribution = site.record()
+    write(site.path, {"helper.py": "edited = True"})
+
+    assert codes(site.verify(distribution)) == ["files-changed"]
+
+
+def test_no_module_or_too_few(site):
+    assert codes(site.verify()) == ["python-only"]
+    site.module("one")
+    assert codes(site.verify(modules={"one": False, "two": False})) == ["python-only"]
+
+
+def test_a_source_tree_in_the_current_folder(site, tmp_path):
+    site.module("demo.one")
+
+    (finding,) = site.verify(folder=write(tmp_path / "source", {"demo/__init__.py": ""})).findings
+
+    assert (finding.code, finding.severity) == ("shadowed", "warning")
+
+
+@pytest.mark.parametrize(
+    ("on_import", "timeout", "words"),
+    [
+        ("_exit(0)", 120, "Importing one ended the process with status 0"),
+        ("atexit(abort)", 120, "The process that loaded one crashed with SIGABRT"),
+        ("pause()", 1, "hung"),
+    ],
+)
+def test_a_process_that_does_not_end_well(site, on_import, timeout, words):
+    site.module("one", on_import=on_import)
+
+    assert words in messages(site.verify(options=CheckOptions(timeout=timeout)))
+
+
+def test_a_feature_without_modules_has_not_run(site):
+    site.module("one")
+
+    assert [item.code for item in site.verify(features=[Feature("auto")]).findings] == ["not-run"]
 
 
 def test_cuda_without_device_code(site):
@@ -88,10 +131,11 @@ def test_another_copy_comes_first(site, tmp_path, monkeypatch, name, extra, othe
     assert codes(report) == ["shadowed"]
 
 
-def test_an_operator_library_that_leans_on_the_cache(site, tmp_path, monkeypatch):
+@pytest.mark.parametrize("code", [REGISTERS, module_code("one")], ids=["operators", "module"])
+def test_a_library_in_the_cache_will_not_last(site, tmp_path, monkeypatch, code):
     monkeypatch.setenv("EXTINSTALL_CACHE_DIR", str(tmp_path / "cache"))
     helper = library(tmp_path / "cache" / "cuda" / "libhelper.so", "")
-    site.library("operators.so", REGISTERS, "-Wl,--no-as-needed", "-xnone", helper)
+    site.library("one.so", code, "-Wl,--no-as-needed", "-xnone", helper)
 
     assert codes(site.verify()) == ["missing-cuda-library"]
 

@@ -9,6 +9,7 @@ import pytest
 from extinstall.errors import ExtinstallError
 from extinstall.events import Reporter
 from extinstall.pipeline import Pipeline
+from extinstall.plan.requirements import runtime_requirements
 from extinstall.probe.target import Gpu
 from extinstall.request import CheckOptions, Request
 from support import fakes
@@ -42,15 +43,18 @@ AMPERE = (Gpu("Test GPU", (8, 0)),)
 ON_GPU = CheckOptions(require_gpu=True)
 
 
-class Case:
+class Case(Reporter):
     """A project with a recipe, a CUDA torch and its toolkit. A test spoils one thing."""
 
     def __init__(self, folder):
-        self.folder, self.site = folder, Site(folder)
+        self.folder, self.site, self.findings = folder, Site(folder), []
         fakes.vendor_torch(self.site.path, "2.9.0", "13.7")
         self.toolkit = write(fakes.toolkit(folder / "cuda", "13.7"), HEADERS)
         self.source = project(folder / "demo", BODY.format(""), files={"kernel.cu": ""})
         self.recipe()
+
+    def finding(self, finding):
+        self.findings.append(finding)
 
     def recipe(self, top=""):
         write(self.folder, {".extinstall/recipes/demo.toml": RECIPE.format(top=top)})
@@ -64,7 +68,7 @@ class Case:
 
     def pipeline(self, *features, target="demo", **options):
         request = Request(target, features=features, **{"cuda_home": str(self.toolkit), "offline": True, **options})
-        return Pipeline(request, Path(tempfile.mkdtemp(dir=self.folder)), Reporter(), self.site.target)
+        return Pipeline(request, Path(tempfile.mkdtemp(dir=self.folder)), self, self.site.target)
 
     def refusal(self, *features, **options):
         with pytest.raises(ExtinstallError) as caught:
@@ -91,6 +95,8 @@ def test_the_unspoilt_case_is_planned_with_only_a_note_on_its_recipe(case):
     ("features", "options", "code"),
     [
         ([], {}, "bad-usage"),
+        (["absent"], {}, "unknown-feature"),
+        (["other:cpp-ext"], {}, "unknown-feature"),
         (["cpp-ext"], {"editable": True}, "bad-usage"),
         (["cpp-ext"], {"digest": "0" * 64}, "source-changed"),
         (["cpp-ext"], {"target": "demo==2"}, "source-version-mismatch"),
@@ -192,6 +198,15 @@ def test_no_toolkit(case, hidden, monkeypatch):
     assert "nvcc-missing" in case.warnings(target=case.other(), cuda_home=None, build_options=("--fast",))
 
 
+def test_a_plan_whose_toolkit_cannot_be_had(case, server, hidden, monkeypatch):
+    for name, value in {**hidden, "EXTINSTALL_CONDA_CHANNEL": server.url}.items():
+        monkeypatch.setenv(name, str(value))
+
+    case.pipeline("cuda-ext", cuda_home=None, offline=False).describe()
+
+    assert [(item.code, item.severity) for item in case.findings] == [("fetch-failed", "warning")]
+
+
 @pytest.mark.parametrize(
     ("feature", "options", "code"),
     [
@@ -225,3 +240,18 @@ def test_what_an_earlier_build_leaves_or_had(case):
     (case.source / "setup.py").write_text((case.source / "setup.py").read_text().replace("--cuda_ext", "--other"))
 
     assert {"stale-build", "feature-dropped"} <= set(case.warnings("cpp-ext"))
+
+
+def test_a_flag_that_is_replaced(case):
+    case.recipe('replace-flags = [{ old = "-O9", new = "-O2", why = "there is no such level" }]')
+
+    (note,) = (item for item in case.pipeline("cpp-ext").plan.findings if item.code == "flag-replaced")
+
+    assert note.severity == "note" and "is replaced by -O2" in note.message
+
+
+def test_a_name_that_is_known_only_once_setup_py_has_run(case):
+    plan = case.pipeline("cpp-ext").plan
+
+    with pytest.raises(ExtinstallError, match="This source is not demo"):
+        runtime_requirements(replace(plan.source.project.metadata, name="other"), plan.wanted, plan.source, plan.target)

@@ -1,4 +1,4 @@
-"""Each refusal on the way from a wheel to a repaired install, in this process."""
+"""Each refusal on the way from a wheel to a repaired install. Most need no build."""
 
 import json
 import os
@@ -17,7 +17,7 @@ from extinstall.repair import repair
 from extinstall.request import CheckOptions, Request
 from extinstall.staging import stage_wheel
 from support.by_hand import USES_TORCH, Site, device_code, library, module_code
-from support.projects import pure_wheel, write
+from support.projects import ONE_MODULE, project, pure_wheel, write
 
 
 class Case(Reporter):
@@ -38,7 +38,7 @@ class Case(Reporter):
 
     def install(self, *wheels, facts=(), **options):
         work = self.scratch()
-        target = replace(probe_target(str(self.site.python), work), **dict(facts))
+        target = replace(probe_target(str(self.site.python), work, prefix=options.get("prefix")), **dict(facts))
         return Batch([Request(str(wheel), offline=True, **options) for wheel in wheels], target, work, self).install()
 
     def repair(self, *names, **options):
@@ -117,11 +117,63 @@ def test_what_is_in_place_already_is_still_judged(case):
     assert refusal(case.install, wheel) == (5, "shadowed")
 
 
+def test_a_module_that_the_old_copy_had_is_reported(case):
+    case.site.module("more")
+    case.site.record()
+
+    case.install(case.wheel())
+
+    assert "feature-dropped" in [finding.code for finding in case.findings]
+
+
+def test_a_prefix_that_python_does_not_look_in(case):
+    case.install(case.wheel(), prefix=str(case.folder / "prefix"))
+
+    assert "export PYTHONPATH" in case.findings[-1].fix
+    assert refusal(case.repair, prefix=str(case.folder / "typo")) == (2, "bad-usage")
+
+
+def test_a_receipt_that_cannot_be_read(case):
+    case.install(case.wheel())
+    case.edit_receipt(modules=7)
+
+    assert refusal(case.repair) == (3, "bad-receipt")
+
+
+def test_a_namesake_is_not_repaired(case):
+    write(case.site.path, {"apex-0.9.dist-info/METADATA": "Name: apex\nVersion: 0.9\nRequires-Dist: pyramid\n"})
+
+    assert refusal(case.repair, "apex") == (3, "wrong-package")
+
+
+def test_a_cached_wheel_is_not_built_again_for_a_fault_of_the_machine(env, tmp_path):
+    log = tmp_path / "builds"
+    source = project(tmp_path / "demo", f"{ONE_MODULE}\nopen({str(log)!r}, 'a').write(' '.join(sys.argv))")
+    env.extinstall("build", source, "-o", tmp_path / "out").expect(0)
+    other = write(tmp_path / "other", {"demo/__init__.py": ""})
+
+    env.extinstall(source, env={"PYTHONPATH": other}).expect(5, "shadowed")
+
+    assert log.read_text().count("bdist_wheel") == 1
+
+
+def test_fetch_names_the_tools_that_it_left_out(env, tmp_path):
+    assert "--tools" in env.extinstall("fetch", project(tmp_path / "demo")).expect(0, "usage").cause["fix"]
+
+
 @pytest.fixture
 def damaged(case):
     case.install(case.wheel())
     (case.site.path / "demo.so").unlink()
     return case
+
+
+def test_repair_leaves_a_managed_python_alone(damaged, monkeypatch):
+    managed = replace(damaged.site.target, externally_managed=True)
+    monkeypatch.setattr("extinstall.workspace.probe_target", lambda *arguments, **options: managed)
+    damaged.wheel(extra="int changed;")  # That would be refused too, but only after its source had been read.
+
+    assert refusal(damaged.repair) == (3, "externally-managed")
 
 
 def test_repair_takes_no_other_source(damaged):
