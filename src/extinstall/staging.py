@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import configparser
+import csv
 import os
 import tempfile
 import warnings
@@ -15,6 +17,12 @@ from extinstall.errors import StepFailed
 from extinstall.probe.distributions import Distribution, wheel_info
 from extinstall.probe.target import Target
 from extinstall.receipt import FILE_NAME
+
+#: What reading a damaged wheel raises, beside installer's own errors.
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, configparser.Error, csv.Error),
+    *(ValueError, KeyError, AssertionError, FileExistsError),
+)
 
 
 @dataclass(frozen=True)
@@ -50,6 +58,7 @@ def stage_wheel(wheel: Path, target: Target, work: Path, metadata: Mapping[str, 
     from installer import install
     from installer.destinations import SchemeDictionaryDestination
     from installer.exceptions import InstallerError
+    from installer.records import InvalidRecordEntry
     from installer.sources import WheelFile
 
     root = Path(tempfile.mkdtemp(prefix="staged-", dir=work))
@@ -61,7 +70,7 @@ def stage_wheel(wheel: Path, target: Target, work: Path, metadata: Mapping[str, 
             scheme = {**target.scheme, "headers": os.path.join(target.scheme["headers"], source.distribution)}
             destination = SchemeDictionaryDestination(scheme, str(target.python), "posix", destdir=str(root))
             install(source, destination, {"INSTALLER": b"extinstall\n", **(metadata or {})})
-    except (InstallerError, zipfile.BadZipFile, zlib.error, ValueError, KeyError, FileExistsError) as error:
+    except (InstallerError, InvalidRecordEntry, *_DAMAGE) as error:
         raise StepFailed(
             "install-failed",
             f"{wheel.name} is not a valid wheel.",

@@ -127,3 +127,5 @@ def _compile_bytecode(sites: Sequence[Path], target: Target, work: Path) -> None
     if sites:  # Given none, it would compile all of sys.path.
         process.run(command, env={"PYTHONPYCACHEPREFIX": None, "PYTHONOPTIMIZE": None}, cwd=work)
         require_space(work)  # On a full disk, Python may leave half a .pyc without a word.
+    for leftover in [file for site in sites for file in site.rglob("__pycache__/*.pyc.*")]:  # If it was killed.
+        leftover.unlink()

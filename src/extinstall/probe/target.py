@@ -31,7 +31,7 @@ _AS_GOOD_AS_FULL = 1 << 20  # bytes
 
 def release(version: str) -> Version:
     """The numeric part of a version. A vendor's `2.4.0a0+f70bd71a48.nv24.06` counts as 2.4.0."""
-    match = re.match(r"\d+(\.\d+)*", version)
+    match = re.match(r"\d+(\.\d+)*", version, re.ASCII)
     return Version(match.group() if match else "0")
 
 
