@@ -5,10 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Iterable, Literal, Mapping
 
-from extinstall.credentials import MASK as MASK
 from extinstall.credentials import Concealer
-from extinstall.credentials import redact as redact
-from extinstall.credentials import redact_variable as redact_variable
 
 Severity = Literal["error", "warning", "note"]
 
