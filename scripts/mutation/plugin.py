@@ -9,40 +9,46 @@ import os
 import shutil
 import signal
 import time
-from collections import Counter
 from pathlib import Path
 
 import pytest
 from _pytest.runner import runtestprotocol
 
-#: After this many tests that miss a removal, it is tried only with those that are quick or name its cause code.
-_PATIENCE = 1
-
 
 def pytest_runtestloop(session: pytest.Session) -> bool:
-    """The quickest tests come first. Leaving a test out can only make a removal seem unnoticed."""
-    root, misses = session.config.rootpath, Counter()
+    """Each removal first meets the tests that are quick or name its cause code, and only then all the others."""
+    root = session.config.rootpath
     alive = {int(number): codes for number, codes in json.loads((root / "due.json").read_text()).items()}
     if session.testsfailed:
         raise session.Interrupted("the tests cannot be collected")
-    for item in sorted(session.items, key=_slowness):
-        text, is_quick = inspect.getsource(item.function) + item.name, not any(_slowness(item)[:-1])
-        likely = {number for number, codes in alive.items() if is_quick or any(code in text for code in codes)}
-        if not likely:
-            continue
-        started = time.monotonic()
-        if _run(item, None, 1800) != "passed":
-            _note(root, test=item.nodeid, verdict="fails as it is")
-            continue
-        limit, reached = 20 + 5 * (time.monotonic() - started), set(map(int, (root / "reached").read_text().split()))
-        for number in sorted(reached & alive.keys()):
-            if number in likely or misses[number] < _PATIENCE:
-                verdict = _run(item, number, limit)
+    untried: dict[pytest.Function, set[int]] = {}
+    limits = {}
+    for is_thorough in (False, True):
+        for item in sorted(session.items, key=_slowness):
+            due = {number for number, codes in alive.items() if is_thorough or _is_likely(item, codes)}
+            if due and item not in untried:
+                untried[item], limits[item] = _try_as_it_is(item)
+            for number in sorted(due & untried.get(item, set())):
+                untried[item].remove(number)
+                verdict = _run(item, number, limits[item])
                 _note(root, test=item.nodeid, verdict=verdict, site=number)
-                misses[number] += not is_quick
                 if verdict != "passed":
                     del alive[number]
     return True
+
+
+def _try_as_it_is(item: pytest.Function) -> tuple[set[int], float]:
+    """The checks that it reaches, and the time after which it counts as hung."""
+    root, started = item.config.rootpath, time.monotonic()
+    if _run(item, None, 1800) != "passed":
+        _note(root, test=item.nodeid, verdict="fails as it is")
+        return set(), 0
+    return set(map(int, (root / "reached").read_text().split())), 20 + 5 * (time.monotonic() - started)
+
+
+def _is_likely(item: pytest.Function, codes: list[str]) -> bool:
+    text = inspect.getsource(item.function) + item.name
+    return not any(_slowness(item)[:-1]) or any(code in text for code in codes)
 
 
 def _slowness(item: pytest.Function) -> tuple[bool, ...]:

@@ -7,7 +7,7 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from extinstall.verify.binary import device_archs, read_binary
-from support.by_hand import library
+from support.by_hand import USES_TORCH, library
 
 
 def container(header_size, size):
@@ -28,16 +28,17 @@ def test_an_object_file(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "offset", "value", "words"), [(".dynstr", 32, 1 << 30, "cut short"), (".dynamic", 40, None, "damaged")]
+    ("names", "offset", "value", "words"),
+    [([".dynstr"], 32, 1 << 30, "cut short"), ([".dynsym", ".gnu.hash"], 4, 1, "sections are damaged")],
+    ids=["size", "type"],
 )
-def test_a_section_header_that_is_wrong(tmp_path, name, offset, value, words):
-    """Its size, or its link, which then names .bss, which holds no strings."""
-    path = library(tmp_path / "a.so", "int zero;", "-Wl,-soname=a.so")
+def test_a_section_header_that_is_wrong(tmp_path, names, offset, value, words):
+    path = library(tmp_path / "a.so", USES_TORCH, "-Wl,--hash-style=gnu")
     with path.open("r+b") as stream:
         elf = ELFFile(stream)
-        index = elf.get_section_index(name)
-        stream.seek(elf["e_shoff"] + index * elf["e_shentsize"] + offset)
-        stream.write(struct.pack("<I", value or elf.get_section_index(".bss")))
+        for index in list(map(elf.get_section_index, names)):
+            stream.seek(elf["e_shoff"] + index * elf["e_shentsize"] + offset)
+            stream.write(struct.pack("<I", value))
 
     with pytest.raises(ValueError, match=words):
         read_binary("a", path)
