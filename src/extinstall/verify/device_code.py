@@ -20,7 +20,8 @@ def check_device_code(subject: Subject, binaries: Sequence[Binary], gpus: Sequen
     if hollow:
         message = f"CUDA was asked for, but there is no device code in {', '.join(hollow)}: it is a CPU-only build."
         staged_fix = "Find the switch that makes its setup.py build CUDA, and pass it with --env or --build-option."
-        findings.append(Finding("cpu-only-build", message, staged_fix if subject.fresh else subject.rebuild))
+        fix = (subject.untried_switches or staged_fix) if subject.fresh else subject.rebuild
+        findings.append(Finding("cpu-only-build", message, fix))
     due = {gpu.capability: f"the {gpu.name} ({Arch(gpu.capability)})" for gpu in gpus}
     if named is not None:
         due = {arch.capability: f"arch {Arch(arch.capability)}" for arch in parse_archs(named, "--arch")}

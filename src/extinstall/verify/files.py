@@ -43,7 +43,7 @@ def _missing(subject: Subject, present: set[str]) -> Iterator[Finding]:
     name, missing = subject.recipe.name, [module for module in subject.modules if module not in present]
     fix = subject.rebuild
     if subject.unused_flags:
-        fix = f"Its setup.py also reads {', '.join(subject.unused_flags)}: pass what you need with --build-option=FLAG."
+        fix = subject.untried_switches
     elif subject.fresh:
         fix = "Look in the build log for the reason that setup.py left it out."
     evidence = tuple(f"missing: {module}" for module in missing)

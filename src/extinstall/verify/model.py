@@ -51,7 +51,7 @@ class Subject:
     archs_named: bool = False
     #: It has just been built, so building it again is no fix.
     fresh: bool = False
-    #: Flags that its setup.py reads and was not given.
+    #: Flags and variables that its setup.py reads and was not given.
     unused_flags: Sequence[str] = ()
 
     @property
@@ -59,6 +59,13 @@ class Subject:
         """For a fault in the binaries."""
         unfit = "This source does not work in this environment: correct it, or choose another."
         return unfit if self.fresh else self.rebuild
+
+    @property
+    def untried_switches(self) -> str:
+        """A fix that names what a setup.py without a recipe reads and was not given; empty if there is nothing."""
+        ways = {"--build-option=FLAG" if name.startswith("-") else "--env NAME=VALUE" for name in self.unused_flags}
+        names = ", ".join(self.unused_flags)
+        return f"Its setup.py also reads {names}: pass what you need with {' or '.join(sorted(ways))}." if ways else ""
 
     @cached_property
     def homes(self) -> dict[str, Path]:
