@@ -49,7 +49,7 @@ def prepare(distribution: Any) -> None:
         json.dump(declared, stream)
     os.replace(partial, settings["declared"])
     command = distribution.cmdclass.get("build_ext")
-    if settings["queue_all"] and command and uses_launchers(command, settings["launchers"]):
+    if command and may_queue(command, settings):
         distribution.cmdclass["build_ext"] = queueing(command, settings["side_by_side"])
     folders = [sys.prefix, sys.base_prefix, *(folder for item in extensions for folder in item.include_dirs)]
     if "torch" in sys.modules and any(_MISREAD.intersection(str(folder)) for folder in folders):
@@ -78,15 +78,20 @@ def linking_includes(base: Any, links: str) -> Any:
     return build_ext
 
 
-def uses_launchers(command: Any, launchers: dict[str, str]) -> bool:
-    """setup.py may have named compilers of its own, or may build in a way of its own."""
-    own = [
-        vars(base)
-        for base in command.__mro__
-        if not base.__module__.startswith(("torch.", "setuptools", "distutils", "Cython"))
-    ]
-    is_changed = any(name in members for members in own for name in ("run", "build_extension", "build_extensions"))
-    return not is_changed and all(os.environ.get(name) == value for name, value in launchers.items())
+def may_queue(command: Any, settings: dict[str, Any]) -> bool:
+    """Not if setup.py names compilers of its own; nor if it builds in a way of its own that no recipe vouches for."""
+    steps = {"run", "build_extension", "build_extensions"}
+    own_way = any(steps.intersection(vars(base)) for base in command.__mro__ if is_the_projects(base))
+    uses_launchers = all(os.environ.get(name) == value for name, value in settings["launchers"].items())
+    return bool(settings["queue_all"] and uses_launchers and (settings["side_by_side"] or not own_way))
+
+
+def is_the_projects(base: type) -> bool:
+    """As opposed to a library's. Some, such as scikit-build-core, wrap the build of every project beside them."""
+    if base.__module__ == "__main__" or base.__module__ not in sys.modules:
+        return True
+    file = getattr(sys.modules[base.__module__], "__file__", None)
+    return file is not None and os.path.realpath(file).startswith(os.getcwd() + os.sep)
 
 
 def queueing(base: Any, side_by_side: bool) -> Any:
