@@ -6,6 +6,8 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
+from support.schema import faults_in
+
 COMMAND = [sys.executable, "-m", "extinstall"]
 
 
@@ -37,7 +39,7 @@ class Run:
 
     def expect(self, code, cause=None):
         assert self.code == code, self.stderr
-        assert self.json["schema"] == 1
+        assert faults_in(self.json) == []
         assert self.json["ok"] == (code == 0)
         if cause:
             assert self.cause["code"] == cause, self.stderr
