@@ -97,7 +97,7 @@ class Plan:
     env: Variables
     #: The variables of our own environment that this build will read.
     inherited: Mapping[str, str]
-    #: Flags that a setup.py without a recipe reads and is not given: a hint if it builds nothing.
+    #: Flags and variables that a setup.py without a recipe reads and is not given: a hint if it builds nothing.
     unused_flags: tuple[str, ...]
     #: What the build layer supplies.
     build_requires: tuple[Requirement, ...]

@@ -16,7 +16,13 @@ from extinstall.plan.preconditions import refuse_known_failures, require_gpu, re
 from extinstall.plan.requirements import build_requirements, caps_setuptools, require_torch, runtime_requirements
 from extinstall.plan.toolchain import toolchain_for_build
 from extinstall.plan.upstream_wheel import upstream_wheel_url
-from extinstall.plan.variables import choose_variables, inherited_variables, overridden_variables
+from extinstall.plan.variables import (
+    choose_variables,
+    inherited_variables,
+    overridden_variables,
+    unforced_cuda,
+    unused_switches,
+)
 from extinstall.probe.distributions import applicable
 from extinstall.probe.machine import build_path
 from extinstall.probe.target import release
@@ -69,7 +75,7 @@ def make_plan(request: Request, wanted: Wanted, source: Source, facts: Facts, in
         delivery=delivery,
         env=env,
         inherited=inherited_variables(source, facts, env),
-        unused_flags=tuple(sorted(project.setup.flags - set(switches.flags))) if recipe.generic else (),
+        unused_flags=unused_switches(source, facts, switches),
         build_requires=tuple(layer),
         jobs=jobs,
         jobs_why=jobs_why,
@@ -83,6 +89,7 @@ def make_plan(request: Request, wanted: Wanted, source: Source, facts: Facts, in
         findings=(
             *_own_recipe(recipe),
             *overridden_variables(source, facts, env),
+            *unforced_cuda(source, facts, switches, toolchain.cuda),
             *replaced.findings,
             *(memory_findings(jobs, jobs_why, facts.machine, recipe) if source.wheel is None else ()),
             *(() if request.editable else _left_out(source)),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Iterator
 
 from extinstall.credentials import redact_variable
@@ -22,6 +23,7 @@ COMPILER_VARIABLES = (
 #: These differ from shell to shell, and either do not shape the result or are set by us.
 _INCIDENTAL_VARIABLES = ("PATH", "HOME", "PYTHONPATH", "TMPDIR", "CUDA_HOME", "MAX_JOBS", "TORCH_CUDA_ARCH_LIST")
 _GPUS = "CUDA_VISIBLE_DEVICES"
+_READ = re.compile(r"""(?:environ(?:\.get\(|\[)|getenv\()\s*["'](\w+)["']|["'](\w+)["'] (?:not )?in (?:os\.)?environ""")
 
 
 def choose_variables(
@@ -48,3 +50,26 @@ def overridden_variables(source: Source, facts: Facts, ours: Variables) -> Itera
 def inherited_variables(source: Source, facts: Facts, ours: Variables) -> dict[str, str]:
     names = {*source.project.setup.words, *COMPILER_VARIABLES} - {*ours, *_INCIDENTAL_VARIABLES}
     return {name: facts.environ[name] for name in sorted(names) if name.isupper() and name in facts.environ}
+
+
+def unused_switches(source: Source, facts: Facts, switches: Switches) -> tuple[str, ...]:
+    """The flags, and then the variables, that a setup.py without a recipe reads and is not given."""
+    if not source.recipe.generic:
+        return ()
+    setup, file = source.project.setup, source.tree / "setup.py"
+    text = file.read_text("utf-8", "replace") if file.is_file() else ""
+    read = {match[1] or match[2] for match in _READ.finditer(text)} & setup.words  # Not those in comments.
+    known = {*switches.env, *facts.environ, *COMPILER_VARIABLES, *_INCIDENTAL_VARIABLES, _GPUS}
+    return (*sorted(setup.flags - set(switches.flags)), *sorted(read - known))
+
+
+def unforced_cuda(source: Source, facts: Facts, switches: Switches, cuda: Cuda | None) -> Iterator[Finding]:
+    """Said before the compile, which may be long and end in a refusal."""
+    asks = source.recipe.generic and "is_available" in source.project.setup.words
+    if asks and cuda and not facts.target.gpus and not switches.env and not switches.flags:
+        yield Finding(
+            "no-gpu",
+            "Its setup.py asks torch whether a GPU is available. None is, so it may leave its CUDA code out.",
+            "If the result is refused for that, build where a GPU is visible; or accept a CPU build with --cpp-ext.",
+            severity="warning",
+        )

@@ -1,0 +1,34 @@
+"""What a source without a recipe is given, and what its refusal says."""
+
+from support import fakes
+from support.projects import project
+
+
+def test_a_refusal_names_the_variable_that_would_build_the_module(env, tmp_path):
+    body = """
+        # os.getenv("DEMO_GONE") is no longer read.
+        if os.environ.get("DEMO_LEGACY") == "1" and os.getenv("CC") != "none":
+            modules.append(Extension("demo.one", ["one.c"]))
+    """
+
+    fix = env.extinstall(project(tmp_path / "demo", body)).expect(5, "python-only").cause["fix"]
+
+    assert "reads DEMO_LEGACY:" in fix and "--env" in fix
+
+
+def test_setup_requires_goes_into_the_build_layer(env, tmp_path):
+    source = project(tmp_path / "demo", arguments='setup_requires=["demo_helper"]')
+
+    plan = env.extinstall("plan", source).expect(0).plan
+
+    assert plan["build_requires"] == ["demo_helper"]
+
+
+def test_a_setup_py_that_needs_to_see_a_gpu_is_warned_of(env, tmp_path):
+    fakes.vendor_torch(env.site, "2.9.0", "13.7")
+    body = "import torch\nkind = 'CUDAExtension' if torch.cuda.is_available() else 'CppExtension'"
+    source = project(tmp_path / "demo", body, files={"kernel.cu": ""})
+
+    run = env.extinstall("plan", source, "--cuda-home", fakes.toolkit(tmp_path / "cuda", "13.7")).expect(0)
+
+    assert "no-gpu" in run.codes
