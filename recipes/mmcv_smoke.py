@@ -1,4 +1,4 @@
-"""Smoke tests for MMCV. docs/recipes.md describes this file's form."""
+"""Smoke tests for MMCV. docs/writing-recipes.md describes this file's form."""
 
 from __future__ import annotations
 

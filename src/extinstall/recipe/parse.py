@@ -105,7 +105,9 @@ def load_recipe(path: Path) -> Recipe:
 
 
 def bad_recipe(path: Path | None, reason: object) -> UsageError:
-    return UsageError("bad-recipe", f"{path}: {reason}", "Correct the recipe or remove it; see docs/recipes.md.")
+    return UsageError(
+        "bad-recipe", f"{path}: {reason}", "Correct the recipe or remove it; see docs/writing-recipes.md."
+    )
 
 
 def _recipe(path: Path, document: dict[str, Any]) -> Recipe:
