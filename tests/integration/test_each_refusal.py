@@ -255,3 +255,7 @@ def test_a_name_that_is_known_only_once_setup_py_has_run(case):
 
     with pytest.raises(ExtinstallError, match="This source is not demo"):
         runtime_requirements(replace(plan.source.project.metadata, name="other"), plan.wanted, plan.source, plan.target)
+
+
+def test_a_setup_py_that_builds_cuda_only_beside_a_gpu(case):
+    assert "no-gpu" in case.warnings(target=case.other('"CUDAExtension", torch.cuda.is_available()'))
