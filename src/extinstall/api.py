@@ -100,7 +100,7 @@ def plan(
     offline: bool = False,
 ) -> Result:
     """Decide everything for `install`, and compile nothing."""
-    from extinstall.building import plan_all
+    from extinstall.operations.building import plan_all
 
     with _collecting() as log:
         request = _request(target, python, features, source, ref, arch, build_options, env, offline)
@@ -121,7 +121,7 @@ def install(
     require_gpu: bool = False,
 ) -> Result:
     """Build, verify and install. If this returns, the compiled code is there and works."""
-    from extinstall.installing import install_all
+    from extinstall.operations.installing import install_all
 
     with _collecting() as log:
         request = _request(target, python, features, source, ref, arch, build_options, env, offline, require_gpu)
@@ -132,7 +132,7 @@ def install(
 
 def verify(*names: str, python: str | os.PathLike[str] | None = None, require_gpu: bool = False) -> Result:
     """Check installed packages. A fault is in the result, and is not raised."""
-    from extinstall.checking import check_environment
+    from extinstall.operations.checking import check_environment
 
     with _collecting() as log:
         request = Request(python=_python(python), checks=CheckOptions(require_gpu))

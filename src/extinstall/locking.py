@@ -28,6 +28,20 @@ def exclusive(file: Path, waiting: Callable[[], object]) -> Iterator[None]:
             os.close(handle)
 
 
+@contextlib.contextmanager
+def locked(path: Path, mode: int = fcntl.LOCK_EX) -> Iterator[bool]:
+    """Hold a folder, or a file that stays, against other extinstall processes. Yields whether it is held."""
+    with contextlib.ExitStack() as stack:
+        try:
+            handle = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+            stack.callback(os.close, handle)
+            fcntl.flock(handle, mode)
+            held = True
+        except OSError:  # Another has it; or this is one of the cluster file systems that have no locks.
+            held = False
+        yield held
+
+
 def _acquire(file: Path, waiting: Callable[[], object]) -> int:
     told = False
     while True:

@@ -24,7 +24,6 @@ from extinstall.plan.features import due_features, named_features
 from extinstall.plan.model import Plan, Toolchain
 from extinstall.plan.planner import make_plan
 from extinstall.plan.preconditions import refuse_early, require_runnable_archs
-from extinstall.plan.summary import plan_json
 from extinstall.plan.toolchain import toolchain_for_build
 from extinstall.probe.distributions import applicable
 from extinstall.probe.target import Target
@@ -42,6 +41,7 @@ from extinstall.source.project import Metadata
 from extinstall.source.revision import suiting, upstream
 from extinstall.source.submodules import fetch_submodules
 from extinstall.staging import Staged
+from extinstall.summary import plan_json
 from extinstall.verify.checks import verify
 from extinstall.verify.copies import rivals_of
 from extinstall.verify.installed import installed_subject

@@ -15,12 +15,15 @@ from pathlib import Path
 from typing import Iterator
 
 from extinstall.errors import StepFailed, UsageError
+from extinstall.locking import locked
 
 #: The origin of a tool that we fetched.
 FROM_CACHE = "the cache"
 
 #: Marks a folder as ours to prune.
 MARKER = ".made-by-extinstall"
+#: A file, since NFS keeps a lock on a folder to one host.
+_IN_USE = ".in-use"
 _DEFAULT_LIMIT = "10GB"
 #: As `chmod g+rwxs` leaves a folder. Writing alone says nothing, since a common umask allows that everywhere.
 _SHARED = stat.S_IRWXG | stat.S_ISGID
@@ -127,16 +130,14 @@ def used(entry: Path) -> Path:
 def sharing_cache() -> Iterator[None]:
     """Keep pruning away from what this run may be using."""
     cache_dir("logs")
-    with locked(cache_root(), fcntl.LOCK_SH):
+    with locked(cache_root() / _IN_USE, fcntl.LOCK_SH):
         yield
 
 
 @contextlib.contextmanager
 def has_cache_alone() -> Iterator[bool]:
     """Whether no run shares the cache; if so, none starts to within the block."""
-    with (
-        locked(cache_root(), fcntl.LOCK_EX | fcntl.LOCK_NB) if cache_root().is_dir() else contextlib.nullcontext(True)
-    ) as alone:
+    with locked(cache_root() / _IN_USE, fcntl.LOCK_EX | fcntl.LOCK_NB) as alone:
         yield alone
 
 
@@ -170,20 +171,6 @@ def published(destination: Path) -> Iterator[Path]:
                 raise
     finally:
         shutil.rmtree(holder, ignore_errors=True)
-
-
-@contextlib.contextmanager
-def locked(folder: Path, mode: int = fcntl.LOCK_EX) -> Iterator[bool]:
-    """Hold `folder` against other extinstall processes. The lock leaves no file and dies with us."""
-    handle, held = os.open(folder, os.O_RDONLY), True
-    try:
-        try:
-            fcntl.flock(handle, mode)
-        except OSError:  # Another has it; or this is one of the cluster file systems that have no locks.
-            held = False
-        yield held
-    finally:
-        os.close(handle)
 
 
 def file_sha256(path: Path) -> str:

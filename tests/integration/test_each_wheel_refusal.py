@@ -11,9 +11,9 @@ import pytest
 from extinstall.batch import Batch
 from extinstall.errors import ExtinstallError
 from extinstall.events import Reporter
+from extinstall.operations.repair import repair
 from extinstall.probe.target import probe_target
 from extinstall.receipt import FORMAT
-from extinstall.repair import repair
 from extinstall.request import CheckOptions, Request
 from extinstall.staging import stage_wheel
 from support.by_hand import USES_TORCH, Site, device_code, library, module_code
@@ -170,7 +170,7 @@ def damaged(case):
 
 def test_repair_leaves_a_managed_python_alone(damaged, monkeypatch):
     managed = replace(damaged.site.target, externally_managed=True)
-    monkeypatch.setattr("extinstall.workspace.probe_target", lambda *arguments, **options: managed)
+    monkeypatch.setattr("extinstall.operations.workspace.probe_target", lambda *arguments, **options: managed)
     damaged.wheel(extra="int changed;")  # That would be refused too, but only after its source had been read.
 
     assert refusal(damaged.repair) == (3, "externally-managed")

@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from extinstall.cache.key import wheel_key
 from extinstall.errors import CannotBuild
 from extinstall.events import Reporter
 from extinstall.plan.delivery import choose_delivery
 from extinstall.plan.facts import gather_facts
+from extinstall.plan.key import wheel_key
 from extinstall.plan.model import TO_FETCH
 from extinstall.plan.planner import make_plan
 from extinstall.probe.compilers import DEFAULT, Compiler

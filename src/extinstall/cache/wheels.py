@@ -12,11 +12,11 @@ from typing import ContextManager
 
 from extinstall.build.model import Built
 from extinstall.cache.entry import read_entry, write_entry
-from extinstall.cache.key import wheel_key
 from extinstall.cache.store import Store, Unreachable
 from extinstall.events import Reporter
 from extinstall.findings import Finding
 from extinstall.locking import exclusive
+from extinstall.plan.key import wheel_key
 from extinstall.plan.model import Plan
 from extinstall.storage import cache_dir, published, used
 

@@ -51,7 +51,7 @@ class Output(Reporter):
             self._write(sys.stderr, f"Target: {description}")
 
     def plan(self, plan: Plan, cuda_home: Path | None, downloads: Sequence[Download] = ()) -> None:
-        from extinstall.plan.summary import plan_json, plan_rows
+        from extinstall.summary import plan_json, plan_rows
 
         self._progress.close()
         others = [item for item in self.document.get("plans", ()) if item["name"] != plan.name]

@@ -6,15 +6,17 @@ import os
 import shutil
 import signal
 from pathlib import Path
-from typing import Sequence
+from typing import TYPE_CHECKING, Sequence
 
 from extinstall import process
 from extinstall._target import SCRIPTS
 from extinstall.crash.record import bare_crash, read_crash
 from extinstall.events import Reporter
 from extinstall.findings import Finding
-from extinstall.shell import Shell
 from extinstall.storage import cache_dir, key_of, published
+
+if TYPE_CHECKING:
+    from extinstall.operations.shell import Shell
 
 #: People and pipelines end programs with these, so they need no report.
 _ORDINARY = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGPIPE, signal.SIGQUIT)

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from extinstall.errors import StepFailed, UsageError
 from extinstall.findings import Finding
+from extinstall.locking import locked
 from extinstall.provision.conda import Conda
-from extinstall.storage import cache_dir, locked, published, used
+from extinstall.storage import cache_dir, published, used
 
 _VARIABLE = "EXTINSTALL_OBJECT_CACHE"
 _SCCACHE_STORES = ("BUCKET", "DIR", "CONF", "REDIS", "MEMCACHED", "GCS_BUCKET", "AZURE", "WEBDAV", "GHA", "OSS_BUCKET")

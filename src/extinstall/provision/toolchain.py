@@ -13,6 +13,7 @@ from packaging.requirements import Requirement
 
 from extinstall.errors import CannotBuild, StepFailed
 from extinstall.findings import Finding
+from extinstall.locking import locked
 from extinstall.plan.facts import FETCHABLE_MACHINES
 from extinstall.plan.model import Toolchain
 from extinstall.probe.compilers import Compiler
@@ -22,7 +23,7 @@ from extinstall.provision.conda import Conda
 from extinstall.source.archive import unpack
 from extinstall.source.index import Index
 from extinstall.source.network import Artifact
-from extinstall.storage import cache_dir, locked, published, used
+from extinstall.storage import cache_dir, published, used
 
 # The libraries, such as cuBLAS, are left out: torch's own wheels supply them.
 _WHEELS = ("cuda-nvcc", "cuda-crt", "nvvm", "cuda-cccl", "cuda-runtime", "cuda-profiler-api")

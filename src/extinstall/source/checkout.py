@@ -10,8 +10,9 @@ from pathlib import Path
 from extinstall import process
 from extinstall.credentials import redact, without_login
 from extinstall.errors import StepFailed
+from extinstall.locking import locked
 from extinstall.source import git
-from extinstall.storage import cache_dir, key_of, locked
+from extinstall.storage import cache_dir, key_of
 
 _DEFAULT_BRANCH = "refs/extinstall/default"
 #: The setting that holds a checkout's URL with its login. Builds print `origin`, and compile it in.

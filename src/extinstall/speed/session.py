@@ -12,9 +12,9 @@ from typing import Iterator
 
 from extinstall import process
 from extinstall._target import SCRIPTS
-from extinstall.cache.key import toolchain_key
 from extinstall.events import Reporter
 from extinstall.findings import Finding
+from extinstall.plan.key import toolchain_key
 from extinstall.plan.model import Plan
 from extinstall.provision.cuda_home import write_script
 from extinstall.provision.layer import Layer

@@ -6,9 +6,9 @@ import os
 from argparse import Namespace
 from pathlib import Path
 
-from extinstall.building import build_all
 from extinstall.cli.output import Output
 from extinstall.cli.requests import to_requests
+from extinstall.operations.building import build_all
 
 
 def main(arguments: Namespace, out: Output) -> int:

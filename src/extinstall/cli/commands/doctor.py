@@ -8,10 +8,10 @@ from argparse import Namespace
 from extinstall.cli.commands import FAULT
 from extinstall.cli.output import Output
 from extinstall.cli.requests import to_request
-from extinstall.doctor import Diagnosis, diagnose
 from extinstall.findings import errors_in
+from extinstall.operations.doctor import Diagnosis, diagnose
+from extinstall.operations.workspace import open_target
 from extinstall.storage import scratch
-from extinstall.workspace import open_target
 
 
 def main(arguments: Namespace, out: Output) -> int:

@@ -7,7 +7,7 @@ from argparse import Namespace
 
 from extinstall.cli.output import Output
 from extinstall.cli.requests import to_request
-from extinstall.shell import make_shell
+from extinstall.operations.shell import make_shell
 from extinstall.storage import scratch, sharing_cache
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from extinstall.building import fetch_all
 from extinstall.cli.output import Output
 from extinstall.cli.requests import to_requests
+from extinstall.operations.building import fetch_all
 from extinstall.storage import cache_root
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from extinstall.building import plan_all
 from extinstall.cli.output import Output
 from extinstall.cli.requests import to_requests
+from extinstall.operations.building import plan_all
 
 
 def main(arguments: Namespace, out: Output) -> int:

@@ -6,8 +6,8 @@ from argparse import Namespace
 
 from extinstall.cli.output import Output
 from extinstall.cli.requests import to_request
-from extinstall.repair import repair
-from extinstall.workspace import workspace
+from extinstall.operations.repair import repair
+from extinstall.operations.workspace import workspace
 
 
 def main(arguments: Namespace, out: Output) -> int:

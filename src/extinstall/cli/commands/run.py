@@ -8,7 +8,7 @@ from extinstall.cli.output import Output
 from extinstall.cli.requests import to_request
 from extinstall.crash.watch import run_watched
 from extinstall.errors import UsageError
-from extinstall.shell import make_shell
+from extinstall.operations.shell import make_shell
 from extinstall.storage import scratch, sharing_cache
 
 

@@ -9,7 +9,7 @@ from extinstall.cli.commands.install import show
 from extinstall.cli.output import Output
 from extinstall.cli.requests import to_request
 from extinstall.errors import UsageError
-from extinstall.syncing import check_project, sync
+from extinstall.operations.syncing import check_project, sync
 
 _EXCLUSIVE = (("locked", "upgrade"), ("check", "upgrade"), ("check", "force"))
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from extinstall.checking import check_environment
 from extinstall.cli.commands import FAULT
 from extinstall.cli.output import Output
 from extinstall.cli.requests import to_request
+from extinstall.operations.checking import check_environment
 from extinstall.project.hook import hide_working_tree
 
 

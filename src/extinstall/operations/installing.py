@@ -8,7 +8,7 @@ from typing import Any, Mapping, Sequence
 
 from extinstall.events import Reporter
 from extinstall.findings import Finding
-from extinstall.memo import Memo
+from extinstall.operations.memo import Memo
 from extinstall.probe.interpreter import find_interpreter
 from extinstall.request import Request
 from extinstall.results import PackageResult
@@ -45,10 +45,10 @@ def install_all(requests: Sequence[Request], reporter: Reporter) -> Installation
     memo, forced = _memo(requests), any(request.force for request in requests)
 
     from extinstall.batch import Batch
+    from extinstall.operations.workspace import changing_target, workspace
     from extinstall.pipeline import check_request
     from extinstall.plan.inputs import inputs_of
     from extinstall.verify.standby import importing_torch
-    from extinstall.workspace import changing_target, workspace
 
     for request in requests:
         check_request(request)

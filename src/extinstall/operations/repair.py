@@ -15,6 +15,8 @@ from extinstall.events import Reporter
 from extinstall.findings import Finding, errors_in
 from extinstall.install import apply
 from extinstall.install.change import Change, commit
+from extinstall.operations.survey import Survey, survey
+from extinstall.operations.workspace import changing_target
 from extinstall.pipeline import Pipeline
 from extinstall.plan.variables import COMPILER_VARIABLES
 from extinstall.probe.distributions import applicable
@@ -22,10 +24,8 @@ from extinstall.probe.target import Target
 from extinstall.receipt import Receipt
 from extinstall.request import Request
 from extinstall.source.index import Index
-from extinstall.verify.environment import Survey, survey
 from extinstall.verify.model import Report, Subject
 from extinstall.verify.modules import libraries_of
-from extinstall.workspace import changing_target
 
 
 @dataclass(frozen=True)

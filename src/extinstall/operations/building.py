@@ -10,11 +10,11 @@ from typing import Any, Mapping, Sequence
 from extinstall.batch import Batch
 from extinstall.errors import UsageError
 from extinstall.events import Reporter
+from extinstall.operations.workspace import open_target, workspace
 from extinstall.pipeline import check_request
 from extinstall.request import Request
 from extinstall.results import PackageResult
 from extinstall.storage import scratch, sharing_cache
-from extinstall.workspace import open_target, workspace
 
 
 def plan_all(requests: Sequence[Request], reporter: Reporter) -> list[Mapping[str, Any]]:

@@ -9,18 +9,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Iterator, Mapping, Sequence
 
-from extinstall.checking import check_environment
 from extinstall.errors import CannotBuild
 from extinstall.events import Reporter
 from extinstall.findings import Finding
-from extinstall.installing import Installation, install_all, remembered
+from extinstall.locking import locked
+from extinstall.operations.checking import check_environment
+from extinstall.operations.installing import Installation, install_all, remembered
 from extinstall.probe.target import Target
 from extinstall.project.config import Config, require_config
 from extinstall.project.lock import Pin, declared_source, read_lock, rewritten
 from extinstall.project.member import Member, members_of
 from extinstall.request import Request
 from extinstall.results import Verification
-from extinstall.storage import locked, scratch
+from extinstall.storage import scratch
 
 
 @dataclass(frozen=True)
@@ -101,8 +102,8 @@ def _resolve(project: _Project, upgrade: bool, how: Request, reporter: Reporter)
     if not unpinned:
         return pins
 
+    from extinstall.operations.workspace import open_target, workspace
     from extinstall.pipeline import Pipeline
-    from extinstall.workspace import open_target, workspace
 
     with workspace(reporter) as work:
         target = open_target(how, work, reporter)
@@ -142,8 +143,8 @@ def _stale(
 ) -> tuple[Target, dict[str, Finding]]:
     """The target, and a finding for each package that is missing or is not the declared build."""
     from extinstall.install.current import find_current
+    from extinstall.operations.workspace import open_target
     from extinstall.project.staleness import differences
-    from extinstall.workspace import open_target
 
     found = {}
     with scratch() as work:

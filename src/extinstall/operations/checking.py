@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Sequence
 
 from extinstall.events import Reporter
-from extinstall.memo import Memo
+from extinstall.operations.memo import Memo
 from extinstall.probe.interpreter import find_interpreter
 from extinstall.request import Request
 from extinstall.results import PackageResult, Verification
@@ -26,9 +26,9 @@ def check_environment(names: Sequence[str], request: Request, reporter: Reporter
     from extinstall.verify.standby import importing_torch
 
     with scratch() as work, importing_torch(interpreter, options.timeout, work):
+        from extinstall.operations.survey import survey
+        from extinstall.operations.workspace import open_target
         from extinstall.plan.archs import parse_archs
-        from extinstall.verify.environment import survey
-        from extinstall.workspace import open_target
 
         if options.archs is not None:
             parse_archs(options.archs, "--arch")

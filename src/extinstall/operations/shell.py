@@ -12,6 +12,7 @@ from packaging.requirements import Requirement
 
 from extinstall.build.command import compiler_scripts, toolchain_variables
 from extinstall.events import Reporter
+from extinstall.operations.workspace import open_target
 from extinstall.plan.facts import GUESSED_ARCHS, gather_facts
 from extinstall.plan.model import Toolchain
 from extinstall.plan.toolchain import toolchain_for_torch
@@ -22,7 +23,6 @@ from extinstall.request import Request
 from extinstall.source.index import Index
 from extinstall.staging import stage_wheel
 from extinstall.storage import cache_dir, plain_folder, published
-from extinstall.workspace import open_target
 
 
 @dataclass(frozen=True)
