@@ -60,8 +60,8 @@ print(bool(before) and code() == before)
     assert env.value("demo.one", "demo.one.answer") == "8"
 
 
-@pytest.mark.parametrize("count", [2, pytest.param(6, marks=pytest.mark.slow)])
-def test_environments_share_a_cache_while_it_is_cleared(tmp_path, monkeypatch, count):
+@pytest.mark.slow
+def test_environments_share_a_cache_while_it_is_cleared(tmp_path, monkeypatch):
     monkeypatch.setenv("EXTINSTALL_CACHE_DIR", str(tmp_path / "cache"))
     marker = tmp_path / "building"
     waits = f"""
@@ -71,7 +71,7 @@ while not os.path.exists({f"{marker}.go"!r}):
     time.sleep(0.05)
 {ONE_MODULE}"""
     source = project(tmp_path / "demo", waits)
-    envs = [Environment(tmp_path / f"{at}", "pip", "setuptools", "wheel", python=sys.executable) for at in range(count)]
+    envs = [Environment(tmp_path / f"{at}", "pip", "setuptools", "wheel", python=sys.executable) for at in range(6)]
     installs = [start(source, "--python", env.folder) for env in envs]
     written(marker)
 
