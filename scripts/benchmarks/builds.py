@@ -48,11 +48,12 @@ class Bench:
             )
 
     def cold(self) -> Cost:
+        """Ours runs first, so it is the one that reads torch's headers from the disk."""
+        ours = measure(self.extinstall(self.environment("first")))
         base = self.pip(self.environment("pip"))
         show("pip, cold", base)
-        self.stock_wheel = Path(shutil.copy(next(self.work.glob("pip-wheel/*.whl")), self.work))
-        ours = measure(self.extinstall(self.environment("first")))
         show("extinstall, cold", ours, base)
+        self.stock_wheel = Path(shutil.copy(next(self.work.glob("pip-wheel/*.whl")), self.work))
         with zipfile.ZipFile(next(self.work.glob("cache/wheels/*.zip"))) as entry:
             self.wheel = Path(entry.extract(self.stock_wheel.name, self.work / "our-wheel"))
         sizes = [wheel.stat().st_size / 1e6 for wheel in (self.stock_wheel, self.wheel)]
