@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
 import os
@@ -14,8 +15,10 @@ from packaging.utils import canonicalize_name
 
 from extinstall import __version__
 from extinstall.plan.model import Plan
-from extinstall.probe.distributions import applicable
+from extinstall.plan.requirements import stated_build_requirements
+from extinstall.probe.distributions import Distribution, applicable
 from extinstall.probe.target import Target
+from extinstall.receipt import read_receipt
 from extinstall.storage import file_sha256
 
 #: A setup.py that has one of these may build for the GPU that it sees.
@@ -71,15 +74,25 @@ def _torch(target: Target) -> list[Any]:
     return [torch.version, torch.commit, torch.cuda, torch.cxx11_abi, hashes, sizes]
 
 
-def _build_requirements(plan: Plan) -> dict[str, str | None]:
-    """Those that can bring headers or generate code, as NumPy and Cython do."""
-    project, target = plan.source.project, plan.target
-    names = {*(item.name for item in applicable(project.build_requires, target.markers)), *project.setup.imports}
-    own = {*plan.source.recipe.distributions, *project.packages}
-    names = {str(canonicalize_name(name)) for name in names} - _PACKAGING - own
-    layer = {canonicalize_name(item.name): str(item) for item in plan.build_requires}
-    versions = {name: layer.get(canonicalize_name(name)) or target.version_of(name) for name in names}
-    return {name: version for name, version in versions.items() if version}
+def _build_requirements(plan: Plan) -> dict[str, object]:
+    """Those that can bring headers or libraries, or generate code, as NumPy and Cython do."""
+    project, recipe, target = plan.source.project, plan.source.recipe, plan.target
+    linked = applicable((line for feature in plan.features for line in feature.needs_installed), target.markers)
+    stated = (item.name for item in (*stated_build_requirements(project, recipe, target), *linked))
+    own = {*recipe.distributions, *project.packages}
+    names = {str(canonicalize_name(name)) for name in (*stated, *project.setup.imports)} - _PACKAGING - own
+    found = {name: _build_of(item) for name, item in target.distributions.items() if name in names}
+    layer = {str(canonicalize_name(item.name)): str(item) for item in plan.build_requires}
+    return {**found, **{name: text for name, text in layer.items() if name in names}}
+
+
+def _build_of(distribution: Distribution) -> object:
+    """One that extinstall built can change, and keep its version."""
+    with contextlib.suppress(ValueError):
+        receipt = read_receipt(distribution)
+        if receipt:
+            return [receipt.source.get("digest"), sorted(receipt.features), receipt.build_options, receipt.env]
+    return distribution.version
 
 
 def _sees_gpus(plan: Plan) -> bool:

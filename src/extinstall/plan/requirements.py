@@ -79,8 +79,7 @@ def build_requirements(
     project: Project, recipe: Recipe, target: Target, min_setuptools: str | None, has_ninja: bool
 ) -> list[Requirement]:
     """What the build needs and the target lacks, or has in an unsuitable version."""
-    needs = applicable([*project.build_requires, *recipe.build_requires, *_setup_requires(project)], target.markers)
-    needs = _without_torch(needs, recipe.name, target)
+    needs = _without_torch(stated_build_requirements(project, recipe, target), recipe.name, target)
     if project.backend.startswith("setuptools") or project.setup.words:
         # 42 brought the plugin hook that shows us the declared modules; 61 reads [project].
         floor = min_setuptools or ("61" if project.has_project_table else "42")
@@ -94,6 +93,10 @@ def build_requirements(
     if project.uses_torch and not has_ninja and "ninja" not in lacking:
         needs.append(Requirement("ninja"))
     return list({str(item): item for item in needs}.values())
+
+
+def stated_build_requirements(project: Project, recipe: Recipe, target: Target) -> list[Requirement]:
+    return applicable([*project.build_requires, *recipe.build_requires, *_setup_requires(project)], target.markers)
 
 
 def _setup_requires(project: Project) -> list[str]:

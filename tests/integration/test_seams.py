@@ -1,0 +1,84 @@
+"""Recipes, the wheel key and upstream's wheels, where one meets another."""
+
+import json
+
+import pytest
+
+from extinstall.events import Reporter
+from extinstall.pipeline import Pipeline
+from extinstall.plan.key import wheel_key
+from extinstall.probe.target import probe_target
+from extinstall.request import Request
+from extinstall.storage import scratch
+from support import fakes
+from support.projects import ONE_MODULE, project, sdist, write
+
+CORE = '[features.core]\nmodules = ["demo.one"]\ndefault = true\n'
+FOLDER = '[source]\nfolder = "../../demo"\n'
+INDEX = '[source]\nindex = "demo"\nwheel = "file:///nowhere/demo-{version}-py3-none-any.whl"\n'
+
+
+@pytest.fixture
+def target(env, tmp_path, monkeypatch):
+    """Commands run in a project, beside the sdist of demo."""
+    fakes.vendor_torch(env.site, "2.9.0+cu137", "13.7")
+    write(env.site, {"torch/lib/libc10.so": "14SourceLocationENSt7__cxx11"})
+    source = project(tmp_path / "demo", f'os.environ.get("DEMO_FAST")\n{ONE_MODULE}')
+    sdist(source, tmp_path / "links" / "demo-1.0.tar.gz")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "links"))
+    monkeypatch.chdir(write(tmp_path, {"pyproject.toml": ""}))
+    return env
+
+
+@pytest.fixture
+def recipe(tmp_path):
+    def put(text):
+        write(tmp_path, {".extinstall/recipes/demo.toml": f"format = 1\n{text}"})
+
+    return put
+
+
+@pytest.fixture
+def key(target, tmp_path):
+    """The wheel key of demo, as things stand."""
+
+    def compute():
+        with scratch() as work:
+            found = probe_target(str(target.folder), work)
+            return wheel_key(Pipeline(Request("demo"), work, Reporter(), found).plan)
+
+    return compute
+
+
+def put_kit(env, version, receipt=None):
+    files = {"kit.dist-info/METADATA": f"Name: kit\nVersion: {version}\n"}
+    write(env.site, {**files, **({"kit.dist-info/extinstall.json": json.dumps(receipt)} if receipt else {})})
+
+
+@pytest.mark.parametrize("where", ["build-requires", "needs-installed", "setup_requires"])
+def test_the_key_holds_the_version_of_whatever_the_build_requires(target, recipe, key, tmp_path, where):
+    top, feature = (f'{name} = ["kit"]\n' * (where == name) for name in ("build-requires", "needs-installed"))
+    recipe(top + FOLDER + CORE + feature)
+    project(tmp_path / "demo", arguments="setup_requires=['kit']" * (where == "setup_requires"))
+    put_kit(target, "1")
+    before = key()
+
+    put_kit(target, "2")
+
+    assert key() != before
+
+
+def test_the_key_tells_two_builds_of_one_version_of_a_requirement(target, recipe, key, tmp_path):
+    recipe(FOLDER + CORE)
+    project(tmp_path / "demo", f"import kit\n{ONE_MODULE}")
+    empty = {name: {} for name in ("env", "inherited", "modules", "files")}
+    empty.update({name: [] for name in ("features", "build_options", "expect", "archs")})
+    keys = []
+    for digest in ("a", "b", "a"):
+        fixed = {"format": 1, "extinstall": "1", "stock": False, "python": "3", "via": "env"}
+        put_kit(target, "1", {**empty, **fixed, "source": {"digest": digest}})
+        keys.append(key())
+
+    assert keys[0] == keys[2] != keys[1]
