@@ -82,3 +82,14 @@ def test_the_key_tells_two_builds_of_one_version_of_a_requirement(target, recipe
         keys.append(key())
 
     assert keys[0] == keys[2] != keys[1]
+
+
+def test_the_key_holds_the_variables_that_a_switch_file_reads(recipe, key, tmp_path, monkeypatch):
+    recipe('switch-files = ["ops/*.py"]\n' + FOLDER + CORE)
+    write(tmp_path, {"demo/ops/op.py": 'import os\nos.environ.get("KIT_PATH")\nLANG = 1\n'})
+    before = key()
+
+    monkeypatch.setenv("LANG", "xx")
+    assert key() == before
+    monkeypatch.setenv("KIT_PATH", "/opt/kit")
+    assert key() != before

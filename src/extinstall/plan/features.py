@@ -13,6 +13,7 @@ from extinstall.recipe.model import Feature, Recipe, feature_name
 from extinstall.request import Request
 from extinstall.source.acquire import Source
 from extinstall.source.project import Project
+from extinstall.source.setup_py import variables_read
 
 #: What a source without a recipe gets when no feature is named: whatever its setup.py builds unasked.
 AUTO = "auto"
@@ -27,10 +28,11 @@ class Switches:
 
 
 def with_switch_files(source: Source) -> Source:
-    """Count the switches that the recipe's further files read as setup.py's own."""
+    """Count the switches and variables that the recipe's further files read as setup.py's own."""
     files = (path for pattern in source.recipe.switch_files for path in source.tree.glob(pattern) if path.is_file())
-    named = {word for path in files for word in re.findall(r"[\w-]+", path.read_text("utf-8", "replace"))}
-    setup = replace(source.project.setup, words=source.project.setup.words | (named & source.recipe.switches))
+    text = "\n".join(path.read_text("utf-8", "replace") for path in files)
+    read = variables_read(text) | source.recipe.switches.intersection(re.findall(r"[\w-]+", text))
+    setup = replace(source.project.setup, words=source.project.setup.words | read)
     return replace(source, project=replace(source.project, setup=setup))
 
 

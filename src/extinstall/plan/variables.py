@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import Iterator
 
 from extinstall.credentials import redact_variable
@@ -12,6 +11,7 @@ from extinstall.plan.model import Cuda, Facts
 from extinstall.process import Variables
 from extinstall.request import Request
 from extinstall.source.acquire import Source
+from extinstall.source.setup_py import variables_read
 
 COMPILER_VARIABLES = (
     *("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "LDSHARED", "LDCXXSHARED"),
@@ -23,7 +23,6 @@ COMPILER_VARIABLES = (
 #: These differ from shell to shell, and either do not shape the result or are set by us.
 _INCIDENTAL_VARIABLES = ("PATH", "HOME", "PYTHONPATH", "TMPDIR", "CUDA_HOME", "MAX_JOBS", "TORCH_CUDA_ARCH_LIST")
 _GPUS = "CUDA_VISIBLE_DEVICES"
-_READ = re.compile(r"""(?:environ(?:\.get\(|\[)|getenv\()\s*["'](\w+)["']|["'](\w+)["'] (?:not )?in (?:os\.)?environ""")
 
 
 def choose_variables(
@@ -58,7 +57,7 @@ def unused_switches(source: Source, facts: Facts, switches: Switches) -> tuple[s
         return ()
     setup, file = source.project.setup, source.tree / "setup.py"
     text = file.read_text("utf-8", "replace") if file.is_file() else ""
-    read = {match[1] or match[2] for match in _READ.finditer(text)} & setup.words  # Not those in comments.
+    read = variables_read(text) & setup.words  # Not those in comments.
     known = {*switches.env, *facts.environ, *COMPILER_VARIABLES, *_INCIDENTAL_VARIABLES, _GPUS}
     return (*sorted(setup.flags - set(switches.flags)), *sorted(read - known))
 

@@ -13,6 +13,7 @@ from typing import Iterator, Mapping
 from extinstall.source import limits
 
 _FLAG = re.compile(r"--[a-z][\w-]*", re.I)
+_READ = re.compile(r"""(?:environ(?:\.get\(|\[)|getenv\()\s*["'](\w+)["']|["'](\w+)["'] (?:not )?in (?:os\.)?environ""")
 _MAX_HELPERS = 50
 
 
@@ -50,6 +51,11 @@ def read_setup_py(path: Path) -> SetupPy:
         flags=frozenset(_flags(nodes)),
         arguments=_setup_arguments(module),
     )
+
+
+def variables_read(text: str) -> set[str]:
+    """Those that Python code looks up by a literal name."""
+    return {match[1] or match[2] for match in _READ.finditer(text)}
 
 
 def _parse(path: Path) -> ast.Module | None:
