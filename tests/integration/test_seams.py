@@ -93,3 +93,9 @@ def test_the_key_holds_the_variables_that_a_switch_file_reads(recipe, key, tmp_p
     assert key() == before
     monkeypatch.setenv("KIT_PATH", "/opt/kit")
     assert key() != before
+
+
+def test_a_recipes_own_variables_need_not_be_named_in_setup_py(target, recipe):
+    recipe('env = { CFLAGS = "-O3" }\nunset = ["LDFLAGS"]\n' + FOLDER + CORE)
+
+    assert target.extinstall("plan", "demo").expect(0).plan["features"] == ["core"]

@@ -174,7 +174,8 @@ class Recipe:
 
     def fits(self, words: frozenset[str]) -> bool:
         """Whether a setup.py with these words can be this package's, as opposed to a namesake's."""
-        return not self.switches or bool(self.switch_files) or not self.switches.isdisjoint(words)
+        has_switch = any(feature.flag or feature.env for feature in self.features.values())
+        return not has_switch or bool(self.switch_files) or not self.switches.isdisjoint(words)
 
 
 def generic_recipe(name: str, is_its_name: bool = True) -> Recipe:
