@@ -99,3 +99,14 @@ def test_a_recipes_own_variables_need_not_be_named_in_setup_py(target, recipe):
     recipe('env = { CFLAGS = "-O3" }\nunset = ["LDFLAGS"]\n' + FOLDER + CORE)
 
     assert target.extinstall("plan", "demo").expect(0).plan["features"] == ["core"]
+
+
+def test_upstreams_wheel_does_not_stand_in_for_a_build_with_settings(target, recipe):
+    recipe(INDEX + CORE)
+
+    def wheel(*options, **shell):
+        return target.extinstall("plan", "demo", *options, env=shell).expect(0).plan["upstream_wheel"]
+
+    assert wheel(CFLAGS="-O2")  # Every conda shell has some.
+    assert wheel(DEMO_FAST="1") is None
+    assert wheel("--cuda-home", "/opt/cuda") is None

@@ -56,6 +56,7 @@ def make_plan(request: Request, wanted: Wanted, source: Source, facts: Facts, in
         require_gpu(facts, source, features)
 
     env = choose_variables(request, source, switches, toolchain.cuda, cuda_torch)
+    inherited = inherited_variables(source, facts, env)
     jobs, jobs_why = choose_jobs(request.jobs, facts.environ.get("MAX_JOBS"), facts.machine, recipe.memory_per_job_gb)
     later = [name for item in features for name in item.later_modules if name in project.setup.words]
     pooled = project.uses_torch and source.wheel is None and not request.stock
@@ -74,7 +75,7 @@ def make_plan(request: Request, wanted: Wanted, source: Source, facts: Facts, in
         toolchain=toolchain,
         delivery=delivery,
         env=env,
-        inherited=inherited_variables(source, facts, env),
+        inherited=inherited,
         unused_flags=unused_switches(source, facts, switches),
         build_requires=tuple(layer),
         jobs=jobs,
@@ -99,7 +100,7 @@ def make_plan(request: Request, wanted: Wanted, source: Source, facts: Facts, in
         required_recipes=tuple(canonicalize_name(item.name) for item in needs),
         replaced_flags=replaced.flags,
         replaces_archs=replaced.archs,
-        upstream_wheel=upstream_wheel_url(request, source, features, target),
+        upstream_wheel=upstream_wheel_url(request, source, features, target, inherited),
     )
 
 

@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import re
-from typing import Sequence
+from typing import Collection, Sequence
 
 from extinstall.plan.features import with_needs
+from extinstall.plan.variables import COMPILER_VARIABLES
 from extinstall.probe.target import Target, release
 from extinstall.recipe.model import Feature
 from extinstall.request import Request
 from extinstall.source.acquire import Source
 
 
-def upstream_wheel_url(request: Request, source: Source, features: Sequence[Feature], target: Target) -> str | None:
+def upstream_wheel_url(
+    request: Request, source: Source, features: Sequence[Feature], target: Target, inherited: Collection[str]
+) -> str | None:
     """Only for a release as upstream builds it: its default features, no settings, and a released torch."""
     recipe, version, torch = source.recipe, source.project.metadata.version, target.torch
     if recipe.wheel is None or source.location.kind != "index" or version is None or torch is None:
         return None
     if any((request.no_binary, request.digest, request.stock, request.editable, request.env, request.build_options)):
+        return None
+    # The compiler's own variables are set in every conda shell, and say nothing of this package.
+    if request.cuda_home is not None or any(name not in COMPILER_VARIABLES for name in inherited):
         return None
     if tuple(features) != with_needs((item.name for item in recipe.features.values() if item.default), recipe.features):
         return None
