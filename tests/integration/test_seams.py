@@ -11,7 +11,7 @@ from extinstall.probe.target import probe_target
 from extinstall.request import Request
 from extinstall.storage import scratch
 from support import fakes
-from support.projects import ONE_MODULE, project, sdist, write
+from support.projects import ONE_MODULE, project, pure_wheel, sdist, write
 
 CORE = '[features.core]\nmodules = ["demo.one"]\ndefault = true\n'
 FOLDER = '[source]\nfolder = "../../demo"\n'
@@ -110,3 +110,10 @@ def test_upstreams_wheel_does_not_stand_in_for_a_build_with_settings(target, rec
     assert wheel(CFLAGS="-O2")  # Every conda shell has some.
     assert wheel(DEMO_FAST="1") is None
     assert wheel("--cuda-home", "/opt/cuda") is None
+
+
+def test_upstreams_wheel_in_a_local_folder_needs_no_network(target, recipe, tmp_path):
+    recipe(INDEX.replace("/nowhere", str(tmp_path / "shelf")) + CORE)
+    pure_wheel(tmp_path / "shelf", "demo", "1.0")
+
+    assert "Using upstream's" in target.extinstall("fetch", "demo", "--offline").expect(0).stderr

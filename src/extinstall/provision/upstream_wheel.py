@@ -50,7 +50,8 @@ class UpstreamWheel:
 
     def _fetch(self) -> Path | None:
         index = self.index
-        artifact = self._mirrored() or (None if index.offline or index.is_on("no-index") else self.upstream)
+        may_ask = self.upstream.local or not (index.offline or index.is_on("no-index"))
+        artifact = self._mirrored() or (self.upstream if may_ask else None)
         if artifact is None:
             return None
         self.file.parent.mkdir(exist_ok=True)
