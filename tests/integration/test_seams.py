@@ -11,6 +11,7 @@ from extinstall.probe.target import probe_target
 from extinstall.request import Request
 from extinstall.storage import scratch
 from support import fakes
+from support.command import extinstall
 from support.projects import ONE_MODULE, project, pure_wheel, sdist, write
 
 CORE = '[features.core]\nmodules = ["demo.one"]\ndefault = true\n'
@@ -117,3 +118,11 @@ def test_upstreams_wheel_in_a_local_folder_needs_no_network(target, recipe, tmp_
     pure_wheel(tmp_path / "shelf", "demo", "1.0")
 
     assert "Using upstream's" in target.extinstall("fetch", "demo", "--offline").expect(0).stderr
+
+
+def test_a_recipes_secrets_are_not_shown(target, recipe):
+    source = FOLDER + 'git = "https://me:swordfish@example.invalid/demo.git"\n'
+    recipe('env = { DEMO_TOKEN = "swordfish" }\n' + source + CORE + 'env = { DEMO_FAST = "1" }\n')
+
+    for run in (extinstall("recipes", "demo"), target.extinstall("plan", "demo", env={"DEMO_TOKEN": "another"})):
+        assert "swordfish" not in run.expect(0).stdout + run.stderr

@@ -41,7 +41,7 @@ def overridden_variables(source: Source, facts: Facts, ours: Variables) -> Itera
     for name, value in ours.items() if source.wheel is None else ():
         had = facts.environ.get(name)
         if had and had != value and name != _GPUS:
-            now = "is run without it" if value is None else f"sets it to {value}"
+            now = "is run without it" if value is None else f"sets it to {redact_variable(name, value)}"
             message = f"{name} is {redact_variable(name, had)} here, which would change the result; the build {now}."
             yield Finding("variable-overridden", message, severity="note")
 

@@ -8,6 +8,7 @@ from dataclasses import asdict
 from typing import Iterator
 
 from extinstall.cli.output import Output
+from extinstall.credentials import redact
 from extinstall.recipe.load import all_recipes, is_shipped, recipe_named
 from extinstall.recipe.model import RESULTS, Recipe
 
@@ -37,7 +38,7 @@ def _as_json(recipe: Recipe) -> dict[str, object]:
     return {
         "name": recipe.name,
         "summary": recipe.summary,
-        "source": {"index": recipe.index, "git": recipe.git},
+        "source": {"index": recipe.index, "git": recipe.git and redact(recipe.git)},
         "features": features,
         "notes": recipe.notes,
         "needs": recipe.needs,
