@@ -126,3 +126,12 @@ def test_a_recipes_secrets_are_not_shown(target, recipe):
 
     for run in (extinstall("recipes", "demo"), target.extinstall("plan", "demo", env={"DEMO_TOKEN": "another"})):
         assert "swordfish" not in run.expect(0).stdout + run.stderr
+
+
+def test_a_features_owner_may_be_spelled_as_its_target_may(target, tmp_path):
+    project(tmp_path / "ops", name="my_ops")
+
+    run = target.extinstall("plan", "My_Ops @ ./ops", "./demo", "--feature", "My_Ops:cpp-ext").expect(0)
+
+    assert [plan["features"] for plan in run.json["plans"]] == [["cpp-ext"], ["auto"]]
+    target.extinstall("plan", "./ops", "--feature", "My_Ops:cpp-ext").expect(0)

@@ -48,7 +48,7 @@ def _share_features(features: Sequence[str], requests: Sequence[Request]) -> lis
     for text in features:
         owner, _, name = text.rpartition(":")
         if owner:
-            takers = [at for at, recipe in enumerate(recipes) if owner in (recipe.name, *recipe.distributions)]
+            takers = [at for at, recipe in enumerate(recipes) if recipe.is_named(owner)]
         else:
             takers = [at for at, recipe in enumerate(recipes) if feature_name(name) in recipe.features]
             takers = takers or [at for at, recipe in enumerate(recipes) if recipe.generic]

@@ -96,7 +96,7 @@ def named_features(names: Iterable[str], known: Mapping[str, Feature], recipe: R
     found = []
     for text in names:
         owner, _, name = text.rpartition(":")
-        if owner and owner not in (recipe.name, *recipe.distributions):
+        if owner and not recipe.is_named(owner):
             raise UsageError("unknown-feature", f"'{text}' is not for {recipe.name}.", f"Write {recipe.name}:{name}.")
         name = feature_name(name)
         if name not in known:

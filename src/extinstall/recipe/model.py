@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Mapping
 
 from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 
 from extinstall.findings import Severity
 from extinstall.probe.target import Target, release
@@ -171,6 +172,9 @@ class Recipe:
         """Every flag and variable that steers its build."""
         flags = {feature.flag for feature in self.features.values() if feature.flag}
         return flags.union(self.env, self.cuda_env, self.unset, *(feature.env for feature in self.features.values()))
+
+    def is_named(self, name: str) -> bool:
+        return canonicalize_name(name) in (self.name, *self.distributions)
 
     def fits(self, words: frozenset[str]) -> bool:
         """Whether a setup.py with these words can be this package's, as opposed to a namesake's."""
