@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from extinstall.cli.arguments import parse
 from extinstall.events import Reporter
 from extinstall.pipeline import Pipeline
 from extinstall.plan.key import wheel_key
@@ -135,3 +136,9 @@ def test_a_features_owner_may_be_spelled_as_its_target_may(target, tmp_path):
 
     assert [plan["features"] for plan in run.json["plans"]] == [["cpp-ext"], ["auto"]]
     target.extinstall("plan", "./ops", "--feature", "My_Ops:cpp-ext").expect(0)
+
+
+def test_a_prefix_before_the_command_may_have_a_commands_name():
+    arguments = parse(["--prefix", "build", "verify"])
+
+    assert (arguments.command, arguments.prefix) == ("verify", "build")

@@ -98,7 +98,8 @@ def split_program(argv: Sequence[str]) -> tuple[list[str], list[str]]:
 def _normalised(argv: Sequence[str]) -> list[str]:
     """Put the command first, `install` if there is none, and let a --build-option's value start with a dash."""
     words: list[str] = []
-    with_value = _parser(argv[0] if argv and argv[0] in COMMANDS else "build").options(with_value=True)
+    possible = argv[:1] if argv and argv[0] in COMMANDS else ("install", "build")
+    with_value = [option for name in possible for option in _parser(name).options(with_value=True)]
     command, seen_positional, remaining = None, False, list(argv)
     while remaining:
         word = remaining.pop(0)
