@@ -66,7 +66,7 @@ class Store:
         try:
             import fsspec
         except ImportError as error:
-            raise Unreachable("it needs fsspec: pip install 'extinstall[s3]'") from error
+            raise Unreachable("it needs fsspec beside extinstall, and s3fs for a bucket") from error
         is_s3 = self.location.startswith(("s3://", "s3a://"))
         system, root = fsspec.core.url_to_fs(self.location, **({"config_kwargs": _S3} if is_s3 else {}))
         if is_s3:
