@@ -13,7 +13,7 @@ from extinstall.pipeline import Pipeline
 from extinstall.probe.target import Target
 from extinstall.recipe.load import recipe_named
 from extinstall.request import Request
-from extinstall.staging import Staged
+from extinstall.staging import Beside
 from extinstall.verify.model import Report, ResultRefused
 
 
@@ -31,38 +31,49 @@ class Batch:
     def build(self, output: Path) -> list[tuple[Path, Report]]:
         for pipeline in self.pipelines:
             pipeline.equip()
-        beside: list[Staged] = []
-        products = []
+        beside, products = Beside(), []
         for pipeline in self.pipelines:
             product, report = pipeline.verified(beside)
             products.append((product, report))
-            beside += [product.package, *product.dependencies]
+            beside = beside.adding(product.package.distribution, product.package, product.dependencies)
         output.mkdir(parents=True, exist_ok=True)
         return [(product.publish(output), report) for product, report in products]
 
     def install(self) -> list[tuple[bool, Report]]:
         """For each pipeline, whether it changed the environment, and its verification."""
-        outcomes = [pipeline.keep() for pipeline in self.pipelines]
-        due = [pipeline for pipeline, kept in zip(self.pipelines, outcomes) if kept is None]
-        for pipeline in due:
-            pipeline.equip_to_install()
+        if len(self.pipelines) > 1:
+            return self._commit(self.changes())
+        only = self.pipelines[0]
+        kept = only.keep(Beside())
+        if kept:
+            return self._commit([kept])
+        only.equip_to_install()
         # Alone, a ready wheel is verified only once: by the transaction, which undoes itself if need be.
-        untried = due[0].untried_change() if len(self.pipelines) == len(due) == 1 else None
+        untried = only.untried_change()
         if untried:
             try:
-                return [(True, self._commit([untried])[0])]
+                return self._commit([untried])
             except ResultRefused as refusal:
-                due[0].reject_untried(refusal.report)
-        beside: list[Staged] = []
-        for at, pipeline in enumerate(self.pipelines):
-            outcome = outcomes[at] = outcomes[at] or pipeline.change(beside)
-            beside += outcome.staged if isinstance(outcome, Change) else ()
-        reports = iter(self._commit([item for item in outcomes if isinstance(item, Change)]))
-        return [(False, item) if isinstance(item, Report) else (True, next(reports)) for item in outcomes]
+                only.reject_untried(refusal.report)
+        return self._commit([only.change(Beside())])
 
-    def _commit(self, changes: Sequence[Change]) -> list[Report]:
-        options = self.pipelines[0].request.checks
-        return commit(changes, self.target, options, self.work, self.reporter) if changes else []
+    def changes(self) -> list[Change]:
+        """One for each pipeline, verified beside those before it."""
+        for pipeline in (item for item in self.pipelines if not item.is_in_place):
+            pipeline.equip_to_install()
+        beside, changes = Beside(), []
+        for pipeline in self.pipelines:
+            change = pipeline.keep(beside)
+            if change is None and pipeline.is_in_place:
+                pipeline.equip_to_install()
+            change = change or pipeline.change(beside)
+            changes.append(change)
+            beside = beside.adding(change.subject.distribution, change.package, change.dependencies)
+        return changes
+
+    def _commit(self, changes: Sequence[Change]) -> list[tuple[bool, Report]]:
+        reports = commit(changes, self.target, self.pipelines[0].request.checks, self.work, self.reporter)
+        return [(not change.is_idle, report) for change, report in zip(changes, reports)]
 
     def _add(self, request: Request) -> Pipeline:
         folder = self.work / str(len(self._by_name))

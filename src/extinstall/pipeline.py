@@ -40,7 +40,7 @@ from extinstall.source.locate import Location, Wanted, understand
 from extinstall.source.project import Metadata
 from extinstall.source.revision import suiting, upstream
 from extinstall.source.submodules import fetch_submodules
-from extinstall.staging import Staged
+from extinstall.staging import Beside
 from extinstall.summary import plan_json
 from extinstall.verify.checks import verify
 from extinstall.verify.copies import rivals_of
@@ -61,10 +61,7 @@ def check_request(request: Request) -> Wanted:
 
 
 class Pipeline:
-    """One request. Making it fetches the source and decides everything. `work` is its scratch folder.
-
-    Where a step takes `beside`, those are the staged packages that will be installed together with this one.
-    """
+    """One request. Making it fetches the source and decides everything. `work` is its scratch folder."""
 
     def __init__(self, request: Request, work: Path, reporter: Reporter, target: Target) -> None:
         self.request, self.work, self.reporter, self.target = request, work, reporter, target
@@ -83,12 +80,22 @@ class Pipeline:
 
     @property
     def required_names(self) -> set[str]:
-        """As far as the source's files state them."""
-        project = self.plan.source.project
-        lines = [*(project.metadata.requires or ()), *project.build_requires]
+        """As far as the source's files, or those of the installed copy, state them."""
+        project, installed = self.plan.source.project, self.target.distributions.get(self.plan.name)
+        lines = [
+            *(project.metadata.requires or ()),
+            *project.build_requires,
+            *(installed.requires if installed else ()),
+        ]
         stated = applicable(lines, self.target.markers, self.wanted.extras)
         names = (*(item.name for item in stated), *project.setup.imports, *self.plan.required_recipes)
         return set(map(canonicalize_name, names))
+
+    @property
+    def is_in_place(self) -> bool:
+        """This very build is installed, though it may not be sound."""
+        receipt = self.current.receipt if self.current else None
+        return not self.request.force and receipt is not None and is_same_build(receipt, self.plan)
 
     def describe(self) -> Mapping[str, Any]:
         try:
@@ -129,10 +136,11 @@ class Pipeline:
         require_place(self.plan)
         self.equip()
 
-    def verified(self, beside: Sequence[Staged]) -> tuple[Product, Report]:
-        return self._producer.verified(beside)
+    def verified(self, beside: Beside) -> tuple[Product, Report]:
+        self._producer.place(beside)
+        return self._producer.verified()
 
-    def change(self, beside: Sequence[Staged] = ()) -> Change:
+    def change(self, beside: Beside) -> Change:
         """What installs a verified build."""
         return self._replacing(*self.verified(beside))
 
@@ -144,29 +152,34 @@ class Pipeline:
     def reject_untried(self, report: Report) -> None:
         self._producer.reject_ready(report)
 
-    def keep(self) -> Change | Report | None:
+    def keep(self, beside: Beside) -> Change | None:
         """If this very build is in place and sound, only add the dependencies that it lacks, and drop other copies."""
         plan, current = self.plan, self.current
-        if self.request.force or current is None or not (current.receipt and is_same_build(current.receipt, plan)):
+        if current is None or not self.is_in_place:
             return None
         self._report()
         self.reporter.step(f"Checking the installed {plan.name}")
         recipe, own = plan.source.recipe, current.distribution
         subject = installed_subject(recipe, own, current.receipt, self.target)
-        missing = Producer(plan, self.wheelhouse, self.reporter).dependencies(Metadata.parse(own.metadata))
-        report = verify(replace(subject, staged=missing), self.target, self.request.checks, self.work)
-        rivals = rivals_of(own, recipe.distributions, self.target)
+        producer = Producer(plan, self.wheelhouse, self.reporter)
+        producer.place(beside)
+        dependencies = producer.dependencies(Metadata.parse(own.metadata))
+        staged = [*beside.packages, *dependencies.staged]
+        report = verify(replace(subject, staged=staged), self.target, self.request.checks, self.work)
         if not report.ok and report.rebuild_may_help:
             self.reporter.step(f"It is not sound, so it is built again: {report.errors[0].message}")
             return None
-        if missing or rivals:
+        missing = {item.installed for item in dependencies.staged} - {
+            item.installed for item in beside.dependencies.staged
+        }
+        if missing or rivals_of(own, recipe.distributions, self.target):
             apply.require_installable(self.target, self.index, self.request.break_system_packages)
-            return Change(subject, missing, [own.name, *recipe.distributions], spared=own)
+            return Change(subject, None, dependencies, [own.name, *recipe.distributions], spared=own)
         if not report.ok:
             raise ResultRefused(report)
-        return report
+        return Change(subject, None, dependencies, tried=report)
 
-    def rebuild(self, receipt: Receipt) -> Change:
+    def require_source_of(self, receipt: Receipt) -> None:
         """Refuses a source that is no longer what the receipt describes."""
         plan, source = self.plan, receipt.source
         may_change = receipt.is_bundled or self.request.editable
@@ -178,8 +191,6 @@ class Pipeline:
         if plan.source.wheel and receipt.torch and torch and receipt.torch.get("version") != torch.version:
             message = f"{plan.name} came as a wheel for torch {receipt.torch.get('version')}, so it cannot be rebuilt."
             raise CannotBuild("torch-mismatch", message, f"Install it from its source, or for torch {torch.version}.")
-        self.equip_to_install()
-        return self.change()
 
     @cached_property
     def _producer(self) -> Producer:
@@ -187,9 +198,15 @@ class Pipeline:
         return Producer(self.plan, self.wheelhouse, self.reporter)
 
     def _replacing(self, product: Product, tried: Report | None) -> Change:
-        staged, lost = [product.package, *product.dependencies], list(lost_modules(self.current, product.receipt))
-        subject, replaces = self._producer.subject(product), self.plan.source.recipe.distributions
-        return Change(subject, staged, replaces, findings=lost, tried=tried, checkout=checkout_of(self.plan))
+        return Change(
+            self._producer.subject(product),
+            product.package,
+            product.dependencies,
+            self.plan.source.recipe.distributions,
+            findings=list(lost_modules(self.current, product.receipt)),
+            tried=tried,
+            checkout=checkout_of(self.plan),
+        )
 
     def _decide(self) -> tuple[Plan, Current | None]:
         request, wanted, target = self.request, self.wanted, self.target

@@ -30,7 +30,7 @@ from extinstall.provision.wheels import Wheelhouse
 from extinstall.receipt import Receipt, add_receipt
 from extinstall.source.folder import remove_build_output
 from extinstall.source.project import Metadata
-from extinstall.staging import Staged, stage_wheel
+from extinstall.staging import Beside, Dependencies, Staged, stage_wheel
 from extinstall.storage import published
 from extinstall.verify.checks import verify
 from extinstall.verify.installed import installed_subject
@@ -43,8 +43,7 @@ class Product:
     built: Built
     receipt: Receipt
     package: Staged
-    #: Those that the target lacks.
-    dependencies: Sequence[Staged]
+    dependencies: Dependencies
 
     def publish(self, folder: Path) -> Path:
         with published(folder / self.built.wheel.name) as wheel:
@@ -55,9 +54,9 @@ class Product:
 class Producer:
     def __init__(self, plan: Plan, wheelhouse: Wheelhouse, reporter: Reporter) -> None:
         self.plan, self.wheelhouse, self.work, self.reporter = plan, wheelhouse, wheelhouse.work, reporter
-        self._staged: dict[frozenset[Requirement], list[Staged]] = {}
-        #: What is installed together with it, and the names of the packages among that which extinstall builds.
-        self._beside: Sequence[Staged] = ()
+        self._resolved: dict[frozenset[Requirement], Dependencies] = {}
+        self._beside = Beside()
+        #: The names of the other packages of this command, which no index is asked for.
         self._built_too: Collection[str] = ()
         #: The last ready wheel came from upstream, not from a cache.
         self._offered_upstreams = False
@@ -89,8 +88,11 @@ class Producer:
         else:
             self.cache.reject(report.errors[0])
 
-    def verified(self, beside: Sequence[Staged]) -> tuple[Product, Report]:
-        self._beside, self._built_too = tuple(beside), {item.distribution.name for item in beside if item.is_ours}
+    def place(self, beside: Beside) -> None:
+        self._beside, self._built_too = beside, beside.versions
+        self._resolved[beside.dependencies.needs] = beside.dependencies
+
+    def verified(self) -> tuple[Product, Report]:
         with self.cache.one_builder() if self.cache else contextlib.nullcontext():
             ready = self.ready()
             if ready:
@@ -140,31 +142,34 @@ class Producer:
             if needs:
                 self.reporter.step(f"Getting {', '.join(map(str, needs))} for the build alone")
             layer = make_layer(replace(plan, build_requires=tuple(needs)), self.wheelhouse, self.work / "layer")
-            others = (site for item in self._beside for site in item.sites)
+            others = (
+                site for item in (*self._beside.packages, *self._beside.dependencies.staged) for site in item.sites
+            )
             layer = replace(layer, python_path=(*layer.python_path, *others))
             if not _says_enough(metadata, plan):
                 metadata = ask_metadata(plan, layer, self.work)
         self.dependencies(metadata)
         return layer
 
-    def dependencies(self, metadata: Metadata) -> list[Staged]:
-        """Those that the target lacks. Asked again once there is a wheel, since a flag can add one."""
-        plan = self.plan
-        needs = frozenset(
-            self._from_index(runtime_requirements(metadata, plan.wanted, plan.source, plan.target, plan.features))
-        )
-        if needs not in self._staged:
+    def dependencies(self, metadata: Metadata) -> Dependencies:
+        """Asked again once there is a wheel, since a flag can add one."""
+        plan, earlier = self.plan, self._beside.dependencies
+        own = self._from_index(runtime_requirements(metadata, plan.wanted, plan.source, plan.target, plan.features))
+        needs = earlier.needs.union(own)
+        if needs not in self._resolved:
             wheels = [] if plan.request.no_deps else self.wheelhouse.for_running(sorted(needs, key=str), metadata.name)
-            self._staged[needs] = [stage_wheel(wheel, plan.target, self.work) for wheel in wheels]
-            for finding in filter(None, (changed_dependency(item.distribution, plan) for item in self._staged[needs])):
+            staged = [stage_wheel(wheel, plan.target, self.work) for wheel in wheels]
+            self._resolved[needs] = Dependencies(needs, staged)
+            told = {item.installed for item in earlier.staged}
+            new = (item.distribution for item in staged if item.installed not in told)
+            for finding in filter(None, (changed_dependency(item, plan) for item in new)):
                 self.reporter.finding(finding)
-        return self._staged[needs]
+        return self._resolved[needs]
 
     def _from_index(self, requirements: Sequence[Requirement]) -> list[Requirement]:
         """Those that no other target of this run provides. Refuses one that provides the wrong version."""
-        versions = {item.distribution.name: item.distribution.version for item in self._beside if item.is_ours}
         for item in requirements:
-            version = versions.get(canonicalize_name(item.name))
+            version = self._beside.versions.get(canonicalize_name(item.name))
             if version and not allows(item, version):
                 message = f"{self.plan.name} needs {item}, and this command would install {item.name} {version}."
                 raise CannotBuild("dependency-conflict", message, "Name versions that go together.")
@@ -209,7 +214,7 @@ class Producer:
         return replace(
             installed_subject(plan.source.recipe, product.package.distribution, product.receipt, plan.target),
             features=plan.features,
-            staged=[product.package, *product.dependencies, *self._beside],
+            staged=[product.package, *self._beside.packages, *product.dependencies.staged],
             archs_named=plan.cuda is not None and plan.cuda.archs_named,
             fresh=True,
             built_in=_unless_used(product.built.prefix, plan.target),

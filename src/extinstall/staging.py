@@ -9,14 +9,15 @@ import tempfile
 import warnings
 import zipfile
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Mapping
+from typing import Mapping, Sequence
+
+from packaging.requirements import Requirement
 
 from extinstall.errors import StepFailed
 from extinstall.probe.distributions import Distribution, wheel_info
 from extinstall.probe.target import Target
-from extinstall.receipt import FILE_NAME
 
 #: What reading a damaged wheel raises, beside installer's own errors.
 _DAMAGE = (
@@ -44,13 +45,32 @@ class Staged:
         """The distribution as it will be in the target."""
         return Distribution(self.distribution.name, self.home_of(self.distribution.info))
 
-    @property
-    def is_ours(self) -> bool:
-        """extinstall built it, so it is no mere dependency."""
-        return (self.distribution.info / FILE_NAME).is_file()
-
     def home_of(self, path: Path) -> Path:
         return Path("/", path.relative_to(self.root))
+
+
+@dataclass(frozen=True)
+class Dependencies:
+    """Those of a package and of all before it in the same command. They are resolved as one, so that they suit each."""
+
+    needs: frozenset[Requirement] = frozenset()
+    #: Those that the target lacks.
+    staged: Sequence[Staged] = ()
+
+
+@dataclass(frozen=True)
+class Beside:
+    """What the earlier packages of a command bring."""
+
+    #: Of each, by its name, whether it is new or stays.
+    versions: Mapping[str, str] = field(default_factory=dict)
+    #: The new ones.
+    packages: Sequence[Staged] = ()
+    dependencies: Dependencies = Dependencies()
+
+    def adding(self, distribution: Distribution, package: Staged | None, dependencies: Dependencies) -> Beside:
+        versions = {**self.versions, distribution.name: (package.distribution if package else distribution).version}
+        return Beside(versions, (*self.packages, *filter(None, [package])), dependencies)
 
 
 def stage_wheel(wheel: Path, target: Target, work: Path, metadata: Mapping[str, bytes] | None = None) -> Staged:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Sequence
 
@@ -15,7 +15,7 @@ from extinstall.install.editable import make_editable
 from extinstall.probe.distributions import Distribution
 from extinstall.probe.target import Target
 from extinstall.request import CheckOptions
-from extinstall.staging import Staged
+from extinstall.staging import Dependencies, Staged
 from extinstall.verify.checks import verify
 from extinstall.verify.model import Report, ResultRefused, Subject
 
@@ -24,29 +24,45 @@ from extinstall.verify.model import Report, ResultRefused, Subject
 class Change:
     #: The package as it should be afterwards.
     subject: Subject
-    #: The package, if it is new, and then its dependencies.
-    staged: Sequence[Staged] = ()
-    #: The distributions of these names go, and so do those of `staged`.
+    #: None if the installed one stays.
+    package: Staged | None = None
+    dependencies: Dependencies = field(default_factory=Dependencies)
+    #: The distributions of these names go, and so do older copies of what is staged.
     replaces: Sequence[str] = ()
     #: One of them that stays.
     spared: Distribution | None = None
     #: To report once it is made.
     findings: Sequence[Finding] = ()
-    #: The pass that it got in its staging folder, if it was tried there.
+    #: The pass that these files got before the change, if they were tried.
     tried: Report | None = None
     #: The project's folder, if the package is to be imported from there.
     checkout: Path | None = None
     #: Files that no distribution lists, and that go too.
     outdated: Sequence[Path] = ()
 
+    @property
+    def is_idle(self) -> bool:
+        """It changes nothing. Its package must only go on working after the other changes."""
+        return self.package is None and self.spared is None
+
+
+def dependencies_of(changes: Sequence[Change]) -> Sequence[Staged]:
+    """The last to have any had them resolved for all."""
+    return next((change.dependencies.staged for change in reversed(changes) if change.dependencies.needs), ())
+
 
 def commit(
     changes: Sequence[Change], target: Target, options: CheckOptions, work: Path, reporter: Reporter
 ) -> list[Report]:
+    if all(change.is_idle for change in changes):
+        return [change.tried for change in changes if change.tried]
     changes = [_in_checkout(change, target, work) for change in changes]
-    # Two packages may bring the same dependency, and one may be the other's.
-    dependencies_first = sorted((item for change in changes for item in change.staged), key=lambda item: item.is_ours)
-    staged = list({item.distribution.name: item for item in dependencies_first}.values())
+    packages = {change.package.distribution.name: change.package for change in changes if change.package}
+    # A dependency may in turn require one of the packages.
+    staged = [
+        *(item for item in dependencies_of(changes) if item.distribution.name not in packages),
+        *packages.values(),
+    ]
     if staged:
         names = ", ".join(f"{item.distribution.name} {item.distribution.version}" for item in reversed(staged))
         reporter.step(f"Installing {names}")
@@ -72,9 +88,8 @@ def commit(
 
 
 def _in_checkout(change: Change, target: Target, work: Path) -> Change:
-    if change.checkout is None:
+    if change.checkout is None or change.package is None:
         return change
-    package, *dependencies = change.staged
-    made = make_editable(package, change.subject, change.checkout, target, work)
-    staged, findings = [made.staged, *dependencies], [*change.findings, *made.findings]
-    return replace(change, subject=made.subject, staged=staged, findings=findings, outdated=made.outdated)
+    made = make_editable(change.package, change.subject, change.checkout, target, work)
+    findings = [*change.findings, *made.findings]
+    return replace(change, subject=made.subject, package=made.staged, findings=findings, outdated=made.outdated)

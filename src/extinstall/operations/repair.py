@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import os
 import shlex
-import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Iterator, Sequence
 
+from extinstall.batch import Batch
 from extinstall.credentials import MASK, without_login
 from extinstall.errors import CannotBuild
 from extinstall.events import Reporter
 from extinstall.findings import Finding, errors_in
 from extinstall.install import apply
-from extinstall.install.change import Change, commit
+from extinstall.install.change import Change, commit, dependencies_of
 from extinstall.operations.survey import Survey, survey
 from extinstall.operations.workspace import changing_target
-from extinstall.pipeline import Pipeline
 from extinstall.plan.variables import COMPILER_VARIABLES
 from extinstall.probe.distributions import applicable
 from extinstall.probe.target import Target
@@ -48,7 +47,6 @@ def repair(names: Sequence[str], how: Request, work: Path, reporter: Reporter) -
 
 
 def _repair(found: Survey, how: Request, target: Target, work: Path, reporter: Reporter) -> Repaired:
-    sound = [report for _, report in found.packages if report.ok]
     faulty = [(subject, report) for subject, report in found.packages if not report.ok]
     for finding in errors_in(found.findings):
         raise CannotBuild(finding.code, finding.message, finding.fix)
@@ -62,22 +60,42 @@ def _repair(found: Survey, how: Request, target: Target, work: Path, reporter: R
         last = refusals[-1]
         raise CannotBuild(last.code, last.message, last.fix + others, last.evidence)
     if not faulty:
-        return Repaired(sound, [], [])
+        return Repaired([report for _, report in found.packages], [], [])
 
     apply.require_installable(target, Index(target, how.offline, reporter), how.break_system_packages)
-    changes = [_change(subject, report, how, target, work, reporter) for subject, report in faulty if subject]
+    for _, report in faulty:
+        reporter.step(f"Repairing {report.name}: {report.errors[0].message}")
+    lingering = [subject for subject, report in faulty if subject and _only_lingering(subject, report)]
+    broken = [subject for subject, report in faulty if subject and not _only_lingering(subject, report)]
+    changes = [
+        *(
+            Change(replace(item, rivals=()), replaces=item.recipe.distributions, spared=item.distribution)
+            for item in lingering
+        ),
+        *_rebuilt(broken, how, target, work, reporter),
+    ]
+    replaced = {item.distribution.name for item in dependencies_of(changes)}
+    changes += [
+        Change(subject, tried=report)
+        for subject, report in found.packages
+        if subject and report.ok and subject.distribution.name not in replaced
+    ]
     reports = commit(changes, target, how.checks, work, reporter)
-    removed = [rival.info for subject, _ in faulty if subject for rival in subject.rivals]
-    return Repaired([*sound, *reports], [report.name for report in reports], removed)
+    changed = [report.name for change, report in zip(changes, reports) if not change.is_idle]
+    absent = [report for subject, report in found.packages if subject is None]
+    return Repaired(
+        [*absent, *reports], changed, [rival.info for item in (*lingering, *broken) for rival in item.rivals]
+    )
 
 
-def _change(subject: Subject, report: Report, how: Request, target: Target, work: Path, reporter: Reporter) -> Change:
-    reporter.step(f"Repairing {report.name}: {report.errors[0].message}")
-    if _only_lingering(subject, report):
-        return Change(replace(subject, rivals=()), (), subject.recipe.distributions, subject.distribution)
-    assert subject.receipt is not None
-    pipeline = Pipeline(_request(subject, subject.receipt, how), Path(tempfile.mkdtemp(dir=work)), reporter, target)
-    return pipeline.rebuild(subject.receipt)
+def _rebuilt(subjects: Sequence[Subject], how: Request, target: Target, work: Path, reporter: Reporter) -> list[Change]:
+    """As one batch, since a new torch breaks a package together with those that it needs."""
+    orders = [(_request(item, item.receipt, how), item.receipt) for item in subjects if item.receipt]
+    batch = Batch([request for request, _ in orders], target, work, reporter)
+    for pipeline in batch.pipelines:
+        for receipt in (receipt for request, receipt in orders if request is pipeline.request):
+            pipeline.require_source_of(receipt)
+    return batch.changes()
 
 
 def _request(subject: Subject, receipt: Receipt, how: Request) -> Request:
