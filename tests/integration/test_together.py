@@ -62,3 +62,15 @@ def test_a_package_is_repaired_with_the_broken_one_that_it_needs(env, wheel):
     env.extinstall("repair").expect(0)
 
     assert env.value("above", "above.base.one.answer") == "42"
+
+
+def test_the_command_that_repairs_the_rest_names_the_same_place(env, wheel, tmp_path):
+    prefix, lost = tmp_path / "prefix", wheel("lost")
+    env.extinstall(wheel("base"), lost, "--prefix", prefix).expect(0)
+    for module in prefix.rglob("one.so"):
+        module.unlink()
+    lost.unlink()
+
+    fix = env.extinstall("repair", "--prefix", prefix).expect(3, "source-changed").cause["fix"]
+
+    assert fix.endswith(f"extinstall repair base --prefix {prefix} --python {env.python}")

@@ -54,7 +54,8 @@ def _repair(found: Survey, how: Request, target: Target, work: Path, reporter: R
     refusals = [finding for _, findings in reasons for finding in findings]
     if refusals:
         mendable = [name for name, findings in reasons if not findings]
-        others = f" To repair the rest: {shlex.join(['extinstall', 'repair', *mendable])}" if mendable else ""
+        command = shlex.join(["extinstall", "repair", *mendable, *target.options_for()])
+        others = f" To repair the rest: {command}" if mendable else ""
         for finding in refusals[:-1]:
             reporter.finding(finding)
         last = refusals[-1]
