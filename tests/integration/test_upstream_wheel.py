@@ -66,6 +66,19 @@ def test_it_is_used_until_a_build_is_asked_for(target, server, tmp_path):
     assert answer(target) == BUILT
 
 
+def test_sync_builds_what_it_pins_and_repair_builds_it_again(target, server, tmp_path):
+    publish(server.root / "v1.0", target, tmp_path)
+    app = write(tmp_path / "app", {"pyproject.toml": "[tool.extinstall.packages.demo]\n"})
+    target.extinstall("demo").expect(0)
+
+    target.extinstall("sync", cwd=app).expect(0)
+    assert answer(target) == BUILT
+
+    (target.site / "demo" / "__init__.py").unlink()
+    target.extinstall("repair", cwd=app).expect(0)
+    assert answer(target) == BUILT
+
+
 def test_a_copy_on_the_users_index_spares_the_download_from_upstream(target, server, tmp_path):
     publish(server.root / "simple" / "demo", target, tmp_path)
 

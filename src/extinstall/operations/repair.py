@@ -120,6 +120,7 @@ def _request(subject: Subject, receipt: Receipt, how: Request) -> Request:
         expect=tuple(dict.fromkeys([*receipt.expect, *receipt.modules, *subject.libraries])),
         earlier_archs=tuple(receipt.archs),
         stock=receipt.stock,
+        no_binary=how.no_binary or not receipt.source.get("upstream_wheel"),
         editable=bool(receipt.source.get("editable")),
     )
 

@@ -102,7 +102,7 @@ class Member:
         return bool(pin.commit and recipe.git)
 
     def pinned(self, pin: Pin) -> Request:
-        request, location = replace(self.request, digest=pin.digest), self.wanted.location
+        request, location = replace(self.request, digest=pin.digest, no_binary=True), self.wanted.location
         if pin.version:
             return replace(request, target=f"{self.recipe.name}=={pin.version}")
         if pin.commit and location:  # In place of the ref that its URL may carry.

@@ -40,6 +40,8 @@ def _of_source(member: Member, pin: Pin, receipt: Receipt, target: Target, work:
             yield f"it was built from {receipt.source.get('location')}"
     elif pin.digest not in built:
         yield f"it was not built from the pinned source, {pin}"
+    elif receipt.source.get("upstream_wheel"):
+        yield "it is upstream's wheel, which the lock does not pin"
     elif member.archive and file_sha256(member.archive) != pin.sha256:
         yield f"{member.archive} is no longer the file that was pinned"
     if bool(receipt.source.get("editable")) != member.request.editable:
