@@ -63,7 +63,14 @@ class Producer:
 
     @cached_property
     def cache(self) -> WheelCache | None:
-        return WheelCache(self.plan, self.work, self.reporter) if self.plan.source.wheel is None else None
+        """Its key names the packages that the build sees, which are those beside it before the target's own."""
+        plan = self.plan
+        if plan.source.wheel:
+            return None
+        copies = (*(item.distribution for item in self._beside.staged), *plan.target.copies)
+        needs = tuple(self._from_index(plan.build_requires))
+        seen = replace(plan, target=replace(plan.target, copies=copies), build_requires=needs)
+        return WheelCache(seen, self.work, self.reporter)
 
     @cached_property
     def _upstream(self) -> UpstreamWheel | None:
@@ -142,9 +149,7 @@ class Producer:
             if needs:
                 self.reporter.step(f"Getting {', '.join(map(str, needs))} for the build alone")
             layer = make_layer(replace(plan, build_requires=tuple(needs)), self.wheelhouse, self.work / "layer")
-            others = (
-                site for item in (*self._beside.packages, *self._beside.dependencies.staged) for site in item.sites
-            )
+            others = (site for item in self._beside.staged for site in item.sites)
             layer = replace(layer, python_path=(*layer.python_path, *others))
             if not _says_enough(metadata, plan):
                 metadata = ask_metadata(plan, layer, self.work)

@@ -68,6 +68,10 @@ class Beside:
     packages: Sequence[Staged] = ()
     dependencies: Dependencies = Dependencies()
 
+    @property
+    def staged(self) -> list[Staged]:
+        return [*self.packages, *self.dependencies.staged]
+
     def adding(self, distribution: Distribution, package: Staged | None, dependencies: Dependencies) -> Beside:
         versions = {**self.versions, distribution.name: (package.distribution if package else distribution).version}
         return Beside(versions, (*self.packages, *filter(None, [package])), dependencies)
