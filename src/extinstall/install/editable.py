@@ -19,6 +19,8 @@ from extinstall.install.current import usable_receipt
 from extinstall.probe.distributions import Distribution
 from extinstall.probe.target import Target
 from extinstall.receipt import FILE_NAME, FORMAT, Receipt
+from extinstall.source.folder import copy_folder
+from extinstall.source.git import tracked_libraries
 from extinstall.staging import Staged
 from extinstall.storage import file_sha256
 from extinstall.verify.model import Subject
@@ -48,8 +50,9 @@ def make_editable(package: Staged, subject: Subject, checkout: Path, target: Tar
     ours = {file: place for file, place in places.items() if _is_ours(place, earlier)}
 
     hashes = {str(place): file_sha256(file) for file, place in ours.items()}
-    receipt = replace(subject.receipt, source={**subject.receipt.source, "editable": True}, files=hashes)
     writes = {place: file for file, place in ours.items() if not _holds(place, hashes[str(place)])}
+    source = {**subject.receipt.source, "editable": True, "digest": _digest_after(writes, subject.receipt, work)}
+    receipt = replace(subject.receipt, source=source, files=hashes)
     rest = {home: file for home, file in package.files().items() if file not in places}
     staged = _stage({**rest, **writes}, package, work)
     homes = {top.partition(".")[0]: root for top, root in roots.items()}
@@ -113,6 +116,27 @@ def _is_ours(place: Path, earlier: Receipt | None) -> bool:
     """Compiled, or made by the build. A file that the user wrote or edited is never replaced."""
     written = earlier.files.get(str(place)) if earlier else None
     return is_library(place.name) or not os.path.lexists(place) or _holds(place, written)
+
+
+def _digest_after(writes: Mapping[Path, Path], receipt: Receipt, work: Path) -> str:
+    """That of the source with the build's own files in it, which must not look like an edit to the next run."""
+    folder, built = Path(receipt.source["location"]), str(receipt.source["digest"])
+    if all(is_library(place.name) and not place.name.startswith("lib") for place in writes):
+        return built  # Modules are no part of a digest.
+    with tempfile.TemporaryDirectory(dir=work) as scratch:
+        before, after = (Path(scratch, name, "source").resolve() for name in ("before", "after"))
+        before.parent.mkdir()
+        after.parent.mkdir()
+        tracked = tracked_libraries(folder)
+        if not folder.is_dir() or copy_folder(folder, before, tracked).digest != built:
+            return built  # It was edited during the build, or its name is masked.
+        for place, file in writes.items():
+            copy = (before / os.path.relpath(place, folder)).resolve()
+            if before not in copy.parents:  # Behind a link, and so in the user's own folder.
+                return built
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+        return copy_folder(before, after, tracked).digest
 
 
 def _holds(path: Path, digest: str | None) -> bool:
