@@ -63,14 +63,8 @@ class Producer:
 
     @cached_property
     def cache(self) -> WheelCache | None:
-        """Its key names the packages that the build sees, which are those beside it before the target's own."""
-        plan = self.plan
-        if plan.source.wheel:
-            return None
-        copies = (*(item.distribution for item in self._beside.staged), *plan.target.copies)
-        needs = tuple(self._from_index(plan.build_requires))
-        seen = replace(plan, target=replace(plan.target, copies=copies), build_requires=needs)
-        return WheelCache(seen, self.work, self.reporter)
+        beside = [item.distribution for item in self._beside.staged]
+        return WheelCache(self.plan, self.work, self.reporter, beside) if self.plan.source.wheel is None else None
 
     @cached_property
     def _upstream(self) -> UpstreamWheel | None:

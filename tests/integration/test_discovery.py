@@ -119,7 +119,7 @@ def test_without_a_receipt_repair_changes_nothing_and_gives_the_choices(torch_en
 
     run = torch_env.extinstall("repair").expect(3, "torch-mismatch")
 
-    assert "pip install 'torch==2.1.0'" in run.cause["fix"] and "extinstall PATH_OR_URL" in run.cause["fix"]
+    assert "pip install torch==2.1.0" in run.cause["fix"] and "extinstall PATH_OR_URL" in run.cause["fix"]
     assert "vendored.ops" in run.cause["evidence"][-1]
     assert torch_env.snapshot() == before
 

@@ -1,6 +1,7 @@
 """Recipes, the wheel key and upstream's wheels, where one meets another."""
 
 import json
+import subprocess
 
 import pytest
 
@@ -13,7 +14,7 @@ from extinstall.request import Request
 from extinstall.storage import scratch
 from support import fakes
 from support.command import extinstall
-from support.projects import ONE_MODULE, project, pure_wheel, sdist, write
+from support.projects import ONE_MODULE, c_module, project, pure_wheel, sdist, write
 
 CORE = '[features.core]\nmodules = ["demo.one"]\ndefault = true\n'
 FOLDER = '[source]\nfolder = "../../demo"\n'
@@ -142,3 +143,30 @@ def test_a_prefix_before_the_command_may_have_a_commands_name():
     arguments = parse(["--prefix", "build", "verify"])
 
     assert (arguments.command, arguments.prefix) == ("verify", "build")
+
+
+def test_a_wheel_is_built_again_beside_another_build_of_its_requirement(env, tmp_path):
+    body = 'import kit\nmodules.append(Extension("demo.one", ["one.c"], define_macros=[("KIT", kit.VALUE)]))'
+    demo = project(tmp_path / "demo", body, answer="KIT")
+    for value in ("1", "2"):
+        files = {"kit/__init__.py": f"VALUE = {value!r}"}
+        kit = project(tmp_path / "kit", ONE_MODULE.replace("demo", "kit"), name="kit", files=files)
+        built = env.extinstall("build", demo, kit, "-o", tmp_path / value).expect(0)
+
+        assert "Building demo" in built.stderr
+
+
+def test_upstreams_wheel_with_a_local_version_and_more_modules_can_be_repaired(target, recipe, tmp_path):
+    recipe(INDEX.replace("/nowhere", str(tmp_path / "shelf")).replace("{version}", "{version}%2Bpt29") + CORE)
+    include = target.value("sysconfig", "sysconfig.get_path('include')")
+    files = {"demo/__init__.py": ""}
+    for name in ("one", "two"):
+        command = ["cc", "-shared", "-fPIC", f"-I{include}", "-xc", "-", "-o", tmp_path / "built.so"]
+        subprocess.run(command, input=c_module(name), text=True, check=True)
+        files[f"demo/{name}.so"] = (tmp_path / "built.so").read_bytes()
+    pure_wheel(tmp_path / "shelf", "demo", "1.0+pt29", files=files)
+    assert target.extinstall("demo").expect(0).json["packages"][0]["version"] == "1.0+pt29"
+
+    target.extinstall("plan", "demo").expect(0)
+    (target.site / "demo" / "one.so").write_text("damaged")
+    assert target.extinstall("repair", "--no-binary").expect(0).json["packages"][0]["version"] == "1.0"

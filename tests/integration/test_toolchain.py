@@ -201,11 +201,11 @@ def test_ninja_is_supplied_in_a_release_for_this_python(env, hidden, tmp_path):
 def test_env_is_safe_for_a_shell(env, mirror, tmp_path):
     odd = tmp_path / "a b'$(c)"
     command = shlex.join([sys.executable, "-m", "extinstall", "env", "--python", str(env.folder)])
-    script = f'export EXTINSTALL_CACHE_DIR={shlex.quote(str(odd))}; eval "$({command})"; echo "$CUDA_HOME"; nvcc'
+    script = f'export PATH="$PATH":{shlex.quote(str(odd))}; eval "$({command})"; echo "$PATH"; nvcc'
 
-    home, said = subprocess.check_output(["sh", "-c", script], text=True).splitlines()
+    path, said = subprocess.check_output(["sh", "-c", script], text=True).splitlines()
 
-    assert home.startswith(str(odd)) and said == "release 13.7,"
+    assert path.endswith(f":{odd}") and said == "release 13.7,"
 
 
 def test_doctor_shows_every_fault_with_a_fix(env, tmp_path):

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 from functools import partial
 from pathlib import Path
-from typing import ContextManager
+from typing import ContextManager, Sequence
 
 from extinstall.build.model import Built
 from extinstall.cache.entry import read_entry, write_entry
@@ -18,12 +18,13 @@ from extinstall.findings import Finding
 from extinstall.locking import exclusive
 from extinstall.plan.key import wheel_key
 from extinstall.plan.model import Plan
+from extinstall.probe.distributions import Distribution
 from extinstall.storage import cache_dir, published, used
 
 
 class WheelCache:
-    def __init__(self, plan: Plan, work: Path, reporter: Reporter) -> None:
-        self.work, self.reporter, self.key = work, reporter, wheel_key(plan)
+    def __init__(self, plan: Plan, work: Path, reporter: Reporter, beside: Sequence[Distribution]) -> None:
+        self.work, self.reporter, self.key = work, reporter, wheel_key(plan, beside)
         self.file = cache_dir("wheels") / f"{plan.name}-{self.key}.zip"
         location = plan.request.store or os.environ.get("EXTINSTALL_STORE")
         is_remote = location is not None and "://" in location and not location.startswith("file:")

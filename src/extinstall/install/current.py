@@ -31,9 +31,9 @@ class Current:
         """Its version, if we built it from the index and it still suits torch: adding a feature is no upgrade."""
         needs = [item for item in applicable(self.distribution.requires, target.markers) if item.name == "torch"]
         suits = target.torch is not None and all(allows(item, target.torch.version) for item in needs)
-        return (
-            self.distribution.version if suits and self.receipt and self.receipt.source.get("kind") == "index" else None
-        )
+        source = self.receipt.source if self.receipt else {}
+        # The sdist's own: a wheel's version may have a local part, which no sdist has.
+        return (source.get("version") or self.distribution.version) if suits and source.get("kind") == "index" else None
 
 
 def find_current(recipe: Recipe, location: Location | None, target: Target) -> Current | None:

@@ -107,6 +107,8 @@ def _request(subject: Subject, receipt: Receipt, how: Request) -> Request:
         for variables in (receipt.env, switches)
     )
     target, source = receipt.origin()
+    # Upstream's wheel may hold more than a build of the same features does.
+    held = () if receipt.source.get("upstream_wheel") else subject.libraries
     return replace(
         how,
         target=target,
@@ -117,7 +119,7 @@ def _request(subject: Subject, receipt: Receipt, how: Request) -> Request:
         build_options=tuple(receipt.build_options),
         env=env,
         assumed=assumed,
-        expect=tuple(dict.fromkeys([*receipt.expect, *receipt.modules, *subject.libraries])),
+        expect=tuple(dict.fromkeys([*receipt.expect, *receipt.modules, *held])),
         earlier_archs=tuple(receipt.archs),
         stock=receipt.stock,
         no_binary=how.no_binary or not receipt.source.get("upstream_wheel"),

@@ -8,7 +8,7 @@ import json
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, Sequence
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -26,7 +26,8 @@ _ASKS_THE_GPU = {"is_available", "get_device_capability", "get_device_properties
 _PACKAGING = {"torch", "setuptools", "wheel", "pip", "ninja", "packaging"}
 
 
-def wheel_key(plan: Plan) -> str:
+def wheel_key(plan: Plan, beside: Sequence[Distribution] = ()) -> str:
+    """`beside` are the packages that are installed together with it, and that its build can import."""
     source, recipe, target = plan.source, plan.source.recipe, plan.target
     return _digest(
         {
@@ -39,7 +40,7 @@ def wheel_key(plan: Plan) -> str:
             "archs": list(map(str, plan.archs)),
             "python": target.suffixes[0],
             "torch": _torch(target) if source.project.uses_torch else None,
-            "build requirements": _build_requirements(plan),
+            "build requirements": _build_requirements(plan, beside),
             "gpus": sorted({gpu.capability for gpu in target.gpus}) if _sees_gpus(plan) else None,
             "toolchain": toolchain_key(plan),
             "variables": _without_prefix(plan.env, target),
@@ -74,7 +75,7 @@ def _torch(target: Target) -> list[Any]:
     return [torch.version, torch.commit, torch.cuda, torch.cxx11_abi, hashes, sizes]
 
 
-def _build_requirements(plan: Plan) -> dict[str, object]:
+def _build_requirements(plan: Plan, beside: Sequence[Distribution]) -> dict[str, object]:
     """Those that can bring headers or libraries, or generate code, as NumPy and Cython do."""
     project, recipe, target = plan.source.project, plan.source.recipe, plan.target
     linked = applicable((line for feature in plan.features for line in feature.needs_installed), target.markers)
@@ -82,8 +83,9 @@ def _build_requirements(plan: Plan) -> dict[str, object]:
     own = {*recipe.distributions, *project.packages}
     names = {str(canonicalize_name(name)) for name in (*stated, *project.setup.imports)} - _PACKAGING - own
     found = {name: _build_of(item) for name, item in target.distributions.items() if name in names}
-    layer = {str(canonicalize_name(item.name)): str(item) for item in plan.build_requires}
-    return {**found, **{name: text for name, text in layer.items() if name in names}}
+    found.update({canonicalize_name(item.name): str(item) for item in plan.build_requires})
+    found.update({item.name: _build_of(item) for item in beside if item.name in names})
+    return {name: build for name, build in found.items() if name in names}
 
 
 def _build_of(distribution: Distribution) -> object:
