@@ -18,6 +18,7 @@ from urllib.parse import quote
 
 from extinstall.credentials import without_login
 from extinstall.probe.distributions import Distribution
+from extinstall.probe.target import Torch
 
 FORMAT = 1
 FILE_NAME = "extinstall.json"
@@ -177,3 +178,8 @@ def add_receipt(wheel: Path, receipt: Receipt, destination: Path, compress: bool
             member = zipfile.ZipInfo(name, old.getinfo(record).date_time)
             member.external_attr = 0o100644 << 16
             new.writestr(member, data, zipfile.ZIP_DEFLATED)
+
+
+def torch_record(torch: Torch | None) -> dict[str, Any] | None:
+    """What a receipt holds of the torch that it was built with."""
+    return {key: getattr(torch, key) for key in ("version", "cuda", "commit", "cxx11_abi")} if torch else None

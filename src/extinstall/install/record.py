@@ -11,10 +11,9 @@ from extinstall import __version__
 from extinstall.build.model import Built
 from extinstall.build.prebuilt import receipt_in
 from extinstall.credentials import redact, redact_variable, without_login
-from extinstall.plan.archs import recorded_archs
+from extinstall.plan.archs import were_built
 from extinstall.plan.model import Plan
-from extinstall.probe.target import Torch
-from extinstall.receipt import Receipt, hashes_in
+from extinstall.receipt import Receipt, hashes_in, torch_record
 from extinstall.verify.model import expected_modules
 
 
@@ -48,24 +47,13 @@ def _receipt(plan: Plan, modules: Mapping[str, bool], files: Mapping[str, str]) 
         expect=list(request.expect),
         stock=request.stock,
         python=plan.target.python_version,
-        torch=_torch(plan.target.torch),
+        torch=torch_record(plan.target.torch),
         toolkit={"version": toolkit.version, "nvcc": str(toolkit.nvcc)} if toolkit else None,
         archs=[str(arch) for arch in plan.archs],
         via=plan.delivery.via,
         modules=dict(modules),
         files=dict(files),
     )
-
-
-def _torch(torch: Torch | None) -> dict[str, Any] | None:
-    if torch is None:
-        return None
-    return {
-        "version": torch.version,
-        "cuda": torch.cuda,
-        "commit": torch.commit,
-        "cxx11_abi": torch.cxx11_abi,
-    }
 
 
 def is_same_build(receipt: Receipt, plan: Plan) -> bool:
@@ -81,10 +69,8 @@ def is_same_build(receipt: Receipt, plan: Plan) -> bool:
     if receipt.source.get("upstream_wheel") and plan.request.no_binary:
         return False
     # Archs that nobody named need not match: verification shows whether the build suits this machine's GPUs.
-    if plan.cuda and plan.cuda.archs_named:
-        have = recorded_archs(receipt.archs)
-        if not all(arch in have or replace(arch, ptx=True) in have for arch in plan.archs):
-            return False
+    if plan.cuda and plan.cuda.archs_named and not were_built(plan.archs, receipt.archs):
+        return False
     return (
         receipt.source.get("digest") == plan.source.digest
         and receipt.source.get("subdirectory") == plan.source.location.subdirectory

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Iterable, Sequence
 
 from extinstall.errors import CannotBuild, UsageError
@@ -78,6 +78,12 @@ def parse_archs(text: str, origin: str) -> tuple[Arch, ...]:
 def recorded_archs(names: Sequence[str]) -> tuple[Arch, ...]:
     """Those of a receipt, which may be none."""
     return parse_archs(" ".join(names), "the receipt") if names else ()
+
+
+def were_built(archs: Iterable[Arch], recorded: Sequence[str]) -> bool:
+    """Whether a receipt lists each of them, with or without PTX added."""
+    have = recorded_archs(recorded)
+    return all(arch in have or replace(arch, ptx=True) in have for arch in archs)
 
 
 def merged(archs: Iterable[Arch]) -> tuple[Arch, ...]:

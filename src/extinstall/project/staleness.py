@@ -9,12 +9,12 @@ from typing import Iterator
 
 from extinstall.credentials import redact, redact_variable
 from extinstall.events import Reporter
-from extinstall.plan.archs import parse_archs, recorded_archs
+from extinstall.plan.archs import parse_archs, were_built
 from extinstall.plan.features import AUTO, due_features, is_feature_flag
 from extinstall.probe.target import Target
 from extinstall.project.lock import Pin
 from extinstall.project.member import Member
-from extinstall.receipt import Receipt
+from extinstall.receipt import Receipt, torch_record
 from extinstall.recipe.model import feature_name
 from extinstall.source.acquire import acquire
 from extinstall.source.index import Index
@@ -73,13 +73,12 @@ def _of_build(member: Member, receipt: Receipt, target: Target) -> Iterator[str]
     if receipt.env != env:
         yield f"its env differs in {', '.join(sorted({name for name, _ in env.items() ^ receipt.env.items()}))}"
     was, now = receipt.torch or {}, target.torch
-    if any(was.get(key) != getattr(now, key, None) for key in ("version", "cuda", "commit", "cxx11_abi")):
+    if receipt.torch != torch_record(now):
         version = now.version if now else "none"
         other = "another build of it" if was.get("version") == version else version
         yield f"it was built with torch {was.get('version', 'absent')}, and the target has {other}"
     if request.stock and not receipt.stock:
         yield "it was not built with --stock"
-    if receipt.archs and request.arch is not None and request.arch.lower() != "native":
-        have = recorded_archs(receipt.archs)
-        if not all(arch in have or replace(arch, ptx=True) in have for arch in parse_archs(request.arch, "--arch")):
-            yield f"it was built for the archs {' '.join(receipt.archs)}"
+    named = parse_archs(request.arch, "--arch") if request.arch and request.arch.lower() != "native" else ()
+    if receipt.archs and not were_built(named, receipt.archs):
+        yield f"it was built for the archs {' '.join(receipt.archs)}"
