@@ -18,7 +18,7 @@ from extinstall.install.change import Change
 from extinstall.install.current import Current, find_current, lost_modules, lost_settings
 from extinstall.install.place import checkout_of, require_checkout, require_place
 from extinstall.install.record import is_same_build
-from extinstall.plan.archs import parse_archs
+from extinstall.plan.archs import option_archs
 from extinstall.plan.facts import gather_facts, without_local_tools
 from extinstall.plan.features import due_features, named_features
 from extinstall.plan.model import Plan, Toolchain
@@ -55,8 +55,7 @@ def check_request(request: Request) -> Wanted:
     if wanted.recipe and wanted.location is None and request.ref is None:
         # Only another revision can have features beyond the recipe's, so a typo needs no download.
         named_features(request.features, wanted.recipe.features, wanted.recipe)
-    if request.arch is not None and request.arch.lower() != "native":
-        parse_archs(request.arch, "--arch")
+    option_archs(request.arch)
     return wanted
 
 

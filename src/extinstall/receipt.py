@@ -19,6 +19,7 @@ from urllib.parse import quote
 from extinstall.credentials import without_login
 from extinstall.probe.distributions import Distribution
 from extinstall.probe.target import Torch
+from extinstall.storage import stream_hash
 
 FORMAT = 1
 FILE_NAME = "extinstall.json"
@@ -151,11 +152,8 @@ def hashes_in(wheel: Path) -> dict[str, str]:
 
 
 def _sha256(bundle: zipfile.ZipFile, name: str) -> str:
-    digest = hashlib.sha256()
     with bundle.open(name) as stream:
-        while block := stream.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
+        return stream_hash(stream)
 
 
 def add_receipt(wheel: Path, receipt: Receipt, destination: Path, compress: bool = True) -> None:

@@ -12,7 +12,7 @@ import shutil
 import stat
 import tempfile
 from pathlib import Path
-from typing import Iterator
+from typing import IO, Iterator
 
 from extinstall.errors import StepFailed, UsageError
 from extinstall.locking import locked
@@ -51,7 +51,7 @@ def _usual_root() -> Path | None:
         return None
     if not root.is_absolute():
         return None
-    nearest = next(folder for folder in (root, *root.parents) if os.path.lexists(folder))
+    nearest = nearest_existing(root)
     if not _is_usable(nearest):
         return None
     # Under `sudo -E`, root would run the tools in another user's cache, and leave files there that they cannot remove.
@@ -76,6 +76,11 @@ def _temporary_folder() -> Path:
     except FileNotFoundError as error:
         fix = "Set TMPDIR to one. Give a read-only container `--tmpfs /tmp:exec`."
         raise StepFailed("io-error", "There is no temporary folder that can be written to.", fix) from error
+
+
+def nearest_existing(path: Path) -> Path:
+    """It, or the folder above it in which it would be made."""
+    return next(item for item in (path, *path.parents) if os.path.lexists(item))
 
 
 def _is_usable(folder: Path) -> bool:
@@ -174,10 +179,14 @@ def published(destination: Path) -> Iterator[Path]:
 
 
 def file_sha256(path: Path) -> str:
-    digest = hashlib.sha256()
     with path.open("rb") as stream:
-        for block in iter(lambda: stream.read(1 << 20), b""):
-            digest.update(block)
+        return stream_hash(stream)
+
+
+def stream_hash(stream: IO[bytes], algorithm: str = "sha256") -> str:
+    digest = hashlib.new(algorithm)
+    while block := stream.read(1 << 20):
+        digest.update(block)
     return digest.hexdigest()
 
 

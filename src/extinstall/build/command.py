@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Mapping
 
 from extinstall.plan.model import Plan, Toolchain
-from extinstall.probe.compilers import DEFAULT
+from extinstall.probe.compilers import DEFAULT, script_name
 from extinstall.probe.target import READ_ONLY
 from extinstall.provision.cuda_home import write_script
 from extinstall.provision.layer import Layer
@@ -50,8 +50,7 @@ def compiler_scripts(toolchain: Toolchain, folder: Path, environ: Mapping[str, s
     for name, command in (("CC", compiler.cc), ("CXX", compiler.cxx)) if compiler else ():
         is_named = name in environ or (compiler is not None and compiler.origin != DEFAULT)
         if is_named and (len(command) > 1 or not is_safe_in_builds(Path(command[0]))):
-            # torch judges a compiler by its name, so the script takes the real one's.
-            script = folder / key_of(command) / Path([word for word in command if not word.startswith("-")][-1]).name
+            script = folder / key_of(command) / script_name(command)
             script.parent.mkdir(parents=True, exist_ok=True)
             env[name] = str(write_script(script, list(command)))
     return {**env, "NVCC_CCBIN": env["CXX"]} if "CXX" in env and compiler and compiler.origin != DEFAULT else env

@@ -9,7 +9,7 @@ from packaging.tags import Tag, platform_tags
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from extinstall.errors import CannotBuild
-from extinstall.plan.archs import Arch, merged, parse_archs
+from extinstall.plan.archs import Arch, merged, option_archs
 from extinstall.plan.requirements import require_torch
 from extinstall.probe.distributions import Distribution, wheel_info
 from extinstall.probe.target import Target, Torch, release
@@ -78,8 +78,7 @@ def _require_device_code(name: str, archs: Sequence[Arch], target: Target, reque
     """For the visible GPUs and for --arch, which is how a machine without a GPU says what the wheel is meant for."""
     gpus = () if request.checks.portable else target.gpus
     due = {gpu.capability: f"the {gpu.name} ({Arch(gpu.capability)})" for gpu in gpus}
-    if request.arch is not None and request.arch.lower() != "native":
-        due.update({arch.capability: f"arch {Arch(arch.capability)}" for arch in parse_archs(request.arch, "--arch")})
+    due.update({arch.capability: f"arch {Arch(arch.capability)}" for arch in option_archs(request.arch)})
     lacking = [capability for capability in due if not any(arch.runs_on(capability) for arch in archs)]
     if archs and lacking:
         wanted = ",".join(map(str, merged([*archs, *map(Arch, lacking)])))

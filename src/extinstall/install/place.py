@@ -14,6 +14,7 @@ from extinstall.plan.model import Plan
 from extinstall.probe.target import Target
 from extinstall.request import Request
 from extinstall.source.locate import Wanted
+from extinstall.storage import nearest_existing
 
 _HAS_SCRIPTS = re.compile(r"console_scripts|\[project\.(gui-)?scripts\]|^\s*scripts\s*=", re.M)
 
@@ -65,7 +66,7 @@ def require_writable(folders: Iterable[Path], target: Target) -> None:
 def _unwritable(folders: Iterable[Path]) -> Iterator[Path]:
     """Of a folder that is yet to be made, the nearest one above it."""
     for folder in sorted(folders):
-        existing = next(item for item in (folder, *folder.parents) if os.path.lexists(item))
+        existing = nearest_existing(folder)
         if not (os.path.isdir(existing) and os.access(existing, os.W_OK | os.X_OK)):
             yield existing
 

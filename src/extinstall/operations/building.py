@@ -14,7 +14,7 @@ from extinstall.operations.workspace import open_target, workspace
 from extinstall.pipeline import check_request
 from extinstall.request import Request
 from extinstall.results import PackageResult
-from extinstall.storage import scratch, sharing_cache
+from extinstall.storage import nearest_existing, scratch, sharing_cache
 
 
 def plan_all(requests: Sequence[Request], reporter: Reporter) -> list[Mapping[str, Any]]:
@@ -33,7 +33,7 @@ def fetch_all(requests: Sequence[Request], all_tools: bool, reporter: Reporter) 
 
 def build_all(requests: Sequence[Request], output: Path, reporter: Reporter) -> list[tuple[Path, PackageResult]]:
     """Each verified wheel, in `output`. The installed copies play no part."""
-    existing = next(folder for folder in (output, *output.parents) if os.path.lexists(folder))
+    existing = nearest_existing(output)
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         message = f"{existing} is not a folder that can be written to."
         raise UsageError("bad-usage", message, "Name another with -o DIR.")

@@ -75,6 +75,11 @@ def parse_archs(text: str, origin: str) -> tuple[Arch, ...]:
     return merged(archs)
 
 
+def option_archs(value: str | None) -> tuple[Arch, ...]:
+    """Those that --arch spells out. `native` spells out none."""
+    return () if value is None or value.lower() == "native" else parse_archs(value, "--arch")
+
+
 def recorded_archs(names: Sequence[str]) -> tuple[Arch, ...]:
     """Those of a receipt, which may be none."""
     return parse_archs(" ".join(names), "the receipt") if names else ()

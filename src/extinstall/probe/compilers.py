@@ -10,7 +10,7 @@ import shlex
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Iterator, Mapping
+from typing import Iterator, Mapping, Sequence
 
 from extinstall import process
 from extinstall.probe.machine import build_path
@@ -125,3 +125,8 @@ def torch_cxx_standard(target: Target) -> int | None:
     text = header.read_text("utf-8", "replace") if header and header.is_file() else ""
     match = re.search(r"#error C\+\+(\d\d)", text)
     return int(match[1]) if match else None
+
+
+def script_name(command: Sequence[str]) -> str:
+    """For a script that stands in for this compiler: torch judges a compiler by its name."""
+    return Path([word for word in command if not word.startswith("-")][-1]).name

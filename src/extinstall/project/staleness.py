@@ -9,7 +9,7 @@ from typing import Iterator
 
 from extinstall.credentials import redact, redact_variable
 from extinstall.events import Reporter
-from extinstall.plan.archs import parse_archs, were_built
+from extinstall.plan.archs import option_archs, were_built
 from extinstall.plan.features import AUTO, due_features, is_feature_flag
 from extinstall.probe.target import Target
 from extinstall.project.lock import Pin
@@ -79,6 +79,6 @@ def _of_build(member: Member, receipt: Receipt, target: Target) -> Iterator[str]
         yield f"it was built with torch {was.get('version', 'absent')}, and the target has {other}"
     if request.stock and not receipt.stock:
         yield "it was not built with --stock"
-    named = parse_archs(request.arch, "--arch") if request.arch and request.arch.lower() != "native" else ()
+    named = option_archs(request.arch or None)
     if receipt.archs and not were_built(named, receipt.archs):
         yield f"it was built for the archs {' '.join(receipt.archs)}"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import os
 import re
 import ssl
@@ -19,7 +18,7 @@ from extinstall.events import Reporter
 from extinstall.probe.target import Target
 from extinstall.source import limits
 from extinstall.source.pip_settings import PIP_CONFIG_FIX, read_pip_settings
-from extinstall.storage import file_sha256, published, used
+from extinstall.storage import file_sha256, published, stream_hash, used
 
 T = TypeVar("T")
 NETWORK_FIX = "Check the network and pip's settings (`pip config list`), and try again."
@@ -49,16 +48,14 @@ class Artifact:
 
     def check(self, path: Path) -> None:
         for algorithm, expected in filter(None, [("sha256", self.sha256) if self.sha256 else None, self.other_hash]):
-            digest = hashlib.new(algorithm)
             with path.open("rb") as stream:
-                while block := stream.read(1 << 20):
-                    digest.update(block)
-            if digest.hexdigest() != expected.lower():
+                digest = stream_hash(stream, algorithm)
+            if digest != expected.lower():
                 raise StepFailed(
                     "fetch-failed",
                     f"{self.url} does not have the hash that it should.",
                     "Try again. If it happens again, the file or the mirror has changed.",
-                    [f"expected {algorithm} {expected}", f"got      {algorithm} {digest.hexdigest()}"],
+                    [f"expected {algorithm} {expected}", f"got      {algorithm} {digest}"],
                 )
 
 

@@ -16,6 +16,7 @@ from extinstall.events import Reporter
 from extinstall.findings import Finding
 from extinstall.plan.key import toolchain_key
 from extinstall.plan.model import Plan
+from extinstall.probe.compilers import script_name
 from extinstall.provision.cuda_home import write_script
 from extinstall.provision.layer import Layer
 from extinstall.speed.attempts import Tuning
@@ -81,8 +82,7 @@ def _launchers(plan: Plan, layer: Layer, folder: Path) -> dict[str, str]:
     assert compiler is not None
     words = [word for word in compiler.cxx if Path(word).name not in _CACHES]  # We put one in front ourselves.
     cxx = [shutil.which(words[0], path=plan.path) or words[0], *words[1:]]
-    # torch judges a compiler by its name, so the launcher takes the real one's.
-    name = Path([word for word in cxx if not word.startswith("-")][-1]).name
+    name = script_name(cxx)
     env = {"CXX": str(write_script(folder / name, [*launch, "c++", *cxx, "--"])), "TORCH_NO_COMPILER_WRAPPER": "1"}
     if layer.cuda_home and "PYTORCH_NVCC" not in plan.request.env:
         nvcc = str(layer.cuda_home / "bin" / "nvcc")
