@@ -1,0 +1,1 @@
+SWITCH = "OPS_FUSED"
