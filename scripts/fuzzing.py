@@ -15,17 +15,17 @@ from typing import Callable, Iterable, Iterator
 
 import elftools.elf.elffile  # noqa: F401  extinstall imports it late, which would leave it without coverage.
 
-from extinstall.build.model import Built
-from extinstall.cache.entry import read_entry, write_entry
-from extinstall.crash.record import read_crash
-from extinstall.credentials import redact
-from extinstall.errors import StepFailed
-from extinstall.explain.causes import explain
-from extinstall.mangling import demangle
-from extinstall.source.archive import unpack
-from extinstall.source.links import links_outside
-from extinstall.verify.binary import device_archs, read_binary
-from extinstall.verify.elf import Elf
+from extinstall._util.archive import unpack
+from extinstall._util.elf import Elf
+from extinstall._util.links import links_outside
+from extinstall._util.mangling import demangle
+from extinstall.build.cache_entry import read_entry, write_entry
+from extinstall.build.model import BuiltWheel
+from extinstall.diagnose.crash import read_crash
+from extinstall.diagnose.explain import explain
+from extinstall.model.binary import device_archs, read_binary
+from extinstall.reporting.errors import StepFailed
+from extinstall.reporting.redaction import redact
 
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 _LOGS = Path(__file__).resolve().parents[1] / "tests" / "data" / "logs.txt"
@@ -35,7 +35,7 @@ _LIBRARY = (
 
 
 @dataclass(frozen=True)
-class Target:
+class Environment:
     run: Callable[[bytes], object]
     seeds: Callable[[], Iterable[bytes]]
     refusals: tuple[type[Exception], ...] = ()
@@ -122,15 +122,15 @@ def archives() -> Iterator[bytes]:
 
 def entries() -> Iterator[bytes]:
     Path("a.whl").write_bytes(b"content")
-    write_entry(Built(Path("a.whl"), {"a": True}, Path("/env")), "key", Path("entry"))
+    write_entry(BuiltWheel(Path("a.whl"), {"a": True}, Path("/env")), "key", Path("entry"))
     yield Path("entry").read_bytes()
 
 
 TARGETS = {
-    "logs": Target(log, logs),
-    "elf": Target(elf, libraries, (ValueError,)),
-    "device-code": Target(device_code, fatbins, (ValueError,)),
-    "mangling": Target(mangling, symbols),
-    "archive": Target(archive, archives, (StepFailed,)),
-    "cache-entry": Target(lambda data: read_entry(_saved(data), "key", Path()), entries, (ValueError, OSError)),
+    "logs": Environment(log, logs),
+    "elf": Environment(elf, libraries, (ValueError,)),
+    "device-code": Environment(device_code, fatbins, (ValueError,)),
+    "mangling": Environment(mangling, symbols),
+    "archive": Environment(archive, archives, (StepFailed,)),
+    "cache-entry": Environment(lambda data: read_entry(_saved(data), "key", Path()), entries, (ValueError, OSError)),
 }

@@ -11,12 +11,12 @@ import sys
 from dataclasses import dataclass, fields
 from typing import Any, Iterable, Iterator, Mapping, Sequence
 
-from extinstall.credentials import Concealer
-from extinstall.errors import ExtinstallError, UsageError
-from extinstall.events import Reporter
-from extinstall.findings import Finding, errors_in
-from extinstall.request import CheckOptions, Request
-from extinstall.results import PackageResult, in_order
+from extinstall.model.request import CheckOptions, Request
+from extinstall.model.results import PackageResult, in_order
+from extinstall.reporting.errors import ExtinstallError, UsageError
+from extinstall.reporting.findings import Finding, errors_in
+from extinstall.reporting.redaction import Redactor
+from extinstall.reporting.reporter import Reporter
 
 __all__ = ["Error", "Finding", "Package", "Plan", "Result", "explain", "install", "plan", "verify"]
 
@@ -100,7 +100,7 @@ def plan(
     offline: bool = False,
 ) -> Result:
     """Decide everything for `install`, and compile nothing."""
-    from extinstall.operations.building import plan_all
+    from extinstall.operations.prepare import plan_all
 
     with _collecting() as log:
         request = _request(target, python, features, source, ref, arch, build_options, env, offline)
@@ -121,7 +121,7 @@ def install(
     require_gpu: bool = False,
 ) -> Result:
     """Build, verify and install. If this returns, the compiled code is there and works."""
-    from extinstall.operations.installing import install_all
+    from extinstall.operations.install import install_all
 
     with _collecting() as log:
         request = _request(target, python, features, source, ref, arch, build_options, env, offline, require_gpu)
@@ -132,7 +132,7 @@ def install(
 
 def verify(*names: str, python: str | os.PathLike[str] | None = None, require_gpu: bool = False) -> Result:
     """Check installed packages. A fault is in the result, and is not raised."""
-    from extinstall.operations.checking import check_environment
+    from extinstall.operations.verify import check_environment
 
     with _collecting() as log:
         request = Request(python=_python(python), checks=CheckOptions(require_gpu))
@@ -143,7 +143,7 @@ def verify(*names: str, python: str | os.PathLike[str] | None = None, require_gp
 
 def explain(log: str | bytes) -> list[Finding]:
     """The causes in the text of a build log or a traceback, root first. Empty if none is known."""
-    from extinstall.explain import causes
+    from extinstall.diagnose import explain as causes
 
     return _shown(causes.explain_text(log) if isinstance(log, str) else causes.explain(io.BytesIO(log)))
 
@@ -151,7 +151,7 @@ def explain(log: str | bytes) -> list[Finding]:
 class _Collector(Reporter):
     def __init__(self) -> None:
         self.findings: list[Finding] = []
-        self._conceal = Concealer()
+        self._redactor = Redactor()
 
     def target(self, description: str) -> None:
         _LOG.info("Target: %s", description)
@@ -160,13 +160,13 @@ class _Collector(Reporter):
         self.findings += [*plan.toolchain.findings, *plan.findings]
 
     def step(self, text: str) -> None:
-        _LOG.info("%s", self._conceal(text))
+        _LOG.info("%s", self._redactor(text))
 
     def progress(self, done: int, total: int) -> None:
         _LOG.info("%d of %d files compiled", done, total)
 
     def output(self, line: str) -> None:
-        _LOG.debug("%s", self._conceal(line))
+        _LOG.debug("%s", self._redactor(line))
 
     def finding(self, finding: Finding) -> None:
         self.findings.append(finding)

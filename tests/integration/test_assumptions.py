@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from extinstall.provision.conda import channel
-from extinstall.storage import cache_dir
+from extinstall._util.storage import cache_dir
+from extinstall.toolchain.conda import channel
 from support.environments import TARGET_PYTHON, Environment, version_of
 from support.projects import PYPROJECT, TWO_FLAGS, project, pure_wheel, write
 

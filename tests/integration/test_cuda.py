@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from extinstall.verify.binary import read_binary
+from extinstall.model.binary import read_binary
 from support import fakes
 from support.environments import OLDER_TORCH, shared
 from support.projects import project, write

@@ -6,19 +6,19 @@ import os
 import pytest
 from packaging.requirements import Requirement
 
-from extinstall.errors import StepFailed, UsageError
-from extinstall.events import Reporter
-from extinstall.probe.target import probe_target
-from extinstall.source import limits
-from extinstall.source.index import Index
-from extinstall.source.network import Artifact
-from extinstall.storage import cache_dir
+from extinstall._util import limits
+from extinstall._util.network import Artifact
+from extinstall._util.storage import cache_dir
+from extinstall.environment.index import Index
+from extinstall.environment.model import probe_environment
+from extinstall.reporting.errors import StepFailed, UsageError
+from extinstall.reporting.reporter import Reporter
 from support.projects import pure_wheel, write
 
 
 @pytest.fixture
 def index(env, tmp_path):
-    return Index(probe_target(str(env.python), tmp_path), False, Reporter())
+    return Index(probe_environment(str(env.python), tmp_path), False, Reporter())
 
 
 @pytest.fixture

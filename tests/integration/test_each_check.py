@@ -1,13 +1,13 @@
-"""Each check of `verify`, on the smallest package that fails it. scripts/mutate finds those that lack a test."""
+"""Each check of `verify`, on the smallest package that fails it."""
 
 from dataclasses import replace
 
 import pytest
 
-from extinstall.probe.target import Gpu
-from extinstall.recipe.model import Feature, generic_recipe
-from extinstall.request import CheckOptions
-from extinstall.verify.standby import importing_torch
+from extinstall.environment.model import Gpu
+from extinstall.model.recipe import Feature, generic_recipe
+from extinstall.model.request import CheckOptions
+from extinstall.verify.forkserver import forkserver
 from support.by_hand import USES_TORCH, Site, codes, device_code, library, module_code
 from support.environments import TARGET_PYTHON, TORCH, shared
 from support.projects import write
@@ -238,7 +238,7 @@ def test_smoke_tests_with_a_real_torch(tmp_path):
     site.module("one", device_code(90))
     kernels = site.record("kernels")
 
-    with importing_torch(site.python, 600, tmp_path):
+    with forkserver(site.python, 600, tmp_path):
         judged = site.verify(wrong, recipe=recipe)
         (without_gpu,) = site.verify(kernels, recipe=recipe, features=[CUDA]).findings
         site.target = replace(site.target, gpus=(Gpu("absent", (9, 0)),))

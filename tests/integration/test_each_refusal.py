@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from extinstall.errors import ExtinstallError
-from extinstall.events import Reporter
-from extinstall.pipeline import Pipeline
+from extinstall.environment.model import Gpu
+from extinstall.model.request import CheckOptions, Request
+from extinstall.pipeline.old_pipeline import Pipeline
 from extinstall.plan.requirements import runtime_requirements
-from extinstall.probe.target import Gpu
-from extinstall.request import CheckOptions, Request
+from extinstall.reporting.errors import ExtinstallError
+from extinstall.reporting.reporter import Reporter
 from support import fakes
 from support.by_hand import Site, library, module_code
 from support.projects import project, write

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import pytest
 
-from extinstall.batch import Batch
-from extinstall.errors import ExtinstallError
-from extinstall.events import Reporter
+from extinstall.environment.model import probe_environment
+from extinstall.environment.staging import stage_wheel
+from extinstall.model.receipt import FORMAT
+from extinstall.model.request import CheckOptions, Request
 from extinstall.operations.repair import repair
-from extinstall.probe.target import probe_target
-from extinstall.receipt import FORMAT
-from extinstall.request import CheckOptions, Request
-from extinstall.staging import stage_wheel
+from extinstall.pipeline.batch import Batch
+from extinstall.reporting.errors import ExtinstallError
+from extinstall.reporting.reporter import Reporter
 from support.by_hand import USES_TORCH, Site, device_code, library, module_code
 from support.projects import ONE_MODULE, project, pure_wheel, write
 
@@ -38,7 +38,7 @@ class Case(Reporter):
 
     def install(self, *wheels, facts=(), **options):
         work = self.scratch()
-        target = replace(probe_target(str(self.site.python), work, prefix=options.get("prefix")), **dict(facts))
+        target = replace(probe_environment(str(self.site.python), work, prefix=options.get("prefix")), **dict(facts))
         return Batch([Request(str(wheel), offline=True, **options) for wheel in wheels], target, work, self).install()
 
     def repair(self, *names, **options):
@@ -73,7 +73,7 @@ def test_what_a_wheel_holds(case):
 
 
 def test_a_wheel_that_fails_is_refused_before_the_environment_is_touched(case, monkeypatch):
-    monkeypatch.delattr("extinstall.batch.commit")
+    monkeypatch.delattr("extinstall.pipeline.batch.commit")
 
     assert refusal(case.install, case.wheel(on_import="abort()")) == (5, "crash")
 
@@ -170,7 +170,7 @@ def damaged(case):
 
 def test_repair_leaves_a_managed_python_alone(damaged, monkeypatch):
     managed = replace(damaged.site.target, externally_managed=True)
-    monkeypatch.setattr("extinstall.operations.workspace.probe_target", lambda *arguments, **options: managed)
+    monkeypatch.setattr("extinstall.pipeline.context.probe_target", lambda *arguments, **options: managed)
     damaged.wheel(extra="int changed;")  # That would be refused too, but only after its source had been read.
 
     assert refusal(damaged.repair) == (3, "externally-managed")

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from extinstall.errors import StepFailed
+from extinstall.reporting.errors import StepFailed
 from extinstall.source import git as our_git
 from extinstall.source.checkout import check_out, origin_of
 from extinstall.source.submodules import fetch_submodules

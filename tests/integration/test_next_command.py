@@ -1,24 +1,24 @@
 """What one command installed, as the next one finds it."""
 
-from extinstall.events import Reporter
-from extinstall.pipeline import Pipeline
-from extinstall.probe.target import probe_target
-from extinstall.product import Producer
-from extinstall.request import Request
-from extinstall.staging import Beside, Dependencies, stage_wheel
+from extinstall.environment.model import probe_environment
+from extinstall.environment.staging import Dependencies, Overlay, stage_wheel
+from extinstall.model.request import Request
+from extinstall.pipeline.old_pipeline import Pipeline
+from extinstall.pipeline.product import Producer
+from extinstall.reporting.reporter import Reporter
 from support.projects import ONE_MODULE, project, pure_wheel, write
 
 
 def test_a_wheel_is_cached_by_the_packages_that_it_is_built_beside(env, tmp_path):
     source = project(tmp_path / "demo", f"import base\n{ONE_MODULE}")
-    target, keys = probe_target(str(env.python), tmp_path), set()
+    target, keys = probe_environment(str(env.python), tmp_path), set()
     (tmp_path / "work").mkdir()
     pipeline = Pipeline(Request(str(source), offline=True), tmp_path / "work", Reporter(), target)
 
     for version in "12":
         base = stage_wheel(pure_wheel(tmp_path, "base", version), target, tmp_path)
         producer = Producer(pipeline.plan, pipeline.wheelhouse, Reporter())
-        producer.place(Beside().adding(base.distribution, base, Dependencies()))
+        producer.place(Overlay().adding(base.distribution, base, Dependencies()))
         keys.add(producer.cache.key)
 
     assert len(keys) == 2

@@ -9,20 +9,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from extinstall.errors import CannotBuild
-from extinstall.events import Reporter
+from extinstall.environment.index import Index
+from extinstall.environment.model import Gpu, Torch, probe_environment, release
+from extinstall.model.request import Request
+from extinstall.model.spec import parse_spec
 from extinstall.plan.delivery import choose_delivery
-from extinstall.plan.facts import gather_facts
 from extinstall.plan.key import wheel_key
 from extinstall.plan.model import TO_FETCH
 from extinstall.plan.planner import make_plan
-from extinstall.probe.compilers import DEFAULT, Compiler
-from extinstall.probe.target import Gpu, Torch, probe_target, release
-from extinstall.probe.toolkits import Toolkit
-from extinstall.request import Request
-from extinstall.source.acquire import acquire
-from extinstall.source.index import Index
-from extinstall.source.locate import understand
+from extinstall.reporting.errors import CannotBuild
+from extinstall.reporting.reporter import Reporter
+from extinstall.source.fetch import fetch_source
+from extinstall.toolchain.compilers import DEFAULT, Compiler
+from extinstall.toolchain.facts import probe_facts
+from extinstall.toolchain.toolkits import Toolkit
 from support.environments import Environment
 from support.properties import seeded
 
@@ -48,12 +48,12 @@ def compiler(major, origin):
 def plan(tmp_path_factory):
     """Plans the sample. Keywords that describe no machine are the request's."""
     work, asked = tmp_path_factory.mktemp("plans"), Request("sample")
-    target = probe_target(str(Environment(work / "env", python=sys.executable).python), work)
-    wanted = understand(asked)
-    source = acquire(
-        wanted, understand(Request(str(wanted.recipe.folder))).location, Index(target, True, Reporter()), work
+    target = probe_environment(str(Environment(work / "env", python=sys.executable).python), work)
+    wanted = parse_spec(asked)
+    source = fetch_source(
+        wanted, parse_spec(Request(str(wanted.recipe.folder))).location, Index(target, True, Reporter()), work
     )
-    real = gather_facts(asked, target, False)
+    real = probe_facts(asked, target, False)
 
     def make(torch="2.8.0", cuda="12.8", abi=True, nvccs=("12.8",), gccs=(12,), gpus=(), fetch=False, shell=(), **rest):
         root = rest.pop("root", work)

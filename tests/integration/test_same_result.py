@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from extinstall.speed.call import Call
-from extinstall.speed.trim import Trimmer
-from extinstall.speed.unit import read_unit
+from extinstall.build.compile.call import Call
+from extinstall.build.compile.trim import Trimmer
+from extinstall.build.compile.unit import read_unit
 from support.environments import TORCH, shared
 from support.projects import write
 

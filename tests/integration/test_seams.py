@@ -5,13 +5,13 @@ import subprocess
 
 import pytest
 
+from extinstall._util.storage import scratch
 from extinstall.cli.arguments import parse
-from extinstall.events import Reporter
-from extinstall.pipeline import Pipeline
+from extinstall.environment.model import probe_environment
+from extinstall.model.request import Request
+from extinstall.pipeline.old_pipeline import Pipeline
 from extinstall.plan.key import wheel_key
-from extinstall.probe.target import probe_target
-from extinstall.request import Request
-from extinstall.storage import scratch
+from extinstall.reporting.reporter import Reporter
 from support import fakes
 from support.command import extinstall
 from support.projects import ONE_MODULE, c_module, project, pure_wheel, sdist, write
@@ -49,7 +49,7 @@ def key(target, tmp_path):
 
     def compute():
         with scratch() as work:
-            found = probe_target(str(target.folder), work)
+            found = probe_environment(str(target.folder), work)
             return wheel_key(Pipeline(Request("demo"), work, Reporter(), found).plan)
 
     return compute

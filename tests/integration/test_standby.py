@@ -1,10 +1,10 @@
-"""torch is imported ahead of the checks, and that import is used only while it is as good as a new one."""
+"""torch is imported ahead of the checks, and that import is mark_used only while it is as good as a new one."""
 
 import time
 
 import pytest
 
-from extinstall.verify.standby import importing_torch
+from extinstall.verify.forkserver import forkserver
 from support.by_hand import USES_TORCH, Site, codes
 from support.projects import write
 
@@ -26,7 +26,7 @@ def site(tmp_path):
     site.log = tmp_path / "imports"
     site.torch(TORCH.format(log=str(site.log)))
     write(site.path, {"torch/part/__init__.py": ""})
-    with importing_torch(site.python, 60, tmp_path):
+    with forkserver(site.python, 60, tmp_path):
         deadline = time.monotonic() + 60
         while not site.log.exists() and time.monotonic() < deadline:
             time.sleep(0.01)
@@ -76,7 +76,7 @@ def test_packages_share_the_import_and_nothing_else(tmp_path):
     site.module("second", USES_TORCH, 'if (getenv("POLLUTED")) abort()')
     second = site.record("second")
 
-    with importing_torch(site.python, 60, tmp_path):
+    with forkserver(site.python, 60, tmp_path):
         assert site.verify(first).ok and site.verify(second).ok
 
     assert log.read_text().count("imported") == 1

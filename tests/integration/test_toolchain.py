@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from extinstall.verify.binary import read_binary
+from extinstall.model.binary import read_binary
 from support import fakes
 from support.command import extinstall
 from support.projects import PYPROJECT, project, pure_wheel, write

@@ -2,7 +2,7 @@
 
 import pytest
 
-from extinstall.recipe.load import shipped_recipes, smoke_tested
+from extinstall.model.recipe_lookup import shipped_recipes, smoke_tested
 from support.fakes import vendor_torch
 from support.projects import write
 

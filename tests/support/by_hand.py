@@ -9,13 +9,13 @@ from dataclasses import fields, replace
 from functools import cached_property
 from pathlib import Path
 
-from extinstall.probe.distributions import Distribution
-from extinstall.probe.target import probe_target
-from extinstall.receipt import Receipt
-from extinstall.recipe.model import generic_recipe
-from extinstall.request import CheckOptions
+from extinstall.environment.distributions import Distribution
+from extinstall.environment.model import probe_environment
+from extinstall.model.receipt import Receipt
+from extinstall.model.recipe import generic_recipe
+from extinstall.model.request import CheckOptions
 from extinstall.verify.checks import verify
-from extinstall.verify.installed import installed_subject
+from extinstall.verify.spec import spec_of_installed
 from support import fakes
 from support.projects import write
 
@@ -93,11 +93,11 @@ class Site:
 
     @cached_property
     def target(self):
-        return probe_target(str(self.python), self.work)
+        return probe_environment(str(self.python), self.work)
 
     def verify(self, distribution=None, options=None, **changes):
         """Further keywords change the subject."""
-        subject = installed_subject(generic_recipe("demo"), distribution or self.record(), None, self.target)
+        subject = spec_of_installed(generic_recipe("demo"), distribution or self.record(), None, self.target)
         work = Path(tempfile.mkdtemp(dir=self.work))
         return verify(replace(subject, **changes), self.target, options or CheckOptions(), work)
 

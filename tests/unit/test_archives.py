@@ -6,9 +6,9 @@ import zipfile
 
 import pytest
 
-from extinstall.errors import StepFailed
-from extinstall.source import limits
-from extinstall.source.archive import unpack
+from extinstall._util import limits
+from extinstall._util.archive import unpack
+from extinstall.reporting.errors import StepFailed
 
 FILE, LINK, HARD, FOLDER = tarfile.REGTYPE, tarfile.SYMTYPE, tarfile.LNKTYPE, tarfile.DIRTYPE
 

@@ -2,10 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from extinstall.errors import CannotBuild, UsageError
-from extinstall.plan.archs import carried_over, choose_archs, default_archs, parse_archs
-from extinstall.probe.target import Gpu
-from extinstall.probe.toolkits import Toolkit
+from extinstall.environment.model import Gpu
+from extinstall.model.archs import carried_over, choose_archs, default_archs, parse_archs
+from extinstall.reporting.errors import CannotBuild, UsageError
+from extinstall.toolchain.toolkits import Toolkit
 
 CUDA_12_4 = Toolkit(Path("nvcc"), "12.4", "PATH", capabilities=((7, 0), (7, 5), (8, 0), (8, 6), (9, 0)))
 

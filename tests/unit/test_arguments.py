@@ -6,7 +6,7 @@ import pytest
 from extinstall.cli.arguments import parse
 from extinstall.cli.help import COMMANDS
 from extinstall.cli.requests import to_request
-from extinstall.errors import UsageError
+from extinstall.reporting.errors import UsageError
 
 
 @pytest.mark.parametrize(

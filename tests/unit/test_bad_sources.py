@@ -3,11 +3,11 @@ from dataclasses import asdict
 
 import pytest
 
-from extinstall.errors import CannotBuild, UsageError
-from extinstall.receipt import Receipt, parse_receipt
-from extinstall.request import Request
+from extinstall.model.receipt import Receipt, parse_receipt
+from extinstall.model.request import Request
+from extinstall.model.spec import parse_spec
+from extinstall.reporting.errors import CannotBuild, UsageError
 from extinstall.source.folder import copy_folder, remove_build_output
-from extinstall.source.locate import understand
 from extinstall.source.project import read_project
 from support.projects import write
 
@@ -30,7 +30,7 @@ RECEIPT = Receipt("0.1", None, SOURCE, [], [], {}, {}, [], False, "3.11", None, 
 )
 def test_a_url_that_is_refused(target):
     with pytest.raises(UsageError) as caught:
-        understand(Request(target))
+        parse_spec(Request(target))
 
     assert "hunter2" not in str(caught.value.finding)
 
@@ -38,14 +38,14 @@ def test_a_url_that_is_refused(target):
 def test_a_folder_with_an_at_sign_is_no_name_and_url(tmp_path, monkeypatch):
     monkeypatch.chdir(write(tmp_path, {"job@2/src/setup.py": ""}))
 
-    assert understand(Request("job@2/src")).location.where == str(tmp_path / "job@2/src")
+    assert parse_spec(Request("job@2/src")).location.where == str(tmp_path / "job@2/src")
 
 
 def test_a_receipt_names_its_source_again():
-    location = understand(Request(RECEIPT.origin()[0])).location
+    location = parse_spec(Request(RECEIPT.origin()[0])).location
 
     assert (location.where, location.subdirectory) == ("https://example.invalid/a", "c++ & d")
-    assert understand(Request("git+https://example.invalid/a#subdirectory=c++")).location.subdirectory == "c++"
+    assert parse_spec(Request("git+https://example.invalid/a#subdirectory=c++")).location.subdirectory == "c++"
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from extinstall.verify.binary import device_archs, read_binary
+from extinstall.model.binary import device_archs, read_binary
 from support.by_hand import USES_TORCH, library
 
 

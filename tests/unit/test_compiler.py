@@ -3,12 +3,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from extinstall.errors import CannotBuild
+from extinstall.environment.model import Torch
 from extinstall.plan.compiler import choose_compiler
 from extinstall.plan.model import TO_FETCH
-from extinstall.probe.compilers import DEFAULT, Compiler
-from extinstall.probe.target import Torch
-from extinstall.probe.toolkits import Toolkit
+from extinstall.reporting.errors import CannotBuild
+from extinstall.toolchain.compilers import DEFAULT, Compiler
+from extinstall.toolchain.toolkits import Toolkit
 
 TOOLKIT = Toolkit(Path("nvcc"), "12.4", "PATH", newest_compilers={"gcc": 13, "clang": 17})
 

@@ -4,8 +4,8 @@ import tempfile
 
 import pytest
 
-from extinstall.credentials import Concealer, LogCopier, redact, redact_variable, without_login
-from extinstall.findings import Finding
+from extinstall.reporting.findings import Finding
+from extinstall.reporting.redaction import LogCopier, Redactor, redact, redact_variable, without_login
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_the_values_of_variables_are_hidden_wherever_they_occur(monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "hunter2")
     monkeypatch.setenv("PIP_INDEX_URL", "https://me:hunter3@example.invalid/")
 
-    assert Concealer({"A_KEY": "hunter4"})("hunter2 hunter3 hunter4 hunter5") == "**** **** **** hunter5"
+    assert Redactor({"A_KEY": "hunter4"})("hunter2 hunter3 hunter4 hunter5") == "**** **** **** hunter5"
     assert Finding("crash", "", evidence=("bad login hunter2",)).to_json()["evidence"] == ["bad login ****"]
 
 

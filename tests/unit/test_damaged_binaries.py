@@ -7,9 +7,9 @@ import subprocess
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from extinstall.mangling import demangle
-from extinstall.verify.binary import device_archs
-from extinstall.verify.elf import Elf
+from extinstall._util.elf import Elf
+from extinstall._util.mangling import demangle
+from extinstall.model.binary import device_archs
 
 MAGIC = bytes.fromhex("50ed55ba")
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from extinstall.explain.causes import explain_text
-from extinstall.explain.signatures import catalogue
+from extinstall.diagnose.explain import explain_text
+from extinstall.diagnose.signatures import catalogue
 
 _, *PARTS = re.split(r"^=== (.*)\n", (Path(__file__).parents[1] / "data/logs.txt").read_text("utf-8"), flags=re.M)
 LOGS = dict(zip(PARTS[::2], PARTS[1::2]))

@@ -7,8 +7,8 @@ import tracemalloc
 
 import pytest
 
-from extinstall.explain import decoding
-from extinstall.explain.causes import explain, explain_text
+from extinstall.diagnose.explain import explain, explain_text
+from extinstall.diagnose.logs import decoding
 
 ERROR = "ImportError: /env/ops/_C.so: undefined symbol: _ZN3c106detail14torchCheckFailEPKcS2_jRKSs"
 LOG = f'Traceback (most recent call last):\n  File "/w/train.py", line 1, in <module>\n{ERROR}\n'

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from extinstall.errors import StepFailed
-from extinstall.install import journal
+from extinstall.environment import journal
+from extinstall.reporting.errors import StepFailed
 from support.environments import snapshot
 from support.projects import write
 

@@ -1,9 +1,9 @@
 import pytest
 
-from extinstall.errors import UsageError
-from extinstall.probe.interpreter import find_interpreter
-from extinstall.request import Request
-from extinstall.source.locate import understand
+from extinstall.environment.interpreter import find_interpreter
+from extinstall.model.request import Request
+from extinstall.model.spec import parse_spec
+from extinstall.reporting.errors import UsageError
 from support.projects import write
 
 
@@ -20,13 +20,13 @@ from support.projects import write
     ],
 )
 def test_targets(text, kind, where, ref):
-    location = understand(Request(text)).location
+    location = parse_spec(Request(text)).location
 
     assert (location.kind, location.where, location.ref) == (kind, where, ref)
 
 
 def test_a_recipe_with_extras_and_a_version():
-    wanted = understand(Request("MONAI[nibabel]==1.6.2"))
+    wanted = parse_spec(Request("MONAI[nibabel]==1.6.2"))
 
     assert (wanted.recipe.name, wanted.extras, str(wanted.specifier)) == ("monai", ("nibabel",), "==1.6.2")
     assert wanted.location is None
@@ -47,7 +47,7 @@ def test_a_recipe_with_extras_and_a_version():
 )
 def test_what_is_no_target(request_):
     with pytest.raises(UsageError):
-        understand(request_)
+        parse_spec(request_)
 
 
 def test_the_order_of_environments(tmp_path, monkeypatch):

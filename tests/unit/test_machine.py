@@ -2,8 +2,8 @@ import os
 
 import pytest
 
+from extinstall.environment.machine import Machine, usable_cores, usable_memory
 from extinstall.plan.jobs import choose_jobs
-from extinstall.probe.machine import Machine, usable_cores, usable_memory
 from support.projects import write
 
 GB = 1 << 30

@@ -6,10 +6,10 @@ import threading
 
 import pytest
 
-from extinstall._target import SCRIPTS
-from extinstall.speed.attempts import Tuning
-from extinstall.speed.pool import Pool
-from extinstall.speed.slots import Slots
+from extinstall.build.compile.attempts import Tuning
+from extinstall.build.compile.pool import Pool
+from extinstall.build.compile.slots import Slots
+from extinstall.environment.scripts import SCRIPTS
 from support.projects import write
 
 

@@ -2,13 +2,13 @@
 
 import pytest
 
-from extinstall.errors import UsageError
-from extinstall.project.config import find_config, read_config, require_config
-from extinstall.project.lock import Pin, declared_source, read_lock, rewritten
-from extinstall.project.member import members_of
-from extinstall.request import Request
-from extinstall.source.locate import understand
-from extinstall.toml import MAX_BYTES
+from extinstall._util.toml import MAX_BYTES
+from extinstall.model.config import find_config, read_config, require_config
+from extinstall.model.lock import Pin, declared_source, read_lock, rewritten
+from extinstall.model.request import Request
+from extinstall.model.spec import parse_spec
+from extinstall.operations.members import members_of
+from extinstall.reporting.errors import UsageError
 from support.projects import write
 
 CLEAN = """\
@@ -135,7 +135,7 @@ def test_only_sync_needs_a_config(tmp_path):
 def test_a_pin_replaces_the_ref_of_a_url_and_nothing_else(tmp_path, source):
     (member,) = members(tmp_path, f'mine.source = "{source}"')
 
-    was, now = member.wanted.location, understand(member.pinned(Pin({}, "git", COMMIT))).location
+    was, now = member.wanted.location, parse_spec(member.pinned(Pin({}, "git", COMMIT))).location
 
     assert (now.where, now.subdirectory, now.ref) == (was.where, was.subdirectory, COMMIT)
 

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from extinstall.credentials import without_login
-from extinstall.errors import UsageError
-from extinstall.plan.archs import Arch, carried_over, merged, parse_archs
-from extinstall.probe.target import allows, release
-from extinstall.probe.toolkits import Toolkit
+from extinstall.environment.model import allows, release
+from extinstall.model.archs import Arch, carried_over, merged, parse_archs
+from extinstall.reporting.errors import UsageError
+from extinstall.reporting.redaction import without_login
+from extinstall.toolchain.toolkits import Toolkit
 from support.properties import seeded
 
 numbers = st.lists(st.integers(0, 30), min_size=1, max_size=3).map(lambda parts: ".".join(map(str, parts)))

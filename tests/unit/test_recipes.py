@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from extinstall.errors import UsageError
-from extinstall.recipe.load import shipped_recipes, smoke_tested
-from extinstall.recipe.model import RESULTS
-from extinstall.recipe.parse import load_recipe
+from extinstall.model.recipe import RESULTS
+from extinstall.model.recipe_lookup import shipped_recipes, smoke_tested
+from extinstall.model.recipe_parser import load_recipe
+from extinstall.reporting.errors import UsageError
 from support.command import extinstall
 
 GOOD = 'format = 1\n[source]\nindex = "x"\n[features.core]\nmodules = ["x._C"]\n'

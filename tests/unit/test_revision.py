@@ -4,9 +4,9 @@ from types import SimpleNamespace
 import pytest
 from packaging.specifiers import SpecifierSet
 
-from extinstall.errors import CannotBuild
-from extinstall.probe.target import Torch
-from extinstall.recipe.load import recipe_named
+from extinstall.environment.model import Torch
+from extinstall.model.recipe_lookup import recipe_named
+from extinstall.reporting.errors import CannotBuild
 from extinstall.source.revision import upstream
 
 HEAD = "6424da3b4faa6c8f062da4a48c424fff3f02d42d"

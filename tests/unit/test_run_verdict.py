@@ -2,10 +2,10 @@
 
 import pytest
 
+from extinstall.model.recipe_lookup import recipe_named
 from extinstall.plan.features import with_needs
-from extinstall.recipe.load import recipe_named
 from extinstall.verify.load import Stage
-from extinstall.verify.model import Subject
+from extinstall.verify.model import VerifySpec
 from extinstall.verify.run import judge_run
 
 RAN, NO_GPU, NO_TEST = Stage("passed"), Stage("skipped", "no-gpu"), Stage("skipped", "no-test")
@@ -26,7 +26,7 @@ RAN, NO_GPU, NO_TEST = Stage("passed"), Stage("skipped", "no-gpu"), Stage("skipp
 )
 def test_verdicts(features, kernel, require_gpu, status, codes):
     recipe = recipe_named("apex")
-    subject = Subject(recipe, None, {}, with_needs(features, recipe.features), {}, "")
+    subject = VerifySpec(recipe, None, {}, with_needs(features, recipe.features), {}, "")
     loaded = {
         "apex_C": {"cpu": RAN, "cuda": NO_TEST},
         "amp_C": {"cpu": NO_TEST, "cuda": kernel},

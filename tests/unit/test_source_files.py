@@ -3,8 +3,8 @@ import tarfile
 
 import pytest
 
-from extinstall.errors import StepFailed
-from extinstall.source.archive import unpack
+from extinstall._util.archive import unpack
+from extinstall.reporting.errors import StepFailed
 from extinstall.source.folder import copy_folder
 from extinstall.source.project import read_project
 from support.projects import write

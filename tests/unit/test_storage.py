@@ -7,8 +7,8 @@ import tempfile
 
 import pytest
 
-from extinstall.errors import StepFailed
-from extinstall.storage import cache_dir, cache_root
+from extinstall._util.storage import cache_dir, cache_root
+from extinstall.reporting.errors import StepFailed
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a folder to another user")
 

@@ -6,13 +6,13 @@ import os
 from pathlib import Path
 from typing import Mapping
 
+from extinstall._util.storage import is_safe_in_builds, key_of
+from extinstall.build.build_env import BuildEnv
+from extinstall.environment.model import READ_ONLY
 from extinstall.plan.model import Plan, Toolchain
-from extinstall.probe.compilers import DEFAULT, script_name
-from extinstall.probe.target import READ_ONLY
-from extinstall.provision.cuda_home import write_script
-from extinstall.provision.layer import Layer
 from extinstall.source.git import GIT_ENV
-from extinstall.storage import is_safe_in_builds, key_of
+from extinstall.toolchain.compilers import DEFAULT, script_name
+from extinstall.toolchain.cuda_home import write_script
 
 
 def pip_command(plan: Plan, output: str) -> list[str]:
@@ -61,7 +61,7 @@ def chosen_variables(plan: Plan, cuda_home: Path | None) -> dict[str, str | None
     return {**plan.env, "MAX_JOBS": str(plan.jobs), **toolchain_variables(plan.toolchain, cuda_home)}
 
 
-def build_variables(plan: Plan, layer: Layer, work: Path) -> dict[str, str | None]:
+def build_variables(plan: Plan, layer: BuildEnv, work: Path) -> dict[str, str | None]:
     """Those, and the ones that put the build layer in place."""
     environ = {**os.environ, **plan.request.env}
     programs = [*([layer.cuda_home / "bin"] if layer.cuda_home else []), *layer.programs]

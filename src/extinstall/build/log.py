@@ -10,12 +10,12 @@ from collections import deque
 from pathlib import Path
 from typing import BinaryIO
 
-from extinstall.errors import StepFailed
-from extinstall.explain.causes import explain
-from extinstall.explain.decoding import decode
-from extinstall.explain.evidence import shown
-from extinstall.explain.lines import blocks
-from extinstall.storage import cache_dir
+from extinstall._util.storage import cache_dir
+from extinstall.diagnose.explain import explain
+from extinstall.diagnose.logs.decoding import decode
+from extinstall.diagnose.logs.evidence import shown
+from extinstall.diagnose.logs.lines import blocks
+from extinstall.reporting.errors import StepFailed
 
 _COMPILER = re.compile(
     r"(?!.{0,400}\bwarning\b)"

@@ -8,7 +8,7 @@ from typing import Mapping
 
 
 @dataclass(frozen=True)
-class Built:
+class BuiltWheel:
     wheel: Path
     #: Each module that setup.py declared, and whether it has a .cu file.
     declared: Mapping[str, bool] = field(default_factory=dict)

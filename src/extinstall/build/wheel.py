@@ -7,24 +7,24 @@ import shutil
 from pathlib import Path
 from typing import Iterator
 
-from extinstall import process
-from extinstall._target import SCRIPTS
+from extinstall._util import process
+from extinstall._util.storage import atomic_path, cache_dir
+from extinstall.build.build_env import BuildEnv
 from extinstall.build.command import build_variables, pip_command
+from extinstall.build.compile.pool import Tally
+from extinstall.build.compile.session import speed_ups
 from extinstall.build.log import failure, new_log
-from extinstall.build.model import Built
-from extinstall.build.watch import Watch
-from extinstall.events import Reporter
-from extinstall.findings import Finding
+from extinstall.build.model import BuiltWheel
+from extinstall.build.progress import Watch
+from extinstall.environment.distributions import wheel_info
+from extinstall.environment.scripts import SCRIPTS
 from extinstall.plan.model import Plan
-from extinstall.probe.distributions import wheel_info
-from extinstall.provision.layer import Layer
+from extinstall.reporting.findings import Finding
+from extinstall.reporting.reporter import Reporter
 from extinstall.source.project import Metadata
-from extinstall.speed.pool import Tally
-from extinstall.speed.session import speed_ups
-from extinstall.storage import cache_dir, published
 
 
-def ask_metadata(plan: Plan, layer: Layer, work: Path) -> Metadata:
+def ask_metadata(plan: Plan, layer: BuildEnv, work: Path) -> Metadata:
     """For a project that computes its name or its requirements. Compiles nothing."""
     project, folder, log = plan.source.project, work / "metadata", new_log(plan.name)
     folder.mkdir()
@@ -37,7 +37,7 @@ def ask_metadata(plan: Plan, layer: Layer, work: Path) -> Metadata:
     return Metadata.parse(wheel_info([folder])[0].metadata)
 
 
-def build_wheel(plan: Plan, layer: Layer, work: Path, reporter: Reporter) -> Built:
+def build_wheel(plan: Plan, layer: BuildEnv, work: Path, reporter: Reporter) -> BuiltWheel:
     output, log = work / "built", new_log(plan.name)
     shutil.rmtree(output, ignore_errors=True)
     reporter.step(f"Building {plan.name}; the log is {log}")
@@ -59,14 +59,14 @@ def build_wheel(plan: Plan, layer: Layer, work: Path, reporter: Reporter) -> Bui
     for finding in _retries(tally):
         reporter.finding(finding)
     declared = {name: any(path.endswith(".cu") for path in files) for name, files in watch.declared.items()}
-    return Built(wheels[0], declared, plan.target.prefix, log, bool(tally.trimmed))
+    return BuiltWheel(wheels[0], declared, plan.target.prefix, log, bool(tally.trimmed))
 
 
-def keep_for_study(built: Built) -> list[str]:
+def keep_for_study(built: BuiltWheel) -> list[str]:
     """A refused wheel may have taken half an hour, so the latest of each name is kept. Says what is where."""
     if built.log is None:
         return []
-    with published(cache_dir("refused") / built.wheel.name) as kept:
+    with atomic_path(cache_dir("refused") / built.wheel.name) as kept:
         shutil.copyfile(built.wheel, kept)
     return [f"log: {built.log}", f"wheel: {cache_dir('refused') / built.wheel.name}"]
 

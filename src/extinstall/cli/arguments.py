@@ -11,8 +11,8 @@ from typing import Any, NoReturn, Sequence
 from extinstall import __version__
 from extinstall.cli.help import COMMANDS, examples
 from extinstall.cli.options import add_options
-from extinstall.errors import UsageError
-from extinstall.findings import suggest
+from extinstall.reporting.errors import UsageError
+from extinstall.reporting.findings import suggest
 
 
 class _Parser(argparse.ArgumentParser):

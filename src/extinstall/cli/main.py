@@ -12,8 +12,8 @@ from typing import NoReturn, Sequence
 
 from extinstall.cli.arguments import command_of, parse, split_program
 from extinstall.cli.output import Output
-from extinstall.errors import CannotBuild, ExtinstallError, StepFailed, Terminated
-from extinstall.findings import Finding, suggest
+from extinstall.reporting.errors import CannotBuild, ExtinstallError, StepFailed, Terminated
+from extinstall.reporting.findings import Finding, suggest
 
 _RUN_FAILED = 125
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import re
 
-from extinstall.request import DEFAULT_CHECK_TIMEOUT
+from extinstall.model.request import DEFAULT_CHECK_TIMEOUT
 
 
 def add_options(name: str, parser: argparse.ArgumentParser) -> None:

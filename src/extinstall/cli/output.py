@@ -11,17 +11,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Sequence, TextIO
 
 from extinstall.cli.progress import ProgressDisplay
-from extinstall.credentials import Concealer
-from extinstall.errors import STOP_SIGNALS
-from extinstall.events import Reporter
-from extinstall.findings import Finding
-from extinstall.results import PackageResult, in_order
+from extinstall.model.results import PackageResult, in_order
+from extinstall.reporting.errors import STOP_SIGNALS
+from extinstall.reporting.findings import Finding
+from extinstall.reporting.redaction import Redactor
+from extinstall.reporting.reporter import Reporter
 
 if TYPE_CHECKING:
     from rich.console import Console
 
     from extinstall.plan.model import Plan
-    from extinstall.provision.toolchain import Download
+    from extinstall.toolchain.fetch import Download
 
 SCHEMA = 1
 _STYLES = {"error": "bold red", "warning": "yellow", "note": "cyan"}
@@ -41,7 +41,7 @@ class Output(Reporter):
         self.findings_are_result = False
         self._target = ""
         self._rows_shown: set[tuple[str, tuple[str, str]]] = set()
-        self._conceal = Concealer()
+        self._redactor = Redactor()
         self._console = _terminal()
         self._progress = ProgressDisplay(self._console, self._say)
 
@@ -51,7 +51,7 @@ class Output(Reporter):
             self._write(sys.stderr, f"Target: {description}")
 
     def plan(self, plan: Plan, cuda_home: Path | None, downloads: Sequence[Download] = ()) -> None:
-        from extinstall.summary import plan_json, plan_rows
+        from extinstall.pipeline.summary import plan_json, plan_rows
 
         self._progress.close()
         others = [item for item in self.document.get("plans", ()) if item["name"] != plan.name]
@@ -135,7 +135,7 @@ class Output(Reporter):
             self._write(sys.stderr, text)
 
     def _write(self, stream: TextIO, text: str, style: str | None = None) -> None:
-        text = self._conceal(_CONTROL.sub("", text))  # In this order: a colour code can split a password.
+        text = self._redactor(_CONTROL.sub("", text))  # In this order: a colour code can split a password.
         encoding = stream.encoding or "utf-8"
         text = text.encode(encoding, "backslashreplace").decode(encoding)
         if self._console and stream is sys.stderr:

@@ -6,8 +6,8 @@ from argparse import Namespace
 from dataclasses import fields, replace
 from typing import Sequence
 
-from extinstall.errors import UsageError
-from extinstall.request import DEFAULT_CHECK_TIMEOUT, CheckOptions, Request
+from extinstall.model.request import DEFAULT_CHECK_TIMEOUT, CheckOptions, Request
+from extinstall.reporting.errors import UsageError
 
 #: Each says something of one source.
 _FOR_ONE_TARGET = {"source": "--source", "ref": "--ref", "build_options": "--build-option", "expect": "--expect"}
@@ -39,10 +39,10 @@ def to_requests(arguments: Namespace) -> list[Request]:
 
 def _share_features(features: Sequence[str], requests: Sequence[Request]) -> list[Request]:
     """NAME:FEATURE goes to that target, and a bare feature to each that has it, or else to those without a recipe."""
-    from extinstall.recipe.model import feature_name, generic_recipe
-    from extinstall.source.locate import understand
+    from extinstall.model.recipe import feature_name, generic_recipe
+    from extinstall.model.spec import parse_spec
 
-    wanted = [understand(request) for request in requests]
+    wanted = [parse_spec(request) for request in requests]
     recipes = [item.recipe or generic_recipe(item.name or "", bool(item.name)) for item in wanted]
     shares: list[list[str]] = [[] for _ in requests]
     for text in features:

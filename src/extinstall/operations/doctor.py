@@ -9,19 +9,19 @@ from pathlib import Path
 from typing import Callable, Iterator, Sequence
 
 from extinstall import __version__
-from extinstall.errors import CannotBuild
-from extinstall.findings import Finding
+from extinstall._util.storage import cache_root
+from extinstall.environment.drift import Drift, measure_drift
+from extinstall.environment.model import Environment, checking_torch
+from extinstall.model.request import Request
 from extinstall.plan.compiler import choose_compiler
 from extinstall.plan.cuda import choose_cuda, cuda_findings
-from extinstall.plan.facts import gather_facts
 from extinstall.plan.model import TO_FETCH, Facts
 from extinstall.plan.preconditions import require_python_header
 from extinstall.plan.requirements import require_torch
-from extinstall.plan.toolkit import require_cuda_torch
-from extinstall.probe.drift import Drift, measure_drift
-from extinstall.probe.target import Target, checking_torch
-from extinstall.request import Request
-from extinstall.storage import cache_root
+from extinstall.reporting.errors import CannotBuild
+from extinstall.reporting.findings import Finding
+from extinstall.toolchain.choose import require_cuda_torch
+from extinstall.toolchain.facts import probe_facts
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,9 @@ class Diagnosis:
     findings: list[Finding]
 
 
-def diagnose(request: Request, target: Target, work: Path) -> Diagnosis:
+def diagnose(request: Request, target: Environment, work: Path) -> Diagnosis:
     """The checks are those of a real plan, but one fault does not hide the next."""
-    facts, torch = gather_facts(request, target, can_fetch=True), target.torch
+    facts, torch = probe_facts(request, target, can_fetch=True), target.torch
     findings: list[Finding] = []
     toolkit = None
 

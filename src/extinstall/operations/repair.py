@@ -8,23 +8,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Iterator, Sequence
 
-from extinstall.batch import Batch
-from extinstall.credentials import MASK, without_login
-from extinstall.errors import CannotBuild
-from extinstall.events import Reporter
-from extinstall.findings import Finding, errors_in
-from extinstall.install import apply
-from extinstall.install.change import Change, commit, dependencies_of
-from extinstall.operations.survey import Survey, survey
-from extinstall.operations.workspace import changing_target
+from extinstall.environment import transaction
+from extinstall.environment.distributions import applicable
+from extinstall.environment.index import Index
+from extinstall.environment.model import Environment
+from extinstall.environment.modules import libraries_of
+from extinstall.model.receipt import Receipt
+from extinstall.model.request import Request
+from extinstall.pipeline.batch import Batch
+from extinstall.pipeline.commit import Change, commit, dependencies_of
+from extinstall.pipeline.context import changing_target
 from extinstall.plan.variables import COMPILER_VARIABLES
-from extinstall.probe.distributions import applicable
-from extinstall.probe.target import Target
-from extinstall.receipt import Receipt
-from extinstall.request import Request
-from extinstall.source.index import Index
-from extinstall.verify.model import Report, Subject
-from extinstall.verify.modules import libraries_of
+from extinstall.reporting.errors import CannotBuild
+from extinstall.reporting.findings import Finding, errors_in
+from extinstall.reporting.redaction import MASK, without_login
+from extinstall.reporting.reporter import Reporter
+from extinstall.verify.environment import EnvironmentReport, verify_environment
+from extinstall.verify.model import Report, VerifySpec
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,14 @@ class Repaired:
 def repair(names: Sequence[str], how: Request, work: Path, reporter: Reporter) -> Repaired:
     """All that is rejected, or nothing. `how` has the options that do not say what to build."""
     with changing_target(how, work, reporter) as target:
-        found = survey(names, target, replace(how.checks, archs=how.arch), work)
+        found = verify_environment(names, target, replace(how.checks, archs=how.arch), work)
         roots = {subject.distribution.root for subject, report in found.packages if subject and not report.ok}
         if target.place or roots != {target.user_site}:
             return _repair(found, how, target, work, reporter)
     return repair(names, replace(how, user=True), work, reporter)  # They were installed with --user.
 
 
-def _repair(found: Survey, how: Request, target: Target, work: Path, reporter: Reporter) -> Repaired:
+def _repair(found: EnvironmentReport, how: Request, target: Environment, work: Path, reporter: Reporter) -> Repaired:
     faulty = [(subject, report) for subject, report in found.packages if not report.ok]
     for finding in errors_in(found.findings):
         raise CannotBuild(finding.code, finding.message, finding.fix)
@@ -63,14 +63,14 @@ def _repair(found: Survey, how: Request, target: Target, work: Path, reporter: R
     if not faulty:
         return Repaired([report for _, report in found.packages], [], [])
 
-    apply.require_installable(target, Index(target, how.offline, reporter), how.break_system_packages)
+    transaction.require_installable(target, Index(target, how.offline, reporter), how.break_system_packages)
     for _, report in faulty:
         reporter.step(f"Repairing {report.name}: {report.errors[0].message}")
     lingering = [subject for subject, report in faulty if subject and _only_lingering(subject, report)]
     broken = [subject for subject, report in faulty if subject and not _only_lingering(subject, report)]
     changes = [
         *(
-            Change(replace(item, rivals=()), replaces=item.recipe.distributions, spared=item.distribution)
+            Change(replace(item, duplicates=()), replaces=item.recipe.distributions, spared=item.distribution)
             for item in lingering
         ),
         *_rebuilt(broken, how, target, work, reporter),
@@ -85,11 +85,15 @@ def _repair(found: Survey, how: Request, target: Target, work: Path, reporter: R
     changed = [report.name for change, report in zip(changes, reports) if not change.is_idle]
     absent = [report for subject, report in found.packages if subject is None]
     return Repaired(
-        [*absent, *reports], changed, [rival.info for item in (*lingering, *broken) for rival in item.rivals]
+        [*absent, *reports],
+        changed,
+        [duplicate.info for item in (*lingering, *broken) for duplicate in item.duplicates],
     )
 
 
-def _rebuilt(subjects: Sequence[Subject], how: Request, target: Target, work: Path, reporter: Reporter) -> list[Change]:
+def _rebuilt(
+    subjects: Sequence[VerifySpec], how: Request, target: Environment, work: Path, reporter: Reporter
+) -> list[Change]:
     """As one batch, since a new torch breaks a package together with those that it needs."""
     orders = [(_request(item, item.receipt, how), item.receipt) for item in subjects if item.receipt]
     batch = Batch([request for request, _ in orders], target, work, reporter)
@@ -99,7 +103,7 @@ def _rebuilt(subjects: Sequence[Subject], how: Request, target: Target, work: Pa
     return batch.changes()
 
 
-def _request(subject: Subject, receipt: Receipt, how: Request) -> Request:
+def _request(subject: VerifySpec, receipt: Receipt, how: Request) -> Request:
     # The compiler that suited the earlier torch need not suit this one, but setup.py's own switches stay.
     switches = {name: value for name, value in receipt.inherited.items() if name not in COMPILER_VARIABLES}
     env, assumed = (
@@ -127,16 +131,16 @@ def _request(subject: Subject, receipt: Receipt, how: Request) -> Request:
     )
 
 
-def _only_lingering(subject: Subject, report: Report) -> bool:
-    return bool(subject.rivals) and all(item.code in ("duplicate-install", "shadowed") for item in report.errors)
+def _only_lingering(subject: VerifySpec, report: Report) -> bool:
+    return bool(subject.duplicates) and all(item.code in ("duplicate-install", "shadowed") for item in report.errors)
 
 
-def _reasons_not_to(subject: Subject | None, report: Report, target: Target) -> Iterator[Finding]:
+def _reasons_not_to(subject: VerifySpec | None, report: Report, target: Environment) -> Iterator[Finding]:
     cause = report.errors[0]
     unmet = [item for item in report.errors if item.code == "out-of-sync"]
     if unmet:  # The build that it had would lack the same.
         yield from unmet
-    elif subject is None or not (report.rebuild_may_help or subject.rivals):
+    elif subject is None or not (report.rebuild_may_help or subject.duplicates):
         yield cause
     elif subject.receipt is None:
         yield _choices(subject, cause, target)
@@ -146,7 +150,7 @@ def _reasons_not_to(subject: Subject | None, report: Report, target: Target) -> 
             yield from _lost_inputs(subject.receipt, report.name, target)
 
 
-def _choices(subject: Subject, cause: Finding, target: Target) -> Finding:
+def _choices(subject: VerifySpec, cause: Finding, target: Environment) -> Finding:
     own, fix = subject.distribution, cause.fix
     if cause.code in ("torch-mismatch", "cxx-abi-mismatch", "cuda-runtime-mismatch"):
         pins = [
@@ -159,19 +163,19 @@ def _choices(subject: Subject, cause: Finding, target: Target) -> Finding:
     return Finding(cause.code, message, fix, (cause.message, *([held] if subject.libraries else [])))
 
 
-def _losses(subject: Subject) -> Iterator[Finding]:
-    for rival in subject.rivals:
-        own, theirs = {*subject.libraries, *subject.modules}, libraries_of(rival)
+def _losses(subject: VerifySpec) -> Iterator[Finding]:
+    for duplicate in subject.duplicates:
+        own, theirs = {*subject.libraries, *subject.modules}, libraries_of(duplicate)
         lost = [name for name, path in theirs.items() if name not in own and path.is_file()]
-        is_later = theirs and rival.info.stat().st_mtime > subject.distribution.info.stat().st_mtime
+        is_later = theirs and duplicate.info.stat().st_mtime > subject.distribution.info.stat().st_mtime
         if lost or is_later:
             loss = ", ".join(lost) or "a build that was installed after ours, and may be a fork"
-            message = f"Removing the other copy of {rival.name} would lose {loss}."
+            message = f"Removing the other copy of {duplicate.name} would lose {loss}."
             fix = f"Install {subject.recipe.name} again with the features that you need, which replaces every copy."
-            yield Finding("duplicate-install", message, fix, (str(rival.info),))
+            yield Finding("duplicate-install", message, fix, (str(duplicate.info),))
 
 
-def _lost_inputs(receipt: Receipt, name: str, target: Target) -> Iterator[Finding]:
+def _lost_inputs(receipt: Receipt, name: str, target: Environment) -> Iterator[Finding]:
     place = str(receipt.source.get("location"))
     if place.startswith("/") and not os.path.exists(place) and not receipt.is_bundled:
         message = f"{name} was built from {place}, which is gone. No other source is put in its place."

@@ -10,19 +10,19 @@ from typing import Mapping
 
 from packaging.requirements import Requirement
 
+from extinstall._util.storage import atomic_path, cache_dir, plain_folder
 from extinstall.build.command import compiler_scripts, toolchain_variables
-from extinstall.events import Reporter
-from extinstall.operations.workspace import open_target
-from extinstall.plan.facts import GUESSED_ARCHS, gather_facts
+from extinstall.environment.index import Index
+from extinstall.environment.machine import build_path, probe_machine
+from extinstall.environment.staging import stage_wheel
+from extinstall.model.request import Request
+from extinstall.pipeline.context import open_target
 from extinstall.plan.model import Toolchain
 from extinstall.plan.toolchain import toolchain_for_torch
-from extinstall.probe.machine import build_path, probe_machine
-from extinstall.provision.cuda_home import compose_cuda_home
-from extinstall.provision.toolchain import Supplier
-from extinstall.request import Request
-from extinstall.source.index import Index
-from extinstall.staging import stage_wheel
-from extinstall.storage import cache_dir, plain_folder, published
+from extinstall.reporting.reporter import Reporter
+from extinstall.toolchain.cuda_home import compose_cuda_home
+from extinstall.toolchain.facts import GUESSED_ARCHS, probe_facts
+from extinstall.toolchain.fetch import Supplier
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def make_shell(request: Request, work: Path, reporter: Reporter) -> Shell:
     index = Index(target, request.offline, reporter)
 
     def choose(can_fetch: bool) -> Toolchain:
-        return toolchain_for_torch(request, gather_facts(request, target, can_fetch))
+        return toolchain_for_torch(request, probe_facts(request, target, can_fetch))
 
     toolchain = Supplier(index, work).complete(choose(True), choose)
     for finding in toolchain.findings:
@@ -63,6 +63,6 @@ def _ninja(index: Index, work: Path) -> Path:
     if not folder.is_dir():
         # From this release on, the wheel holds the program itself rather than a Python launcher.
         staged = stage_wheel(index.fetch(Requirement("ninja>=1.11.1.2"), sdist=False), index.target, work)
-        with published(folder) as fresh:
+        with atomic_path(folder) as fresh:
             shutil.copytree(staged.scripts, fresh)
     return folder

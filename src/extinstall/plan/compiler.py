@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from extinstall.errors import CannotBuild
-from extinstall.findings import Finding
+from extinstall.environment.model import Torch, release
 from extinstall.plan.model import TO_FETCH, Facts
-from extinstall.probe.compilers import DEFAULT, Compiler, compiler_folder
-from extinstall.probe.target import Torch, release
-from extinstall.probe.toolkits import Toolkit
+from extinstall.reporting.errors import CannotBuild
+from extinstall.reporting.findings import Finding
+from extinstall.toolchain.compilers import DEFAULT, Compiler, compiler_folder
+from extinstall.toolchain.toolkits import Toolkit
 
 #: The GCC releases to fetch from, of those that conda-forge has.
 _FETCHABLE = range(9, 15)

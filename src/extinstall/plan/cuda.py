@@ -7,15 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Iterator, Sequence
 
-from extinstall.errors import CannotBuild
-from extinstall.findings import Finding
-from extinstall.plan.archs import NAMED, Arch, carried_over, choose_archs, merged, parse_archs, recorded_archs
+from extinstall.environment.model import release
+from extinstall.model.archs import NAMED, Arch, carried_over, choose_archs, merged, parse_archs, recorded_archs
+from extinstall.model.recipe import Feature
+from extinstall.model.request import Request
 from extinstall.plan.model import TO_FETCH, Cuda, Facts
-from extinstall.plan.toolkit import choose_toolkit
-from extinstall.probe.target import release
-from extinstall.probe.toolkits import Parts, Toolkit
-from extinstall.recipe.model import Feature
-from extinstall.request import Request
+from extinstall.reporting.errors import CannotBuild
+from extinstall.reporting.findings import Finding
+from extinstall.toolchain.choose import choose_toolkit
+from extinstall.toolchain.toolkits import Parts, Toolkit
 
 # ATen/cuda/CUDAContext.h includes these, and nearly every extension includes that.
 _TORCH_HEADERS = ("cuda_runtime_api.h", "cusparse.h", "cublas_v2.h", "cusolverDn.h")

@@ -6,8 +6,8 @@ import shlex
 from dataclasses import dataclass
 from typing import Sequence
 
-from extinstall.errors import CannotBuild
-from extinstall.probe.target import release
+from extinstall.environment.model import release
+from extinstall.reporting.errors import CannotBuild
 
 
 @dataclass(frozen=True)

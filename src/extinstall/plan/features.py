@@ -6,12 +6,12 @@ import re
 from dataclasses import dataclass, replace
 from typing import Iterable, Mapping, Sequence
 
-from extinstall.errors import CannotBuild, UsageError
-from extinstall.findings import suggest
-from extinstall.probe.target import Target
-from extinstall.recipe.model import Feature, Recipe, feature_name
-from extinstall.request import Request
-from extinstall.source.acquire import Source
+from extinstall.environment.model import Environment
+from extinstall.model.recipe import Feature, Recipe, feature_name
+from extinstall.model.request import Request
+from extinstall.reporting.errors import CannotBuild, UsageError
+from extinstall.reporting.findings import suggest
+from extinstall.source.fetch import Source
 from extinstall.source.project import Project
 from extinstall.source.setup_py import variables_read
 
@@ -60,7 +60,7 @@ def choose_features(
     return with_needs([*names, *kept], known)
 
 
-def due_features(request: Request, recipe: Recipe, installed: Sequence[str], target: Target) -> list[str]:
+def required_features(request: Request, recipe: Recipe, installed: Sequence[str], target: Environment) -> list[str]:
     """Those of the recipe's features that a revision must have, as far as is known before there is a source."""
     names = [feature_name(text.rpartition(":")[2]) for text in request.features]
     names = names or _core(recipe, bool(target.torch and target.torch.cuda))

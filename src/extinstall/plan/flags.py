@@ -6,10 +6,10 @@ import re
 from dataclasses import dataclass, field
 from typing import Iterator, Mapping
 
-from extinstall.findings import Finding
-from extinstall.plan.archs import Arch, compiles
+from extinstall.model.archs import Arch, compiles
 from extinstall.plan.model import Cuda, Facts
-from extinstall.source.acquire import Source
+from extinstall.reporting.findings import Finding
+from extinstall.source.fetch import Source
 
 _STANDARD = re.compile(r"(--?std=(?:c|gnu)\+\+)(\d\d)")
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Sequence
 
+from extinstall.model.recipe_lookup import own_recipe_folders
 from extinstall.plan.model import Plan
 from extinstall.plan.variables import COMPILER_VARIABLES
-from extinstall.recipe.load import own_recipe_folders
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Iterator
 
-from extinstall.findings import Finding
-from extinstall.probe.machine import Machine
-from extinstall.recipe.model import DEFAULT_MEMORY_PER_JOB_GB, Recipe
+from extinstall.environment.machine import Machine
+from extinstall.model.recipe import DEFAULT_MEMORY_PER_JOB_GB, Recipe
+from extinstall.reporting.findings import Finding
 
 _GB = 1 << 30
 

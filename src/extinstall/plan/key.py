@@ -14,12 +14,12 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from extinstall import __version__
+from extinstall._util.storage import file_sha256
+from extinstall.environment.distributions import Distribution, applicable
+from extinstall.environment.model import Environment
+from extinstall.model.receipt import read_receipt
 from extinstall.plan.model import Plan
 from extinstall.plan.requirements import stated_build_requirements
-from extinstall.probe.distributions import Distribution, applicable
-from extinstall.probe.target import Target
-from extinstall.receipt import read_receipt
-from extinstall.storage import file_sha256
 
 #: A setup.py that has one of these may build for the GPU that it sees.
 _ASKS_THE_GPU = {"is_available", "get_device_capability", "get_device_properties", "device_count"}
@@ -66,7 +66,7 @@ def toolchain_key(plan: Plan) -> str:
     )
 
 
-def _torch(target: Target) -> list[Any]:
+def _torch(target: Environment) -> list[Any]:
     """Two builds of one commit differ in their libraries, whose sizes tell where no hashes are recorded."""
     torch, listed = target.torch, target.distributions.get("torch")
     assert torch is not None
@@ -101,7 +101,7 @@ def _sees_gpus(plan: Plan) -> bool:
     return plan.source.recipe.generic and not _ASKS_THE_GPU.isdisjoint(plan.source.project.setup.words)
 
 
-def _without_prefix(variables: Any, target: Target) -> dict[str, str | None]:
+def _without_prefix(variables: Any, target: Environment) -> dict[str, str | None]:
     """conda's CFLAGS name the environment."""
     prefix = f"{target.prefix}/"
     return {name: value and value.replace(prefix, "$PREFIX/") for name, value in variables.items()}

@@ -8,9 +8,9 @@ from typing import Sequence
 
 from packaging.specifiers import SpecifierSet
 
-from extinstall.errors import CannotBuild
+from extinstall.model.recipe import Feature
 from extinstall.plan.model import TO_FETCH, Cuda, Facts
-from extinstall.recipe.model import Feature
+from extinstall.reporting.errors import CannotBuild
 
 
 def require_libraries(features: Sequence[Feature], cuda: Cuda, facts: Facts) -> None:

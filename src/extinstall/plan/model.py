@@ -7,19 +7,19 @@ from typing import Mapping
 
 from packaging.requirements import Requirement
 
-from extinstall.findings import Finding
-from extinstall.plan.archs import NAMED, Arch
+from extinstall._util.process import Variables
+from extinstall._util.storage import FROM_CACHE
+from extinstall.environment.machine import Machine
+from extinstall.environment.model import Environment
+from extinstall.model.archs import NAMED, Arch
+from extinstall.model.recipe import Feature
+from extinstall.model.request import Request
+from extinstall.model.spec import PackageSpec
 from extinstall.plan.delivery import Delivery
-from extinstall.probe.compilers import Compiler
-from extinstall.probe.machine import Machine
-from extinstall.probe.target import Target
-from extinstall.probe.toolkits import Parts, Toolkit
-from extinstall.process import Variables
-from extinstall.recipe.model import Feature
-from extinstall.request import Request
-from extinstall.source.acquire import Source
-from extinstall.source.locate import Wanted
-from extinstall.storage import FROM_CACHE
+from extinstall.reporting.findings import Finding
+from extinstall.source.fetch import Source
+from extinstall.toolchain.compilers import Compiler
+from extinstall.toolchain.toolkits import Parts, Toolkit
 
 #: The origin of a toolkit or a compiler that is not here yet.
 TO_FETCH = "a download"
@@ -27,7 +27,7 @@ TO_FETCH = "a download"
 
 @dataclass(frozen=True)
 class Facts:
-    target: Target
+    target: Environment
     machine: Machine
     toolkits: tuple[Toolkit, ...]
     wheel_parts: Parts
@@ -85,8 +85,8 @@ class Toolchain:
 @dataclass(frozen=True)
 class Plan:
     request: Request
-    wanted: Wanted
-    target: Target
+    wanted: PackageSpec
+    target: Environment
     source: Source
     features: tuple[Feature, ...]
     #: The modules known to be due before the build has declared its own.

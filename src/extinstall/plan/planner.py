@@ -6,7 +6,13 @@ from typing import Iterator, Sequence
 
 from packaging.utils import canonicalize_name
 
-from extinstall.findings import Finding
+from extinstall.environment.distributions import applicable
+from extinstall.environment.machine import build_path
+from extinstall.environment.model import release
+from extinstall.model.recipe import Feature, Recipe
+from extinstall.model.recipe_lookup import is_shipped
+from extinstall.model.request import Request
+from extinstall.model.spec import PackageSpec
 from extinstall.plan.delivery import Delivery, choose_delivery
 from extinstall.plan.features import Switches, choose_features, choose_switches, with_switch_files
 from extinstall.plan.flags import choose_replacements
@@ -23,17 +29,11 @@ from extinstall.plan.variables import (
     unforced_cuda,
     unused_switches,
 )
-from extinstall.probe.distributions import applicable
-from extinstall.probe.machine import build_path
-from extinstall.probe.target import release
-from extinstall.recipe.load import is_shipped
-from extinstall.recipe.model import Feature, Recipe
-from extinstall.request import Request
-from extinstall.source.acquire import Source
-from extinstall.source.locate import Wanted
+from extinstall.reporting.findings import Finding
+from extinstall.source.fetch import Source
 
 
-def make_plan(request: Request, wanted: Wanted, source: Source, facts: Facts, installed: Sequence[str]) -> Plan:
+def make_plan(request: Request, wanted: PackageSpec, source: Source, facts: Facts, installed: Sequence[str]) -> Plan:
     """`installed` names the features that the package has now."""
     source = with_switch_files(source)
     target, recipe, project, torch = facts.target, source.recipe, source.project, facts.target.torch

@@ -4,33 +4,33 @@ from __future__ import annotations
 
 from typing import Sequence
 
-from extinstall.errors import CannotBuild
-from extinstall.plan.archs import Arch
-from extinstall.plan.features import due_features, named_features
+from extinstall.environment.distributions import applicable
+from extinstall.environment.model import Environment
+from extinstall.model.archs import Arch
+from extinstall.model.recipe import Feature, Recipe
+from extinstall.model.recipe_lookup import smoke_tested
+from extinstall.model.request import Request
+from extinstall.plan.features import named_features, required_features
 from extinstall.plan.model import Facts, Plan
 from extinstall.plan.requirements import require_torch
-from extinstall.plan.toolkit import require_cuda_torch
-from extinstall.probe.distributions import applicable
-from extinstall.probe.target import Target
-from extinstall.recipe.load import smoke_tested
-from extinstall.recipe.model import Feature, Recipe
-from extinstall.request import Request
-from extinstall.source.acquire import Source
-from extinstall.source.revision import nearest_fix, suiting
+from extinstall.reporting.errors import CannotBuild
+from extinstall.source.fetch import Source
+from extinstall.source.revision import best_revision, nearest_fix
+from extinstall.toolchain.choose import require_cuda_torch
 
 
-def refuse_early(request: Request, recipe: Recipe, target: Target) -> None:
+def refuse_early(request: Request, recipe: Recipe, target: Environment) -> None:
     """The refusals that need no source, so that they need no download."""
     torch = require_torch(target, recipe.name)
     named = named_features(request.features, recipe.features, recipe) if request.ref is None else []
-    for name in named or (() if request.features else due_features(request, recipe, (), target)):
+    for name in named or (() if request.features else required_features(request, recipe, (), target)):
         if recipe.features[name].cuda:
             require_cuda_torch(
                 torch, f"{recipe.name} --{name}", any(item.runs_nvcc for item in recipe.features.values())
             )
 
 
-def refuse_known_failures(source: Source, features: Sequence[Feature], target: Target) -> None:
+def refuse_known_failures(source: Source, features: Sequence[Feature], target: Environment) -> None:
     """A fork or a folder may have mended them, so it is tried."""
     recipe, location, names = source.recipe, source.location, [item.name for item in features]
     commit = source.commit if location.kind == "git" else None
@@ -39,7 +39,7 @@ def refuse_known_failures(source: Source, features: Sequence[Feature], target: T
             source.is_upstream and (not failure.refs or location.ref in failure.refs)
         )
         if is_meant and failure.feature in names and failure.hold_for(target):
-            revision = suiting(recipe, names, target)
+            revision = best_revision(recipe, names, target)
             helps = failure.refs and revision and revision.ref not in failure.refs
             raise CannotBuild(
                 "source-version-mismatch",
@@ -49,7 +49,7 @@ def refuse_known_failures(source: Source, features: Sequence[Feature], target: T
             )
 
 
-def require_installed(features: Sequence[Feature], target: Target) -> None:
+def require_installed(features: Sequence[Feature], target: Environment) -> None:
     for feature in features:
         for item in (item for item in applicable(feature.needs_installed, target.markers) if not target.has(item)):
             raise CannotBuild(

@@ -9,14 +9,14 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
-from extinstall.errors import CannotBuild, UsageError
-from extinstall.findings import suggest
-from extinstall.probe.distributions import applicable
-from extinstall.probe.target import Target, Torch, allows, release
-from extinstall.recipe.load import all_recipes
-from extinstall.recipe.model import Feature, Recipe
-from extinstall.source.acquire import Source
-from extinstall.source.locate import Wanted
+from extinstall.environment.distributions import applicable
+from extinstall.environment.model import Environment, Torch, allows, release
+from extinstall.model.recipe import Feature, Recipe
+from extinstall.model.recipe_lookup import all_recipes
+from extinstall.model.spec import PackageSpec
+from extinstall.reporting.errors import CannotBuild, UsageError
+from extinstall.reporting.findings import suggest
+from extinstall.source.fetch import Source
 from extinstall.source.project import Metadata, Project
 from extinstall.source.revision import nearest_fix
 
@@ -24,7 +24,7 @@ from extinstall.source.revision import nearest_fix
 _BUILD_TOOLS = ("wheel", "packaging")
 
 
-def require_torch(target: Target, needed_by: str) -> Torch:
+def require_torch(target: Environment, needed_by: str) -> Torch:
     if target.torch is None:
         raise CannotBuild(
             "torch-missing",
@@ -35,7 +35,7 @@ def require_torch(target: Target, needed_by: str) -> Torch:
 
 
 def runtime_requirements(
-    metadata: Metadata, wanted: Wanted, source: Source, target: Target, features: Sequence[Feature] = ()
+    metadata: Metadata, wanted: PackageSpec, source: Source, target: Environment, features: Sequence[Feature] = ()
 ) -> list[Requirement]:
     """All but torch. Refuses a package that does not fit the request, the target's Python or its torch."""
     name, undeclared = source.recipe.name, source.recipe.undeclared
@@ -54,7 +54,7 @@ def runtime_requirements(
         extras.update(*(item.extras for item in own))
 
 
-def caps_setuptools(project: Project, target: Target, version: str) -> bool:
+def caps_setuptools(project: Project, target: Environment, version: str) -> bool:
     """Whether the project's own build requirements rule out `version` and everything after it."""
     limits = [
         (limit.operator, release(limit.version))
@@ -68,7 +68,7 @@ def caps_setuptools(project: Project, target: Target, version: str) -> bool:
     )
 
 
-def _setuptools_ceiling(project: Project, target: Target) -> str | None:
+def _setuptools_ceiling(project: Project, target: Environment) -> str | None:
     """The first setuptools that this build cannot use."""
     if project.uses_torch and target.torch and target.torch.needs_pkg_resources:
         return "70"  # It dropped pkg_resources.packaging, which that torch imports.
@@ -76,7 +76,7 @@ def _setuptools_ceiling(project: Project, target: Target) -> str | None:
 
 
 def build_requirements(
-    project: Project, recipe: Recipe, target: Target, min_setuptools: str | None, has_ninja: bool
+    project: Project, recipe: Recipe, target: Environment, min_setuptools: str | None, has_ninja: bool
 ) -> list[Requirement]:
     """What the build needs and the target lacks, or has in an unsuitable version."""
     needs = _without_torch(stated_build_requirements(project, recipe, target), recipe.name, target)
@@ -95,7 +95,7 @@ def build_requirements(
     return list({str(item): item for item in needs}.values())
 
 
-def stated_build_requirements(project: Project, recipe: Recipe, target: Target) -> list[Requirement]:
+def stated_build_requirements(project: Project, recipe: Recipe, target: Environment) -> list[Requirement]:
     return applicable([*project.build_requires, *recipe.build_requires, *_setup_requires(project)], target.markers)
 
 
@@ -109,7 +109,7 @@ def _setup_requires(project: Project) -> list[str]:
     return found
 
 
-def _setuptools_and_wheel(needs: list[Requirement], target: Target, legacy: bool) -> list[Requirement]:
+def _setuptools_and_wheel(needs: list[Requirement], target: Environment, legacy: bool) -> list[Requirement]:
     """setuptools builds wheels by itself from 70.1, but pip's path through setup.py still looks for `wheel`."""
     others = [item for item in needs if canonicalize_name(item.name) != "wheel" or item.specifier]
     own = [item for item in needs if canonicalize_name(item.name) == "setuptools"]
@@ -120,7 +120,7 @@ def _setuptools_and_wheel(needs: list[Requirement], target: Target, legacy: bool
     return [*others, Requirement("wheel")]
 
 
-def _without_torch(requirements: Iterable[Requirement], name: str, target: Target) -> list[Requirement]:
+def _without_torch(requirements: Iterable[Requirement], name: str, target: Environment) -> list[Requirement]:
     others, recipe = [], all_recipes().get(name)
     for requirement in requirements:
         if canonicalize_name(requirement.name) != "torch":
@@ -136,7 +136,7 @@ def _without_torch(requirements: Iterable[Requirement], name: str, target: Targe
     return others
 
 
-def _check_name(metadata: Metadata, wanted: Wanted) -> None:
+def _check_name(metadata: Metadata, wanted: PackageSpec) -> None:
     """For a setup.py that computes its name, which is known only once it has run."""
     names = wanted.recipe.distributions if wanted.recipe else (wanted.name,)
     if wanted.name and metadata.name and metadata.name not in names:
@@ -153,7 +153,7 @@ def _check_version(metadata: Metadata, specifier: SpecifierSet, name: str) -> No
         )
 
 
-def _check_python(metadata: Metadata, name: str, target: Target) -> None:
+def _check_python(metadata: Metadata, name: str, target: Environment) -> None:
     try:
         fits = release(target.python_version) in SpecifierSet(metadata.requires_python or "")
     except InvalidSpecifier:

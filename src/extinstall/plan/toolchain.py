@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Iterator, Sequence
 
-from extinstall.errors import CannotBuild
-from extinstall.findings import Finding
+from extinstall.environment.model import Torch
+from extinstall.model.recipe import Feature
+from extinstall.model.request import Request
 from extinstall.plan.compiler import choose_compiler
 from extinstall.plan.cuda import choose_cuda, cuda_findings, within_reach
 from extinstall.plan.features import AUTO
@@ -14,11 +15,10 @@ from extinstall.plan.flags import named_archs
 from extinstall.plan.libraries import require_headers, require_libraries
 from extinstall.plan.model import Cuda, Facts, Toolchain
 from extinstall.plan.requirements import require_torch
-from extinstall.plan.toolkit import require_cuda_torch
-from extinstall.probe.target import Torch
-from extinstall.recipe.model import Feature
-from extinstall.request import Request
-from extinstall.source.acquire import Source
+from extinstall.reporting.errors import CannotBuild
+from extinstall.reporting.findings import Finding
+from extinstall.source.fetch import Source
+from extinstall.toolchain.choose import require_cuda_torch
 
 
 def toolchain_for_build(request: Request, facts: Facts, source: Source, features: Sequence[Feature]) -> Toolchain:

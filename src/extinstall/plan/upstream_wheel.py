@@ -5,16 +5,16 @@ from __future__ import annotations
 import re
 from typing import Collection, Sequence
 
+from extinstall.environment.model import Environment, release
+from extinstall.model.recipe import Feature
+from extinstall.model.request import Request
 from extinstall.plan.features import with_needs
 from extinstall.plan.variables import COMPILER_VARIABLES
-from extinstall.probe.target import Target, release
-from extinstall.recipe.model import Feature
-from extinstall.request import Request
-from extinstall.source.acquire import Source
+from extinstall.source.fetch import Source
 
 
 def upstream_wheel_url(
-    request: Request, source: Source, features: Sequence[Feature], target: Target, inherited: Collection[str]
+    request: Request, source: Source, features: Sequence[Feature], target: Environment, inherited: Collection[str]
 ) -> str | None:
     """Only for a release as upstream builds it: its default features, no settings, and a released torch."""
     recipe, version, torch = source.recipe, source.project.metadata.version, target.torch

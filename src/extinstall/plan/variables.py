@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Iterator
 
-from extinstall.credentials import redact_variable
-from extinstall.findings import Finding
+from extinstall._util.process import Variables
+from extinstall.model.request import Request
 from extinstall.plan.features import Switches
 from extinstall.plan.model import Cuda, Facts
-from extinstall.process import Variables
-from extinstall.request import Request
-from extinstall.source.acquire import Source
+from extinstall.reporting.findings import Finding
+from extinstall.reporting.redaction import redact_variable
+from extinstall.source.fetch import Source
 from extinstall.source.setup_py import variables_read
 
 COMPILER_VARIABLES = (

@@ -7,12 +7,12 @@ import re
 import shutil
 from pathlib import Path
 
-from extinstall import process
-from extinstall.credentials import redact, without_login
-from extinstall.errors import StepFailed
-from extinstall.locking import locked
+from extinstall._util import process
+from extinstall._util.locking import locked
+from extinstall._util.storage import cache_dir, key_of
+from extinstall.reporting.errors import StepFailed
+from extinstall.reporting.redaction import redact, without_login
 from extinstall.source import git
-from extinstall.storage import cache_dir, key_of
 
 _DEFAULT_BRANCH = "refs/extinstall/default"
 #: The setting that holds a checkout's URL with its login. Builds print `origin`, and compile it in.

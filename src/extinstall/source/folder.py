@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Collection
 
+from extinstall._util.storage import cache_root, file_sha256
 from extinstall.source.git import borrow_repository
-from extinstall.storage import cache_root, file_sha256
 
 _LEFTOVER_FOLDERS = {"__pycache__", ".eggs", ".tox", ".nox", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 _BUILD_OUTPUT = re.compile(r"build/(lib|temp|bdist|scripts-)[^/]*|dist|.*\.egg-info")

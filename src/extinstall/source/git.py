@@ -7,7 +7,7 @@ import re
 import shutil
 from pathlib import Path
 
-from extinstall import process
+from extinstall._util import process
 
 # A git hook exports some of these, and they would turn our commands on the user's repository.
 _LOCAL = (

@@ -13,10 +13,10 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from extinstall.errors import CannotBuild
-from extinstall.source import limits
+from extinstall._util import limits
+from extinstall._util.toml import read_toml
+from extinstall.reporting.errors import CannotBuild
 from extinstall.source.setup_py import SetupPy, read_setup_py
-from extinstall.toml import read_toml
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,14 @@ from typing import Collection
 
 from packaging.specifiers import SpecifierSet
 
-from extinstall.errors import CannotBuild, UsageError
-from extinstall.probe.target import Target, release
-from extinstall.recipe.model import Recipe, Revision
-from extinstall.source.locate import Location
+from extinstall.environment.model import Environment, release
+from extinstall.model.recipe import Recipe, Revision
+from extinstall.model.spec import Location
+from extinstall.reporting.errors import CannotBuild, UsageError
 
 
 def upstream(
-    recipe: Recipe, ref: str | None, specifier: SpecifierSet, features: Collection[str], target: Target
+    recipe: Recipe, ref: str | None, specifier: SpecifierSet, features: Collection[str], target: Environment
 ) -> Location:
     """Where a recipe builds from when the user names no source. `features` includes those that they bring."""
     if ref is not None:
@@ -27,7 +27,7 @@ def upstream(
     if pinned and recipe.first_sdist and pinned < release(recipe.first_sdist):
         tag = f"{pinned.major}.{pinned.minor}.{pinned.micro}"
         return Location("git", _repository(recipe), tag, why=f"releases before {recipe.first_sdist} have no sdist")
-    revision = suiting(recipe, features, target, specifier if recipe.index else None)
+    revision = best_revision(recipe, features, target, specifier if recipe.index else None)
     if recipe.index and revision is None and (specifier or not recipe.revisions):
         return Location("index", f"{recipe.index}{specifier}", why="the newest sdist in range")
     if not recipe.revisions:
@@ -47,8 +47,8 @@ def upstream(
     return Location("index", f"{recipe.index}{specifier & revision.version}", why=revision.why)
 
 
-def suiting(
-    recipe: Recipe, features: Collection[str], target: Target, within: SpecifierSet | None = None
+def best_revision(
+    recipe: Recipe, features: Collection[str], target: Environment, within: SpecifierSet | None = None
 ) -> Revision | None:
     """The newest that the recipe lists for this target and these features, and that starts `within` a range."""
     for item in recipe.revisions:
@@ -58,15 +58,15 @@ def suiting(
     return None
 
 
-def nearest_fix(recipe: Recipe, features: Collection[str], target: Target) -> str:
+def nearest_fix(recipe: Recipe, features: Collection[str], target: Environment) -> str:
     """A sentence that names the revision to use instead, with a trailing space; empty if there is none."""
-    revision = suiting(recipe, features, target)
+    revision = best_revision(recipe, features, target)
     if revision is None:
         return ""
     return f"Use {f'--ref {revision.ref}' if revision.ref else repr(recipe.name + revision.version)}. "
 
 
-def _refuse_known_failure(recipe: Recipe, ref: str, features: Collection[str], target: Target) -> None:
+def _refuse_known_failure(recipe: Recipe, ref: str, features: Collection[str], target: Environment) -> None:
     for failure in recipe.known_failures:
         if ref in failure.refs and failure.feature in features and failure.hold_for(target):
             raise CannotBuild(

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Iterator, Mapping
 
-from extinstall.source import limits
+from extinstall._util import limits
 
 _FLAG = re.compile(r"--[a-z][\w-]*", re.I)
 _READ = re.compile(r"""(?:environ(?:\.get\(|\[)|getenv\()\s*["'](\w+)["']|["'](\w+)["'] (?:not )?in (?:os\.)?environ""")

@@ -7,10 +7,10 @@ import posixpath
 from pathlib import Path
 from typing import Collection
 
-from extinstall.errors import CannotBuild, StepFailed
+from extinstall._util.links import leads_outside
+from extinstall.reporting.errors import CannotBuild, StepFailed
 from extinstall.source import git
 from extinstall.source.checkout import check_out, origin_of
-from extinstall.source.links import leads_outside
 
 _FIX = "Clone it with --recursive where its submodules can be reached, and install from that folder."
 

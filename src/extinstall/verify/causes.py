@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from extinstall.verify.model import Subject
+from extinstall.verify.model import VerifySpec
 
 _REBUILD = None
 #: All that a failure here can be put down to. `explain` knows more, such as a tolerance that a user's test missed.
@@ -36,7 +36,7 @@ def cause_of_lacking(library: str) -> str:
 
 def cause_of(error: str) -> str | None:
     """`error` is an exception as a traceback ends with it."""
-    from extinstall.explain.causes import explain_text
+    from extinstall.diagnose.explain import explain_text
 
     lacking = re.search(r"([^\s/]+\.so[.\d]*): cannot open shared object", error)
     if lacking:
@@ -46,5 +46,5 @@ def cause_of(error: str) -> str | None:
     return next((item.code for item in explain_text(error, own=True) if item.code in _FIXES), None)
 
 
-def fix_for(code: str, subject: Subject) -> str:
+def fix_for(code: str, subject: VerifySpec) -> str:
     return _FIXES.get(code) or subject.fix

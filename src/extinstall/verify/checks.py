@@ -8,13 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Iterator, Sequence
 
-from extinstall.probe.target import Target
-from extinstall.request import CheckOptions
+from extinstall.environment.model import Environment
+from extinstall.model.request import CheckOptions
 from extinstall.verify.copies import shadow_markers
 from extinstall.verify.device_code import check_device_code, runs_on
 from extinstall.verify.files import check_files, read_binaries
 from extinstall.verify.load import Loaded, load_all
-from extinstall.verify.model import Binary, Outcome, Report, Subject
+from extinstall.verify.model import Binary, Outcome, Report, VerifySpec
 from extinstall.verify.run import judge_run
 from extinstall.verify.symbols import find_unresolved, other_torch, symbol_findings
 
@@ -22,7 +22,9 @@ from extinstall.verify.symbols import find_unresolved, other_torch, symbol_findi
 _MAY_BE_OPTIONAL = ("missing-system-library", "missing-cuda-library", "no-gpu")
 
 
-def verify(subject: Subject, target: Target, options: CheckOptions, work: Path, staged: Report | None = None) -> Report:
+def verify(
+    subject: VerifySpec, target: Environment, options: CheckOptions, work: Path, staged: Report | None = None
+) -> Report:
     """`staged` is a pass of these very files before they were installed. Its smoke tests are not run again."""
     begun, (binaries, invalid) = time.time_ns(), read_binaries(subject)
     report = Report(
@@ -54,7 +56,7 @@ def verify(subject: Subject, target: Target, options: CheckOptions, work: Path, 
 
 
 def _judge_loading(
-    subject: Subject, binaries: Sequence[Binary], target: Target, loaded: Loaded
+    subject: VerifySpec, binaries: Sequence[Binary], target: Environment, loaded: Loaded
 ) -> tuple[Outcome, Outcome]:
     """The `symbols` and `import` checks. The loader has the last word on whether, and the ELF files say why."""
     failures = loaded.import_failures
@@ -75,7 +77,7 @@ def _judge_loading(
     return symbols, Outcome.of(unexplained, ran=not unresolved)
 
 
-def _own_files(subject: Subject, binaries: Sequence[Binary]) -> frozenset[Path]:
+def _own_files(subject: VerifySpec, binaries: Sequence[Binary]) -> frozenset[Path]:
     def paths() -> Iterator[Path]:
         own = subject.distribution
         yield from (own.info, own.info / "RECORD", *subject.libraries.values(), *shadow_markers(subject, binaries))

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from typing import Iterator, Mapping, Sequence
 
-from extinstall.findings import Finding, Severity
-from extinstall.plan.archs import Arch, parse_archs
-from extinstall.probe.target import Gpu
-from extinstall.verify.model import Binary, Outcome, Subject
+from extinstall.environment.model import Gpu
+from extinstall.model.archs import Arch, parse_archs
+from extinstall.reporting.findings import Finding, Severity
+from extinstall.verify.model import Binary, Outcome, VerifySpec
 
 
-def check_device_code(subject: Subject, binaries: Sequence[Binary], gpus: Sequence[Gpu], named: str | None) -> Outcome:
+def check_device_code(
+    subject: VerifySpec, binaries: Sequence[Binary], gpus: Sequence[Gpu], named: str | None
+) -> Outcome:
     """`named` is a list of archs that stands in for the GPUs."""
     hollow = [item.module for item in binaries if subject.modules.get(item.module) and not item.archs]
     with_code = [item for item in binaries if item.archs]
@@ -33,7 +35,9 @@ def runs_on(binary: Binary, capability: tuple[int, int]) -> bool:
     return any(arch.runs_on(capability) for arch in binary.archs)
 
 
-def _uncovered(subject: Subject, binaries: Sequence[Binary], due: Mapping[tuple[int, int], str]) -> Iterator[Finding]:
+def _uncovered(
+    subject: VerifySpec, binaries: Sequence[Binary], due: Mapping[tuple[int, int], str]
+) -> Iterator[Finding]:
     fixed = {name for feature in subject.features for name in feature.fixed_archs}
     for capability in dict.fromkeys([*due, *(arch.capability for arch in subject.archs)]):
         lacking = [item for item in binaries if not runs_on(item, capability)]

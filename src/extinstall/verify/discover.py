@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterator, Mapping
 
-from extinstall.probe.distributions import Distribution, applicable
-from extinstall.probe.target import Target
-from extinstall.receipt import FILE_NAME
-from extinstall.recipe.load import recipe_for
-from extinstall.recipe.model import generic_recipe
-from extinstall.verify.binary import read_binary
+from extinstall.environment.distributions import Distribution, applicable
+from extinstall.environment.model import Environment
+from extinstall.environment.modules import editable_homes, folders_in, libraries_in, libraries_of
+from extinstall.model.binary import read_binary
+from extinstall.model.receipt import FILE_NAME
+from extinstall.model.recipe import generic_recipe
+from extinstall.model.recipe_lookup import recipe_for
 from extinstall.verify.copies import installed_copy
-from extinstall.verify.model import Subject
-from extinstall.verify.modules import editable_homes, folders_in, libraries_in, libraries_of
+from extinstall.verify.model import VerifySpec
 
 
 @dataclass(frozen=True)
@@ -22,12 +22,12 @@ class Discovery:
     #: Of distributions and recipes.
     names: list[str]
     #: Modules and packages that no distribution lists.
-    loose: list[Subject]
+    loose: list[VerifySpec]
     #: The files and folders whose change could add to these.
     consulted: set[Path]
 
 
-def discover(target: Target) -> Discovery:
+def discover(target: Environment) -> Discovery:
     names: list[str] = []
     consulted: set[Path] = set()
     owned = {name.partition("/")[0].partition(".")[0] for item in target.copies for name in item.files}
@@ -46,18 +46,18 @@ def discover(target: Target) -> Discovery:
         if _holds_extension(libraries, target, None):
             stand_in = Distribution(home.name, home.parent / f"{home.name}.unlisted")
             fix = f"No package lists it. Delete {next(iter(libraries.values()))}, or build it again for this torch."
-            loose.append(Subject(generic_recipe(home.name), stand_in, libraries, (), {}, fix, demanded=False))
+            loose.append(VerifySpec(generic_recipe(home.name), stand_in, libraries, (), {}, fix, demanded=False))
     return Discovery(list(dict.fromkeys(names)), loose, consulted)
 
 
-def _unowned(target: Target, owned: set[str]) -> Iterator[Path]:
+def _unowned(target: Environment, owned: set[str]) -> Iterator[Path]:
     for site in filter(Path.is_dir, target.sites):
         entries = (path for path in site.iterdir() if path.suffix == ".so" or (path / "__init__.py").is_file())
         names = {path.name.partition(".")[0] for path in entries} - owned
         yield from (site / name for name in sorted(names) if name.isidentifier())
 
 
-def _holds_extension(libraries: Mapping[str, Path], target: Target, owner: Distribution | None) -> bool:
+def _holds_extension(libraries: Mapping[str, Path], target: Environment, owner: Distribution | None) -> bool:
     for name, path in libraries.items():
         if target.torch and target.torch.root in path.parents:  # A vendor's torch may go by another name.
             return False

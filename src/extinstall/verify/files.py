@@ -5,14 +5,14 @@ from __future__ import annotations
 import base64
 from typing import Iterator, Sequence
 
-from extinstall.findings import Finding
-from extinstall.storage import file_sha256
-from extinstall.verify.binary import read_binary
+from extinstall._util.storage import file_sha256
+from extinstall.model.binary import read_binary
+from extinstall.reporting.findings import Finding
 from extinstall.verify.copies import check_copies
-from extinstall.verify.model import Binary, Outcome, Subject
+from extinstall.verify.model import Binary, Outcome, VerifySpec
 
 
-def read_binaries(subject: Subject) -> tuple[list[Binary], list[Finding]]:
+def read_binaries(subject: VerifySpec) -> tuple[list[Binary], list[Finding]]:
     """Its compiled modules, and a finding for each that cannot be read."""
     binaries, invalid = [], []
     for name, path in subject.libraries.items():
@@ -32,14 +32,14 @@ def read_binaries(subject: Subject) -> tuple[list[Binary], list[Finding]]:
     return binaries, invalid
 
 
-def check_files(subject: Subject, binaries: Sequence[Binary], invalid: Sequence[Finding]) -> Outcome:
+def check_files(subject: VerifySpec, binaries: Sequence[Binary], invalid: Sequence[Finding]) -> Outcome:
     present = {binary.module for binary in binaries}
     present |= {name for name, path in subject.libraries.items() if name in subject.modules and path.is_file()}
     findings = [*check_copies(subject, binaries), *_missing(subject, present), *_changed(subject), *invalid]
     return Outcome.of(findings, ran=bool(present))
 
 
-def _missing(subject: Subject, present: set[str]) -> Iterator[Finding]:
+def _missing(subject: VerifySpec, present: set[str]) -> Iterator[Finding]:
     name, missing = subject.recipe.name, [module for module in subject.modules if module not in present]
     fix = subject.rebuild
     if subject.unused_flags:
@@ -56,7 +56,7 @@ def _missing(subject: Subject, present: set[str]) -> Iterator[Finding]:
         yield Finding("python-only", message, fix, evidence)
 
 
-def _changed(subject: Subject) -> Iterator[Finding]:
+def _changed(subject: VerifySpec) -> Iterator[Finding]:
     own = subject.distribution
     hashes = {name: _hex(value) for name, value in own.files.items() if value.startswith("sha256=")}
     if own.lines("INSTALLER")[:1] == ["conda"]:  # conda rewrites binaries after RECORD is made, and leaves files out.

@@ -10,16 +10,16 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Iterator, Mapping, Sequence
 
-from extinstall import process
-from extinstall._target import SCRIPTS
-from extinstall.findings import Finding
-from extinstall.probe.machine import usable_cores, usable_memory
-from extinstall.probe.target import Target
-from extinstall.storage import cache_root
+from extinstall._util import process
+from extinstall._util.storage import cache_root
+from extinstall.environment.machine import usable_cores, usable_memory
+from extinstall.environment.model import Environment
+from extinstall.environment.scripts import SCRIPTS
+from extinstall.reporting.findings import Finding
 from extinstall.verify.causes import cause_of, fix_for
+from extinstall.verify.forkserver import check_variables, run_in_forkserver
 from extinstall.verify.loader import neighbours
-from extinstall.verify.model import Binary, Subject
-from extinstall.verify.standby import check_variables, run_on_standby
+from extinstall.verify.model import Binary, VerifySpec
 
 _MAX_AT_ONCE = 16
 _MAX_ON_GPU = 6  # Each takes a CUDA context on a GPU that may be busy.
@@ -49,7 +49,12 @@ class Loaded:
 
 
 def load_all(
-    subject: Subject, binaries: Sequence[Binary], target: Target, gpu_for: set[str] | None, timeout: float, work: Path
+    subject: VerifySpec,
+    binaries: Sequence[Binary],
+    target: Environment,
+    gpu_for: set[str] | None,
+    timeout: float,
+    work: Path,
 ) -> Loaded:
     """`gpu_for` names the modules whose kernels may be launched. With None, no smoke test is run at all."""
     recipe, loaded = subject.recipe, Loaded({}, set())
@@ -82,7 +87,7 @@ def load_all(
         (folder / "job.json").write_text(json.dumps(job), encoding="utf-8")
         env, limit, whole = {**check_variables(*folders), **target.variables}, timeout * (len(checks) + 2), None
         if with_torch:
-            whole = run_on_standby(folder, subject, target.python, env, limit)
+            whole = run_in_forkserver(folder, subject, target.python, env, limit)
         whole = whole or process.run([target.python, SCRIPTS / "check.py", folder], env=env, cwd=folder, timeout=limit)
         shared = _events(folder / "shared.jsonl", loaded)
         for index, check in enumerate(checks):
@@ -92,7 +97,7 @@ def load_all(
     return loaded
 
 
-def _checks(subject: Subject, binaries: Sequence[Binary], gpu_for: set[str]) -> Iterator[dict[str, Any]]:
+def _checks(subject: VerifySpec, binaries: Sequence[Binary], gpu_for: set[str]) -> Iterator[dict[str, Any]]:
     packages = set()
     tested = {name for item in subject.features for name in (*item.modules, *item.later_modules)}
     for binary in binaries:
@@ -125,7 +130,7 @@ def _ending(event: Mapping[str, Any] | None, log: Path, whole: process.Result) -
 
 
 def _stages(
-    subject: Subject, module: str, events: Mapping[str, Any], result: process.Result, timeout: float
+    subject: VerifySpec, module: str, events: Mapping[str, Any], result: process.Result, timeout: float
 ) -> dict[str, Stage]:
     stages = {}
     for name, event in events.items():
@@ -143,7 +148,7 @@ def _doing(module: str, stage: str) -> str:
     return {"torch": "Importing torch", "import": f"Importing {module}"}.get(stage, f"Running {module} on {stage}")
 
 
-def _failure(subject: Subject, module: str, stage: str, event: Mapping[str, Any]) -> Finding:
+def _failure(subject: VerifySpec, module: str, stage: str, event: Mapping[str, Any]) -> Finding:
     error, evidence = event["error"], tuple(line[:500] for line in event["lines"][-4:])
     if stage == "torch":
         return Finding("torch-missing", "torch does not import.", "Repair or reinstall torch first.", evidence)

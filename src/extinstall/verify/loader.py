@@ -9,9 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Iterator, Sequence
 
-from extinstall.probe.target import Target
-from extinstall.staging import Staged
-from extinstall.verify.elf import Elf
+from extinstall._util.elf import Elf
+from extinstall.environment.model import Environment
+from extinstall.environment.staging import StagedWheel
 from extinstall.verify.model import Binary
 
 _CONFIG = ("/etc/ld.so.conf", "/etc/ld.so.conf.d/*.conf")
@@ -19,7 +19,7 @@ _SYSTEM = (f"/usr/lib/{os.uname().machine}-linux-gnu", "/lib64", "/usr/lib64", "
 
 
 class Loader:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Environment) -> None:
         self.target = target
         self._opened: dict[str, Elf | None] = {}
         #: By soname, as the loader itself reuses them.
@@ -90,7 +90,7 @@ def from_origin(entry: str, origin: Path) -> str:
     return os.path.normpath(entry.replace("${ORIGIN}", str(origin)).replace("$ORIGIN", str(origin)))
 
 
-def neighbours(binary: Binary, staged: Sequence[Staged]) -> tuple[str, ...]:
+def neighbours(binary: Binary, staged: Sequence[StagedWheel]) -> tuple[str, ...]:
     """A staged module's $ORIGIN is not yet beside the target's packages. These are the folders that it will reach."""
     folders = []
     for item in (item for item in staged if item.root in binary.path.parents):

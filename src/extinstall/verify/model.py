@@ -7,23 +7,23 @@ from functools import cached_property
 from pathlib import Path
 from typing import Iterable, Literal, Mapping, Sequence
 
-from extinstall.errors import ExtinstallError
-from extinstall.findings import Finding, errors_in
-from extinstall.plan.archs import Arch
-from extinstall.probe.distributions import Distribution
-from extinstall.receipt import Receipt
-from extinstall.recipe.model import Feature, Recipe
-from extinstall.results import PackageResult
-from extinstall.staging import Staged
-from extinstall.verify.modules import editable_homes
+from extinstall.environment.distributions import Distribution
+from extinstall.environment.modules import editable_homes
+from extinstall.environment.staging import StagedWheel
+from extinstall.model.archs import Arch
+from extinstall.model.receipt import Receipt
+from extinstall.model.recipe import Feature, Recipe
+from extinstall.model.results import PackageResult
+from extinstall.reporting.errors import ExtinstallError
+from extinstall.reporting.findings import Finding, errors_in
 
 Status = Literal["passed", "failed", "skipped"]
 CHECKS = ("files", "symbols", "device_code", "import", "run")
-_FAULTS_OF_THE_MACHINE = ("no-gpu", "not-run", "gpu-out-of-memory", "driver-too-old", "shadowed", "torch-missing")
+_MACHINE_FAULTS = ("no-gpu", "not-run", "gpu-out-of-memory", "driver-too-old", "shadowed", "torch-missing")
 
 
 @dataclass(frozen=True)
-class Subject:
+class VerifySpec:
     """A staged or an installed package, and what it should hold."""
 
     recipe: Recipe
@@ -42,11 +42,11 @@ class Subject:
     #: Another environment, from which it may load no library.
     built_in: Path | None = None
     #: Other installed copies.
-    rivals: Sequence[Distribution] = ()
+    duplicates: Sequence[Distribution] = ()
     #: The user's current folder, if a source tree in it matters.
     folder: Path | None = None
     #: Wheels to import from ahead of the target's own packages.
-    staged: Sequence[Staged] = ()
+    staged: Sequence[StagedWheel] = ()
     #: The user chose `archs`, so a module that lacks one is refused.
     archs_named: bool = False
     #: It has just been built, so building it again is no fix.
@@ -130,7 +130,7 @@ class Report:
 
     @property
     def rebuild_may_help(self) -> bool:
-        return any(finding.code not in _FAULTS_OF_THE_MACHINE for finding in self.errors)
+        return any(finding.code not in _MACHINE_FAULTS for finding in self.errors)
 
     def outcome(self, check: str) -> Outcome:
         return self.outcomes.get(check, Outcome("skipped"))

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Mapping
 
-from extinstall.findings import Finding, Severity
+from extinstall.reporting.findings import Finding, Severity
 from extinstall.verify.load import Stage
-from extinstall.verify.model import Outcome, Subject
+from extinstall.verify.model import Outcome, VerifySpec
 
 
 def judge_run(
-    subject: Subject, loaded: Mapping[str, Mapping[str, Stage]], require_gpu: bool, why_no_gpu: str
+    subject: VerifySpec, loaded: Mapping[str, Mapping[str, Stage]], require_gpu: bool, why_no_gpu: str
 ) -> Outcome:
     tests = [stage for stages in loaded.values() for name, stage in stages.items() if name in ("cpu", "cuda")]
     failures = [stage.finding for stage in tests if stage.finding]

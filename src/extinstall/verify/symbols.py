@@ -8,14 +8,14 @@ import re
 from dataclasses import dataclass, replace
 from typing import Iterator, Mapping, Sequence
 
-from extinstall.findings import Finding
-from extinstall.mangling import demangle
-from extinstall.probe.target import Target, Torch, release
-from extinstall.verify.binary import TORCH_SYMBOL
+from extinstall._util.elf import Elf
+from extinstall._util.mangling import demangle
+from extinstall.environment.model import Environment, Torch, release
+from extinstall.model.binary import TORCH_SYMBOL
+from extinstall.reporting.findings import Finding
 from extinstall.verify.causes import cause_of_lacking, fix_for
-from extinstall.verify.elf import Elf
 from extinstall.verify.loader import Loader, neighbours
-from extinstall.verify.model import Binary, Subject
+from extinstall.verify.model import Binary, VerifySpec
 
 #: The more basic cause first: another torch also brings another ABI and another CUDA.
 _ORDER = ("torch-mismatch", "cxx-abi-mismatch", "cuda-runtime-mismatch")
@@ -31,7 +31,7 @@ class Unresolved:
     evidence: tuple[str, ...] = ()
 
 
-def find_unresolved(subject: Subject, binaries: Sequence[Binary], target: Target) -> dict[str, Unresolved]:
+def find_unresolved(subject: VerifySpec, binaries: Sequence[Binary], target: Environment) -> dict[str, Unresolved]:
     """By module, for those that failed to load. One that loads has had every symbol bound by the loader itself."""
     loader, found = Loader(target), {}
     for binary in (item for item in binaries if target.torch or not item.uses_torch):
@@ -49,7 +49,7 @@ def find_unresolved(subject: Subject, binaries: Sequence[Binary], target: Target
     return found
 
 
-def symbol_findings(subject: Subject, unresolved: Mapping[str, Unresolved]) -> Iterator[Finding]:
+def symbol_findings(subject: VerifySpec, unresolved: Mapping[str, Unresolved]) -> Iterator[Finding]:
     """One for each cause, however many modules it strikes."""
     for code in dict.fromkeys(fault.code for fault in sorted(unresolved.values(), key=_rank)):
         first, *others = (module for module, fault in unresolved.items() if fault.code == code)
@@ -58,7 +58,7 @@ def symbol_findings(subject: Subject, unresolved: Mapping[str, Unresolved]) -> I
         yield Finding(code, f"{first} needs {fault.needs}.", fix_for(code, subject), evidence)
 
 
-def other_torch(subject: Subject, binaries: Sequence[Binary], torch: Torch | None) -> Finding | None:
+def other_torch(subject: VerifySpec, binaries: Sequence[Binary], torch: Torch | None) -> Finding | None:
     """Symbols can resolve and the layout of a class still differ. Only the stable ABI is safe across releases."""
     built = subject.receipt.torch if subject.receipt else None
     if not built or not torch or not any(item.uses_torch_cxx for item in binaries):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from extinstall.cli.output import Output
 from extinstall.cli.requests import to_requests
-from extinstall.operations.building import build_all
+from extinstall.operations.prepare import build_all
 
 
 def main(arguments: Namespace, out: Output) -> int:

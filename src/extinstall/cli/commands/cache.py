@@ -6,11 +6,11 @@ import time
 from argparse import Namespace
 from typing import Sequence
 
-from extinstall.cache.upkeep import Entry, entries, prune
+from extinstall._util.eviction import Entry, entries, prune
+from extinstall._util.storage import cache_root, parse_size, size_limit
 from extinstall.cli.output import Output
-from extinstall.errors import UsageError
-from extinstall.findings import Finding
-from extinstall.storage import cache_root, parse_size, size_limit
+from extinstall.reporting.errors import UsageError
+from extinstall.reporting.findings import Finding
 
 
 def main(arguments: Namespace, out: Output) -> int:

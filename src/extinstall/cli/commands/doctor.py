@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from argparse import Namespace
 
+from extinstall._util.storage import scratch
 from extinstall.cli.commands import FAULT
 from extinstall.cli.output import Output
 from extinstall.cli.requests import to_request
-from extinstall.findings import errors_in
 from extinstall.operations.doctor import Diagnosis, diagnose
-from extinstall.operations.workspace import open_target
-from extinstall.storage import scratch
+from extinstall.pipeline.context import open_target
+from extinstall.reporting.findings import errors_in
 
 
 def main(arguments: Namespace, out: Output) -> int:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import shlex
 from argparse import Namespace
 
+from extinstall._util.storage import scratch, sharing_cache
 from extinstall.cli.output import Output
 from extinstall.cli.requests import to_request
 from extinstall.operations.shell import make_shell
-from extinstall.storage import scratch, sharing_cache
 
 
 def main(arguments: Namespace, out: Output) -> int:

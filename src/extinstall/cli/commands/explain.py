@@ -7,8 +7,8 @@ import sys
 from argparse import Namespace
 
 from extinstall.cli.output import Output
-from extinstall.errors import UsageError
-from extinstall.explain.causes import explain
+from extinstall.diagnose.explain import explain
+from extinstall.reporting.errors import UsageError
 
 _FIX = "Name a log file, or pipe one in: `CMD 2>&1 | extinstall explain`."
 

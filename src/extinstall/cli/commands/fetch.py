@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from argparse import Namespace
 
+from extinstall._util.storage import cache_root
 from extinstall.cli.output import Output
 from extinstall.cli.requests import to_requests
-from extinstall.operations.building import fetch_all
-from extinstall.storage import cache_root
+from extinstall.operations.prepare import fetch_all
 
 
 def main(arguments: Namespace, out: Output) -> int:

@@ -6,7 +6,7 @@ from argparse import Namespace
 
 from extinstall.cli.output import Output
 from extinstall.cli.requests import to_requests
-from extinstall.operations.installing import Installation, install_all
+from extinstall.operations.install import Installation, install_all
 
 
 def main(arguments: Namespace, out: Output) -> int:

@@ -6,7 +6,7 @@ from argparse import Namespace
 
 from extinstall.cli.output import Output
 from extinstall.cli.requests import to_requests
-from extinstall.operations.building import plan_all
+from extinstall.operations.prepare import plan_all
 
 
 def main(arguments: Namespace, out: Output) -> int:

@@ -8,9 +8,9 @@ from dataclasses import asdict
 from typing import Iterator
 
 from extinstall.cli.output import Output
-from extinstall.credentials import redact
-from extinstall.recipe.load import all_recipes, is_shipped, recipe_named
-from extinstall.recipe.model import RESULTS, Recipe
+from extinstall.model.recipe import RESULTS, Recipe
+from extinstall.model.recipe_lookup import all_recipes, is_shipped, recipe_named
+from extinstall.reporting.redaction import redact
 
 
 def main(arguments: Namespace, out: Output) -> int:

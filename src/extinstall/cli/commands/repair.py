@@ -7,7 +7,7 @@ from argparse import Namespace
 from extinstall.cli.output import Output
 from extinstall.cli.requests import to_request
 from extinstall.operations.repair import repair
-from extinstall.operations.workspace import workspace
+from extinstall.pipeline.context import workspace
 
 
 def main(arguments: Namespace, out: Output) -> int:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from argparse import Namespace
 
+from extinstall._util.storage import scratch, sharing_cache
 from extinstall.cli.output import Output
 from extinstall.cli.requests import to_request
-from extinstall.crash.watch import run_watched
-from extinstall.errors import UsageError
+from extinstall.operations.run import run_watched
 from extinstall.operations.shell import make_shell
-from extinstall.storage import scratch, sharing_cache
+from extinstall.reporting.errors import UsageError
 
 
 def main(arguments: Namespace, out: Output) -> int:

@@ -8,8 +8,8 @@ from extinstall.cli.commands import FAULT
 from extinstall.cli.commands.install import show
 from extinstall.cli.output import Output
 from extinstall.cli.requests import to_request
-from extinstall.errors import UsageError
-from extinstall.operations.syncing import check_project, sync
+from extinstall.operations.sync import check_project, sync
+from extinstall.reporting.errors import UsageError
 
 _EXCLUSIVE = (("locked", "upgrade"), ("check", "upgrade"), ("check", "force"))
 

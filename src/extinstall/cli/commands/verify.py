@@ -7,8 +7,8 @@ from argparse import Namespace
 from extinstall.cli.commands import FAULT
 from extinstall.cli.output import Output
 from extinstall.cli.requests import to_request
-from extinstall.operations.checking import check_environment
-from extinstall.project.hook import hide_working_tree
+from extinstall.environment.hook import hide_working_tree
+from extinstall.operations.verify import check_environment
 
 
 def main(arguments: Namespace, out: Output) -> int:

@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of packages: processes, files, locks, archives, downloads and ELF files."""

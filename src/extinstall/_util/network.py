@@ -1,0 +1,172 @@
+"""Downloads, with the proxy, certificate and index settings of the user's pip."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import ssl
+import time
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Callable, Mapping, TypeVar
+from urllib.parse import unquote, urlsplit
+
+from extinstall._util import limits
+from extinstall._util.storage import atomic_path, file_sha256, mark_used, stream_hash
+from extinstall.environment.model import Environment
+from extinstall.environment.pip_settings import PIP_CONFIG_FIX, read_pip_settings
+from extinstall.reporting.errors import StepFailed, UsageError
+from extinstall.reporting.reporter import Reporter
+
+T = TypeVar("T")
+NETWORK_FIX = "Check the network and pip's settings (`pip config list`), and try again."
+_WHERE = ("index-url", "extra-index-url", "no-index", "find-links", "trusted-host", "cert", "client-cert", "proxy")
+_PAUSES = (0.5, 1, 2)
+
+
+class Transient(StepFailed):
+    """A failure that may pass if tried again."""
+
+
+@dataclass(frozen=True)
+class Artifact:
+    url: str
+    sha256: str | None = None
+    size: int | None = None
+    #: An algorithm and its digest, from a URL or an index that gives no SHA-256.
+    other_hash: tuple[str, str] | None = None
+
+    @property
+    def name(self) -> str:
+        return re.sub(r"[\x00-\x1f\x7f-\x9f]", "_", Path(unquote(urlsplit(self.url).path)).name)
+
+    @property
+    def local(self) -> Path | None:
+        return Path(unquote(urlsplit(self.url).path)) if self.url.startswith("file:") else None
+
+    def check(self, path: Path) -> None:
+        for algorithm, expected in filter(None, [("sha256", self.sha256) if self.sha256 else None, self.other_hash]):
+            with path.open("rb") as stream:
+                digest = stream_hash(stream, algorithm)
+            if digest != expected.lower():
+                raise StepFailed(
+                    "fetch-failed",
+                    f"{self.url} does not have the hash that it should.",
+                    "Try again. If it happens again, the file or the mirror has changed.",
+                    [f"expected {algorithm} {expected}", f"got      {algorithm} {digest}"],
+                )
+
+
+def other_hash(given: Mapping[str, str]) -> tuple[str, str] | None:
+    """The strongest of the other hashes that pip accepts, if there is no SHA-256."""
+    known = () if "sha256" in given else ("sha512", "sha384", "sha224", "sha1", "md5")
+    return next(((name, given[name]) for name in known if name in given), None)
+
+
+class Network:
+    def __init__(self, target: Environment, offline: bool, reporter: Reporter) -> None:
+        self.target, self.offline, self.reporter = target, offline, reporter
+
+    @cached_property
+    def settings(self) -> dict[str, str]:
+        """pip's configuration as `pip install` would see it in the target."""
+        return read_pip_settings(self.target)
+
+    @property
+    def pip_variables(self) -> dict[str, str]:
+        """They make any pip command look where `pip install` does: `pip wheel` does not read the [install] section."""
+        return {f"PIP_{key.upper().replace('-', '_')}": self.settings[key] for key in _WHERE if key in self.settings}
+
+    def is_on(self, setting: str) -> bool:
+        return self.settings.get(setting, "").lower() in ("1", "y", "yes", "t", "true", "on")
+
+    @property
+    def index_urls(self) -> list[str]:
+        from unearth import PackageFinder
+
+        main = self.settings.get("index-url") or PackageFinder().sources[0]["url"]  # The library's default.
+        return [main, *self.settings.get("extra-index-url", "").split()]
+
+    @cached_property
+    def session(self) -> Any:
+        try:
+            return self._new_session()
+        except (ValueError, OSError) as error:
+            message = "pip's setting for a certificate, a proxy or a timeout cannot be used."
+            raise UsageError("bad-usage", message, PIP_CONFIG_FIX, [f"{type(error).__name__}: {error}"]) from error
+
+    def _new_session(self) -> Any:
+        from unearth.auth import MultiDomainBasicAuth
+        from unearth.fetchers import PyPIClient
+
+        settings = self.settings
+        certificates = settings.get("cert") or os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
+        options: dict[str, Any] = {"proxy": settings["proxy"]} if settings.get("proxy") else {}
+        if certificates or settings.get("client-cert"):
+            where = {"capath" if os.path.isdir(certificates) else "cafile": certificates} if certificates else {}
+            options["verify"] = ssl.create_default_context(**where)  # type: ignore[arg-type]
+            if settings.get("client-cert"):
+                options["verify"].load_cert_chain(settings["client-cert"])
+        session = PyPIClient(
+            trusted_hosts=settings.get("trusted-host", "").split(),
+            timeout=float(settings.get("timeout", 30)),
+            headers={"Accept-Encoding": "identity"},
+            follow_redirects=True,
+            **options,
+        )
+        session.auth = MultiDomainBasicAuth(prompting=False, index_urls=self.index_urls)
+        return session
+
+    def retrying(self, action: Callable[[], T]) -> T:
+        for pause in _PAUSES:
+            try:
+                return action()
+            except Transient as failure:
+                self.reporter.step(f"{failure.finding.message} Trying again.")
+                time.sleep(pause)
+        return action()
+
+    def size_of(self, artifact: Artifact) -> int | None:
+        if artifact.size is not None or artifact.local:
+            return artifact.local.stat().st_size if artifact.local else artifact.size
+        # The HTTP library behind unearth varies with its version, and so do its errors.
+        with contextlib.suppress(Exception), self.session.get_stream(artifact.url) as response:
+            response.raise_for_status()
+            return int(response.headers["content-length"])
+        return None
+
+    def download(self, artifact: Artifact, destination: Path) -> Path:
+        """The file's path: `destination`, unless it is a local file anyway. Only a whole, checked file is kept."""
+        cached = destination.is_file() and (self.offline or file_sha256(destination) == artifact.sha256)
+        if artifact.local or cached:
+            artifact.check(artifact.local or destination)
+            return artifact.local or mark_used(destination)
+        if self.offline:
+            raise StepFailed("fetch-failed", f"{artifact.url} is not in the cache.", "Run once without --offline.")
+        with atomic_path(destination) as partial:
+            self.retrying(lambda: self._stream(artifact, partial))
+            artifact.check(partial)
+        return destination
+
+    def _stream(self, artifact: Artifact, path: Path) -> None:
+        session, status = self.session, None
+        with path.open("wb") as out:
+            try:
+                with session.get_stream(artifact.url) as response:
+                    status = response.status_code
+                    response.raise_for_status()
+                    total = int(response.headers.get("content-length") or artifact.size or 0)
+                    limits.check_archive(artifact.url, total)
+                    # Raw: a server may label a .tar.gz as gzip-encoded, and its hash is of those bytes.
+                    for block in response.iter_raw():
+                        limits.check_archive(artifact.url, out.tell() + len(block))
+                        out.write(block)
+                        self.reporter.downloading(artifact.name, out.tell(), total)
+            except (OSError, StepFailed):
+                raise
+            except Exception as error:
+                kind = StepFailed if status and 400 <= status < 500 and status != 429 else Transient
+                evidence = f"{type(error).__name__}: {error}".splitlines()[:1]
+                raise kind("fetch-failed", f"{artifact.url} could not be downloaded.", NETWORK_FIX, evidence) from error

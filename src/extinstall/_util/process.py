@@ -1,0 +1,232 @@
+"""The only place that starts programs."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Callable, ContextManager, Iterator, Mapping, Optional, Sequence, Union
+
+from extinstall._util.reaper import kill_all, kill_marked
+from extinstall.reporting.errors import STOP_SIGNALS, Terminated
+from extinstall.reporting.redaction import LogCopier, redact, redact_variable
+
+Command = Sequence[Union[str, Path]]
+#: Changes to our own environment; None removes a variable.
+Variables = Mapping[str, Optional[str]]
+
+_TICK = 0.25
+_PASSED_ON = (*STOP_SIGNALS, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
+_PR_SET_PDEATHSIG = 1
+_REAPER = str(Path(__file__).with_name("reaper.py"))
+
+
+@dataclass(frozen=True)
+class Result:
+    #: Negative for a signal; 127 if the program could not be started.
+    returncode: int
+    stdout: str = ""
+    stderr: str = ""
+    timed_out: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return self.returncode == 0
+
+    def tail(self, count: int = 8) -> tuple[str, ...]:
+        """The last lines that say anything, for a finding's evidence."""
+        text = self.stderr if self.stderr.strip() else self.stdout
+        return tuple([redact(line.rstrip())[:500] for line in text.splitlines() if line.strip()][-count:])
+
+
+def run(
+    command: Command, *, env: Variables | None = None, cwd: Path | None = None, timeout: float | None = None
+) -> Result:
+    """Run a program to its end and collect what it wrote."""
+    # Files rather than pipes: a stray grandchild that holds a pipe open would block us.
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        code = _supervise(command, env or {}, cwd, out, err, timeout, None)
+        return Result(-signal.SIGKILL if code is None else code, _text(out), _text(err), code is None)
+
+
+def run_logged(command: Command, *, env: Variables, cwd: Path, log: Path, tick: Callable[[], None]) -> int:
+    """Run a program with all its output appended to `log` without secrets, calling `tick` a few times a second."""
+    with log.open("ab", buffering=0) as stream, tempfile.TemporaryFile(buffering=0) as raw:
+        stream.write(os.fsencode(f"$ cd {shlex.quote(str(cwd))}\n$ {describe(command, env)}\n"))
+        copier = LogCopier(raw, stream, env)
+
+        def follow() -> None:
+            copier.copy()
+            tick()
+
+        try:
+            code = _supervise(command, env, cwd, raw, raw, None, follow)
+        finally:
+            copier.copy(finished=True)
+    assert code is not None
+    return code
+
+
+@dataclass(frozen=True)
+class Background:
+    child: subprocess.Popen[bytes]
+    output: IO[bytes]
+
+    def is_running(self) -> bool:
+        return self.child.poll() is None
+
+    def wait(self, timeout: float) -> Result:
+        try:
+            return Result(self.child.wait(timeout), _text(self.output))
+        except subprocess.TimeoutExpired:
+            return Result(-signal.SIGKILL, _text(self.output), timed_out=True)
+
+
+@contextlib.contextmanager
+def in_background(command: Command, *, env: Variables, cwd: Path | None = None) -> Iterator[Background]:
+    """A program that lives no longer than the block. Raises OSError if it cannot start."""
+    with tempfile.TemporaryFile() as output, _started(command, env, cwd, output, output) as child:
+        yield Background(child, output)
+
+
+def run_in_foreground(command: Command, env: Variables, tick: Callable[[], None]) -> int:
+    """Run the user's own program with our terminal, files and signals. Raises OSError if it cannot start."""
+    import ctypes
+
+    prctl = ctypes.CDLL(None).prctl
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [*_PASSED_ON, signal.SIGCHLD])
+
+    def prepare() -> None:
+        prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    try:
+        child = subprocess.Popen(list(map(str, command)), env=_merged(env), close_fds=False, preexec_fn=prepare)
+        while child.poll() is None:
+            got = signal.sigtimedwait([*_PASSED_ON, signal.SIGCHLD], _TICK)
+            # The terminal's own Ctrl-C has no sender, and reaches the child without us.
+            if got and got.si_signo != signal.SIGCHLD and (got.si_pid or got.si_signo == signal.SIGHUP):
+                child.send_signal(got.si_signo)
+            tick()
+        while signal.sigtimedwait(_PASSED_ON, 0):  # Those that came too late are not for us either.
+            pass
+        return child.returncode
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def signal_name(number: int) -> str:
+    return next((item.name for item in signal.Signals if item == number), f"signal {number}")
+
+
+def describe(command: Command, env: Variables | None = None) -> str:
+    """The command as one would type it, without secrets."""
+    words = [
+        f"{name}={shlex.quote(redact_variable(name, value))}"
+        for name, value in (env or {}).items()
+        if value is not None
+    ]
+    return " ".join([*words, *(shlex.quote(redact(str(word))) for word in command)])
+
+
+def _supervise(
+    command: Command,
+    env: Variables,
+    cwd: Path | None,
+    out: IO[bytes],
+    err: IO[bytes],
+    timeout: float | None,
+    tick: Callable[[], None] | None,
+) -> int | None:
+    """The exit status, or None if the time ran out."""
+    with contextlib.ExitStack() as stack:
+        try:
+            child = stack.enter_context(_started(command, env, cwd, out, err))
+        except OSError as error:
+            err.write(os.fsencode(f"{command[0]}: {error.strerror}\n"))
+            return 127
+        started = time.monotonic()
+        while timeout is None or time.monotonic() - started < timeout:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                return child.wait(_TICK)
+            if tick:
+                tick()
+        return None
+
+
+@contextlib.contextmanager
+def _started(
+    command: Command, env: Variables, cwd: Path | None, out: IO[bytes], err: IO[bytes]
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Nothing that the program starts outlives the block, or this process."""
+    words, mark = [str(word) for word in command], f"EXTINSTALL_CHILD_{os.urandom(8).hex()}"
+    with _if_killed('exec "$PYTHON" -I -S "$SCRIPT" "$MARK"', PYTHON=sys.executable, SCRIPT=_REAPER, MARK=mark):
+        try:
+            with _session(words, _merged({**env, mark: "1"}), cwd, out, err) as child:
+                yield child
+        except (KeyboardInterrupt, Terminated):
+            kill_marked(mark)
+            raise
+
+
+@contextlib.contextmanager
+def _session(
+    words: list[str], env: Mapping[str, str], cwd: Path | None, out: IO[bytes], err: IO[bytes]
+) -> Iterator[subprocess.Popen[bytes]]:
+    child = subprocess.Popen(
+        words, env=env, cwd=cwd, stdin=subprocess.DEVNULL, stdout=out, stderr=err, start_new_session=True
+    )
+    try:
+        yield child
+    finally:
+        with contextlib.suppress(OSError):
+            os.killpg(child.pid, signal.SIGKILL)
+        kill_all(lambda pid: os.getsid(pid) == child.pid)  # ninja gives each compiler a process group of its own.
+        child.wait()
+
+
+def removed_if_killed(folder: Path) -> ContextManager[None]:
+    """A build's scratch folder can hold gigabytes. The pause lets the compilers that write there die first."""
+    return _if_killed('sleep 1; rm -rf -- "$FOLDER"', FOLDER=str(folder))
+
+
+@contextlib.contextmanager
+def _if_killed(script: str, **values: str) -> Iterator[None]:
+    """Have a shell run `script` if this process dies within the block, which it sees by the end of its input.
+
+    It has a session of its own, and no word of ours on its command line, so that what kills us is likely to miss it.
+    """
+    try:
+        guard = subprocess.Popen(
+            ["/bin/sh", "-c", f"read -r _; {script}"],
+            env={**os.environ, **values},
+            cwd="/",
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+    except OSError:  # An image without a shell has no compiler either.
+        guard = None
+    with guard or contextlib.nullcontext():
+        try:
+            yield
+        finally:
+            if guard:
+                guard.kill()
+
+
+def _merged(env: Variables) -> dict[str, str]:
+    return {name: value for name, value in {**os.environ, **env}.items() if value is not None}
+
+
+def _text(stream: IO[bytes]) -> str:
+    stream.seek(0)
+    return stream.read().decode("utf-8", "replace")

@@ -1,0 +1,195 @@
+"""Where extinstall keeps its own files: the cache, and one scratch folder a run."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import fcntl
+import hashlib
+import os
+import re
+import shutil
+import stat
+import tempfile
+from pathlib import Path
+from typing import IO, Iterator
+
+from extinstall._util.locking import locked
+from extinstall.reporting.errors import StepFailed, UsageError
+
+#: The origin of a tool that we fetched.
+FROM_CACHE = "the cache"
+
+#: Marks a folder as ours to prune.
+MARKER = ".made-by-extinstall"
+#: A file, since NFS keeps a lock on a folder to one host.
+_IN_USE = ".in-use"
+_DEFAULT_LIMIT = "10GB"
+#: As `chmod g+rwxs` leaves a folder. Writing alone says nothing, since a common umask allows that everywhere.
+_SHARED = stat.S_IRWXG | stat.S_ISGID
+_CACHE_FIX = "Set EXTINSTALL_CACHE_DIR to a folder that you can write to."
+
+# torch writes paths into ninja files and shell commands without quoting them.
+_SAFE_PATH = re.compile(r"[\w/.+@-]+", re.ASCII)
+
+
+def cache_root() -> Path:
+    """The folder that the user named; else the usual one in their home; else a temporary one."""
+    named = os.environ.get("EXTINSTALL_CACHE_DIR")
+    if named:
+        return Path(os.path.abspath(os.path.expanduser(named)))
+    return _usual_root() or _temporary_root(_temporary_folder())
+
+
+def _usual_root() -> Path | None:
+    """None if this user has no home to write to."""
+    import platformdirs
+
+    try:
+        root = Path(platformdirs.user_cache_dir("extinstall"))
+    except RuntimeError:  # No HOME, and a user id without a name. An older platformdirs leaves the `~` in the path.
+        return None
+    if not root.is_absolute():
+        return None
+    nearest = nearest_existing(root)
+    if not _is_usable(nearest):
+        return None
+    # Under `sudo -E`, root would run the tools in another user's cache, and leave files there that they cannot remove.
+    return None if os.geteuid() == 0 and nearest.stat().st_uid != 0 else root
+
+
+def _temporary_root(parent: Path) -> Path:
+    """Anyone can take a name in /tmp, so only a folder that is this user's alone will do."""
+    for suffix in ("", "-1", "-2"):
+        root = parent / f"extinstall-cache-{os.geteuid()}{suffix}"
+        with contextlib.suppress(OSError):
+            root.mkdir(mode=0o700, exist_ok=True)
+            status = root.lstat()
+            if stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid() and not status.st_mode & 0o022:
+                return root
+    raise StepFailed("cache-unusable", f"Neither the home folder nor {parent} can hold a private cache.", _CACHE_FIX)
+
+
+def _temporary_folder() -> Path:
+    try:
+        return Path(tempfile.gettempdir())
+    except FileNotFoundError as error:
+        fix = "Set TMPDIR to one. Give a read-only container `--tmpfs /tmp:exec`."
+        raise StepFailed("io-error", "There is no temporary folder that can be written to.", fix) from error
+
+
+def nearest_existing(path: Path) -> Path:
+    """It, or the folder above it in which it would be made."""
+    return next(item for item in (path, *path.parents) if os.path.lexists(item))
+
+
+def _is_usable(folder: Path) -> bool:
+    return os.path.isdir(folder) and os.access(folder, os.R_OK | os.W_OK | os.X_OK)
+
+
+def cache_dir(part: str) -> Path:
+    """A folder of the cache. It is private to this user, unless they have shared the cache with a group."""
+    root = cache_root()
+    try:
+        root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with contextlib.suppress(FileExistsError):
+            (root / part).mkdir(mode=0o700)
+            (root / part / MARKER).touch()
+            if root.stat().st_mode & _SHARED == _SHARED:
+                (root / part).chmod(0o700 | _SHARED)
+        if not _is_usable(root / part):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+    except OSError as error:
+        message = f"The cache at {root} cannot be written: {error.strerror}."
+        raise StepFailed("cache-unusable", message, _CACHE_FIX) from error
+    return root / part
+
+
+def plain_folder() -> Path:
+    """A private folder that outlives the run and is safe in a build: the cache's, or else a temporary one."""
+    if is_safe_in_builds(cache_root()):
+        return cache_dir("tools")
+    parent = _temporary_folder()
+    return _temporary_root(parent if is_safe_in_builds(parent) else Path("/tmp"))
+
+
+def size_limit() -> int:
+    return parse_size(os.environ.get("EXTINSTALL_CACHE_SIZE") or _DEFAULT_LIMIT, "EXTINSTALL_CACHE_SIZE")
+
+
+def parse_size(text: str, origin: str) -> int:
+    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([kmgt])(i?))?b?", text.strip().lower())
+    if match is None:
+        raise UsageError("bad-usage", f"{origin} is '{text}', which is not a size.", "Write one as 500MB or 10GB.")
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " "))
+
+
+def mark_used(entry: Path) -> Path:
+    """Note that a cache entry is in use, so that others are pruned first."""
+    with contextlib.suppress(OSError):
+        os.utime(entry)
+    return entry
+
+
+@contextlib.contextmanager
+def sharing_cache() -> Iterator[None]:
+    """Keep pruning away from what this run may be using."""
+    cache_dir("logs")
+    with locked(cache_root() / _IN_USE, fcntl.LOCK_SH):
+        yield
+
+
+@contextlib.contextmanager
+def has_cache_alone() -> Iterator[bool]:
+    """Whether no run shares the cache; if so, none starts to within the block."""
+    with locked(cache_root() / _IN_USE, fcntl.LOCK_EX | fcntl.LOCK_NB) as alone:
+        yield alone
+
+
+@contextlib.contextmanager
+def scratch() -> Iterator[Path]:
+    """A folder under TMPDIR that is removed afterwards, with a name that is safe in a build."""
+    with contextlib.ExitStack() as stack:
+        folder = Path(tempfile.mkdtemp(prefix="extinstall-", dir=_temporary_folder())).resolve()
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        if not is_safe_in_builds(folder):
+            # A link would not do: builds resolve their own folder.
+            folder = Path(tempfile.mkdtemp(prefix="extinstall-", dir="/tmp"))
+            stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        yield folder
+
+
+def is_safe_in_builds(path: Path) -> bool:
+    return _SAFE_PATH.fullmatch(str(path)) is not None
+
+
+@contextlib.contextmanager
+def atomic_path(destination: Path) -> Iterator[Path]:
+    """Yield a path to fill, which then becomes `destination` in one step: readers never see half."""
+    holder = Path(tempfile.mkdtemp(prefix=".partial-", dir=destination.parent))
+    try:
+        yield holder / destination.name
+        try:
+            os.replace(holder / destination.name, destination)
+        except OSError:
+            if not destination.is_dir():  # Otherwise another process published the same folder first.
+                raise
+    finally:
+        shutil.rmtree(holder, ignore_errors=True)
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as stream:
+        return stream_hash(stream)
+
+
+def stream_hash(stream: IO[bytes], algorithm: str = "sha256") -> str:
+    digest = hashlib.new(algorithm)
+    while block := stream.read(1 << 20):
+        digest.update(block)
+    return digest.hexdigest()
+
+
+def key_of(*parts: object) -> str:
+    """A short, stable folder name for `parts`."""
+    return hashlib.sha256(repr(parts).encode("utf-8", "surrogateescape")).hexdigest()[:16]

@@ -1,0 +1,112 @@
+"""The object cache: ccache, or sccache for those who have set up one of its shared back ends."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Iterator, Mapping
+
+from extinstall._util import process
+from extinstall._util.locking import locked
+from extinstall._util.storage import atomic_path, cache_dir, mark_used, size_limit
+from extinstall.reporting.errors import StepFailed, UsageError
+from extinstall.reporting.findings import Finding
+from extinstall.reporting.reporter import Reporter
+from extinstall.toolchain.conda import Conda
+
+_VARIABLE = "EXTINSTALL_OBJECT_CACHE"
+_SCCACHE_STORES = ("BUCKET", "DIR", "CONF", "REDIS", "MEMCACHED", "GCS_BUCKET", "AZURE", "WEBDAV", "GHA", "OSS_BUCKET")
+#: A machine with no network should not wait for one in every build.
+_RETRY_AFTER = 24 * 3600
+
+
+_STARTUP = 15  # seconds
+
+
+@dataclass(frozen=True)
+class ObjectCache:
+    program: Path
+    variables: Mapping[str, str]
+
+
+@contextlib.contextmanager
+def object_cache(program: Path | None, toolchain: str, work: Path, reporter: Reporter) -> Iterator[ObjectCache | None]:
+    """`toolchain` stands for the compilers and their variables, which the cache cannot see behind our scripts."""
+    if program is None:
+        yield None
+    elif program.name == "ccache":
+        yield ObjectCache(program, _ccache_variables(toolchain))
+    else:
+        with _sccache(program, toolchain, work, reporter) as cache:
+            yield cache
+
+
+def _ccache_variables(toolchain: str) -> dict[str, str]:
+    variables = {
+        "CCACHE_COMPILERCHECK": f"string:{toolchain}",
+        "CCACHE_DEPEND": "1",  # A miss then costs no extra pass over the headers.
+        "CCACHE_NOHASHDIR": "1",
+        "CCACHE_SLOPPINESS": "include_file_mtime,include_file_ctime",  # The source has only just been copied.
+    }
+    if "CCACHE_DIR" not in os.environ:
+        variables.update(CCACHE_DIR=str(cache_dir("objects") / "ccache"), CCACHE_MAXSIZE=f"{size_limit() // 4096}Ki")
+    return variables
+
+
+@contextlib.contextmanager
+def _sccache(program: Path, toolchain: str, work: Path, reporter: Reporter) -> Iterator[ObjectCache | None]:
+    """Its server runs the compilers, so it is ours and ends with the build."""
+    socket = work / "sccache"
+    variables = {"SCCACHE_SERVER_UDS": str(socket), "SCCACHE_C_CUSTOM_CACHE_BUSTER": toolchain}
+    if "SCCACHE_DIR" not in os.environ:
+        variables["SCCACHE_DIR"] = str(cache_dir("objects") / "sccache")
+    serve = {"SCCACHE_START_SERVER": "1", "SCCACHE_NO_DAEMON": "1", "SCCACHE_IDLE_TIMEOUT": "0"}
+    socket.unlink(missing_ok=True)
+    with process.in_background([program], env={**variables, **serve}) as server:
+        deadline = time.monotonic() + _STARTUP
+        while not socket.exists() and server.is_running() and time.monotonic() < deadline:
+            time.sleep(0.05)
+        if socket.exists() and server.is_running():
+            yield ObjectCache(program, variables)
+            process.run([program, "--stop-server"], env=variables, timeout=60)  # It first finishes its uploads.
+            return
+        evidence = server.wait(0).tail(4)
+    message = "sccache did not start, so this build uses no object cache."
+    reporter.finding(Finding("cache-unusable", message, "Check its store and its settings.", evidence, "warning"))
+    yield None
+
+
+def find_object_cache(conda: Conda) -> Path | None:
+    shared = any(name.startswith(tuple(f"SCCACHE_{store}" for store in _SCCACHE_STORES)) for name in os.environ)
+    name = os.environ.get(_VARIABLE) or ("sccache" if shared else "ccache")
+    if name not in ("ccache", "sccache", "off"):
+        raise UsageError("bad-usage", f"{_VARIABLE} is '{name}'.", "Set it to ccache, sccache or off.")
+    try:
+        return None if name == "off" else Path(shutil.which(name) or _fetched(name, conda))
+    except StepFailed as failure:
+        message = f"{name} could not be had, so a later build will compile every file again."
+        fix = f"Install {name}, or set {_VARIABLE}=off."
+        conda.index.reporter.finding(Finding("cache-unusable", message, fix, (failure.finding.message,), "note"))
+        return None
+
+
+def _fetched(name: str, conda: Conda) -> Path:
+    folder = cache_dir("tools") / f"{name}-{os.uname().machine}"
+    failed = folder.with_name(f"{folder.name}.failed")
+    with locked(folder.parent):
+        if not folder.is_dir():
+            if conda.index.offline or (failed.exists() and time.time() - failed.stat().st_mtime < _RETRY_AFTER):
+                raise StepFailed("fetch-failed", "It is not in the cache, and there is or lately was no network.")
+            conda.index.reporter.step(f"Fetching {name} from conda-forge")
+            try:
+                files = [conda.index.download(item, conda.work / item.name) for item in conda.solve([name])]
+            except StepFailed:
+                failed.touch()
+                raise
+            with atomic_path(folder) as fresh:
+                conda.extract(files, fresh)
+    return mark_used(folder) / "bin" / name

@@ -1,0 +1,84 @@
+"""A team's store of cache entries: a folder, or whatever fsspec can reach."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import uuid
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Iterator
+from urllib.parse import unquote
+
+from extinstall._util.storage import atomic_path
+
+#: Without these, a store that is down would cost minutes.
+_S3 = {"connect_timeout": 5, "read_timeout": 30, "retries": {"max_attempts": 1}}
+
+
+class Unreachable(Exception):
+    """The store could not be read or written."""
+
+
+class Store:
+    def __init__(self, location: str) -> None:
+        self.location = location
+        path = unquote(location[len("file://") :]) if location.startswith("file://") else location
+        path = "" if "://" in path else path
+        self._folder = Path(os.path.abspath(os.path.expanduser(path))) if path else None
+
+    def get(self, name: str, destination: Path) -> bool:
+        """False if it has no such entry."""
+        with _reaching(), contextlib.suppress(FileNotFoundError):
+            if self._folder:
+                shutil.copyfile(self._folder / name, destination)
+            else:
+                system, root = self._remote
+                system.get_file(f"{root}/{name}", str(destination))
+            return True
+        return False
+
+    def has(self, name: str) -> bool:
+        with _reaching():
+            if self._folder:
+                return (self._folder / name).is_file()
+            system, root = self._remote
+            return bool(system.exists(f"{root}/{name}"))
+
+    def put(self, source: Path, name: str) -> None:
+        with _reaching():
+            if self._folder:
+                self._folder.mkdir(exist_ok=True)  # Not its parents: a share that is not mounted must not be made.
+                with atomic_path(self._folder / name) as partial:
+                    shutil.copyfile(source, partial)
+                return
+            system, root = self._remote
+            if "s3" in system.protocol:  # An object appears whole or not at all.
+                system.put_file(str(source), f"{root}/{name}")
+            else:
+                partial_name = f"{root}/.partial-{uuid.uuid4().hex}"
+                system.put_file(str(source), partial_name)
+                system.mv(partial_name, f"{root}/{name}")
+
+    @cached_property
+    def _remote(self) -> tuple[Any, str]:
+        try:
+            import fsspec
+        except ImportError as error:
+            raise Unreachable("it needs fsspec beside extinstall, and s3fs for a bucket") from error
+        is_s3 = self.location.startswith(("s3://", "s3a://"))
+        system, root = fsspec.core.url_to_fs(self.location, **({"config_kwargs": _S3} if is_s3 else {}))
+        if is_s3:
+            system.retries = 1
+        return system, root.rstrip("/")
+
+
+@contextlib.contextmanager
+def _reaching() -> Iterator[None]:
+    try:
+        yield
+    except Unreachable:
+        raise
+    except Exception as error:  # Each back end has errors of its own.
+        raise Unreachable(f"{type(error).__name__}: {error}") from error

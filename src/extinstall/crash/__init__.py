@@ -1,1 +1,0 @@
-"""Say where a command, or any Python process under it, died of a signal."""

@@ -1,0 +1,89 @@
+"""Where in a block a signature matches."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from dataclasses import dataclass
+from itertools import accumulate, islice
+from typing import Iterator, Mapping, Sequence
+
+from extinstall.diagnose.logs import tolerance
+from extinstall.diagnose.logs.lines import CONTEXT, Block
+from extinstall.diagnose.logs.pattern import Pattern
+from extinstall.diagnose.logs.prefilter import Index
+from extinstall.diagnose.logs.wrapping import message_around, unwrapped
+from extinstall.diagnose.signatures import Signature
+
+_NEAR_AFTER = 6
+#: Of one pattern. More of them only repeat a message, and reading their surroundings is slow.
+_MOST_IN_A_BLOCK = 50
+_WARNING = re.compile(r"warn(?:ing)?(?: ?#?[A-Z]?[\d-]{1,8}D?)? {0,3}[:\]]|\b(?:note|remark):|^warning\b|: W ", re.I)
+# Compilers, pytest and notebooks list the code around a fault, with the messages that it did not raise.
+_SOURCE = re.compile(r"(?:\d+ +)?(?:raise \w|(?:warnings\.warn|print)\()|\d+ +(?:\||f?[\"'])|\"#")
+
+
+@dataclass(frozen=True)
+class Match:
+    lines: range
+    text: str
+    #: The named groups that took part.
+    values: Mapping[str, str]
+    #: What `near` matched.
+    support: Match | None = None
+
+
+def matches(signature: Signature, block: Block, index: Index) -> Iterator[Match]:
+    for pattern in signature.patterns:
+        found = (_match_at(pattern, block, line, signature.in_warnings) for line in index.candidates(pattern))
+        for match in islice(filter(None, found), _MOST_IN_A_BLOCK):
+            if confirmed := _in_context(signature, block, match):
+                yield confirmed
+
+
+def _match_at(pattern: Pattern, block: Block, line: int, in_warnings: bool) -> Match | None:
+    readings = [range(line, line + 1), message_around(block, line)]
+    if pattern.regex.groupindex:  # On the line alone, a number or a name may have lost its end.
+        readings.reverse()
+    for lines in dict.fromkeys(readings):
+        for match, column in _search(pattern, block, lines):
+            if line in match.lines and not _is_harmless(block, match.lines.start, column, in_warnings):
+                return match
+    return None
+
+
+def _search(pattern: Pattern, block: Block, lines: range) -> Iterator[tuple[Match, int]]:
+    """Each match in these lines read as one, with the column at which it starts."""
+    parts = block.lines[lines.start : lines.stop]
+    for found in pattern.regex.finditer("".join(parts)):
+        starts = list(accumulate(map(len, parts), initial=0))
+        first, last = (bisect_right(starts, at) - 1 for at in (found.start(), found.end() - 1))
+        values = {name: value for name, value in found.groupdict().items() if value}
+        yield Match(lines[first : last + 1], found[0], values), found.start() - starts[first]
+
+
+def _is_harmless(block: Block, line: int, column: int, in_warnings: bool) -> bool:
+    if _SOURCE.match(block.lines[line]):
+        return True
+    if in_warnings:
+        return False
+    first = unwrapped(block, range(line, line + 1)).start
+    return bool(_WARNING.search("".join([*block.lines[first:line], block.lines[line][:column]])))
+
+
+def _in_context(signature: Signature, block: Block, match: Match) -> Match | None:
+    if signature.miss:
+        size = tolerance.miss(match.values)
+        if size is None or not signature.miss[0] <= size <= signature.miss[1]:
+            return None
+    if _nearby(signature.not_near, block, match):
+        return None
+    if not signature.near:
+        return match
+    support = _nearby(signature.near, block, match)
+    return Match(match.lines, match.text, {**support.values, **match.values}, support) if support else None
+
+
+def _nearby(patterns: Sequence[Pattern], block: Block, match: Match) -> Match | None:
+    lines = range(max(0, match.lines.start - CONTEXT), min(len(block.lines), match.lines.stop + _NEAR_AFTER))
+    return next((found for pattern in patterns for found, _ in _search(pattern, block, lines)), None)

@@ -1,0 +1,78 @@
+"""Which lines of a block could match a pattern, at a small fraction of the cost of trying it."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from functools import cached_property, lru_cache
+from itertools import accumulate, takewhile
+from typing import Iterator
+
+from extinstall.diagnose.logs.lines import Block
+from extinstall.diagnose.logs.pattern import Branch, Pattern, squeeze
+
+_WORD = 4
+#: How far beyond its line the rest of a wrapped match is looked for.
+_REACH = 400
+_SAMPLE = 1 << 14
+
+
+class Index:
+    """Line ends are squeezed out as well, so a literal is found however it was wrapped."""
+
+    def __init__(self, block: Block) -> None:
+        self._own = block.own
+        self._lined = squeeze("\n".join(block.lines))
+        self._text = self._lined.replace(b"\n", b"")
+        self._words = _words(self._text)
+        self._counts: dict[bytes, int] = {}
+
+    def candidates(self, pattern: Pattern) -> Iterator[int]:
+        for literal in self._rarest(pattern.branches):
+            at = self._text.find(literal, self._starts[self._own.start])
+            while 0 <= at < self._starts[self._own.stop]:
+                line = bisect_right(self._starts, at) - 1
+                if _holds(pattern.branches, self._text[max(0, at - _REACH) : self._starts[line + 1] + _REACH]):
+                    yield line
+                at = self._text.find(literal, self._starts[line + 1])
+
+    def _rarest(self, branches: list[Branch]) -> list[bytes]:
+        """Literals of which every match holds one; none if nothing in this block can match."""
+        rarest = []
+        for branch in branches:
+            if not all(map(self._count, branch.literals)):
+                continue
+            inner = list(takewhile(bool, map(self._rarest, branch.groups)))
+            if len(inner) == len(branch.groups):
+                choices = [*([literal] for literal in branch.literals), *inner]
+                rarest += min(choices, key=lambda choice: sum(map(self._count, choice)))
+        return rarest
+
+    def _count(self, literal: bytes) -> int:
+        """Zero if it is absent, and otherwise an estimate."""
+        if literal not in self._counts:
+            # One pass over the text made the set of words; a search for each of a thousand literals would be slow.
+            possible = any(map(self._words.issuperset, _alignments(literal)))
+            at = self._text.find(literal) if possible else -1
+            self._counts[literal] = 0 if at < 0 else self._text.count(literal, at, at + _SAMPLE)
+        return self._counts[literal]
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return list(accumulate(map(len, self._lined.split(b"\n")), initial=0))
+
+
+def _holds(branches: list[Branch], text: bytes) -> bool:
+    for branch in branches:
+        if all(map(text.__contains__, branch.literals)) and all(_holds(group, text) for group in branch.groups):
+            return True
+    return False
+
+
+def _words(data: bytes) -> frozenset[int]:
+    return frozenset(memoryview(data)[: len(data) - len(data) % _WORD].cast("I"))
+
+
+@lru_cache(maxsize=None)
+def _alignments(literal: bytes) -> tuple[frozenset[int], ...]:
+    """A text that holds the literal has all the words of one of these."""
+    return tuple(_words(literal[skip:]) for skip in range(_WORD))

@@ -1,0 +1,113 @@
+"""Find files on the package index."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import re
+import zipfile
+from email.parser import BytesHeaderParser
+from pathlib import Path
+from typing import Any, Iterator
+
+from packaging.requirements import Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import parse_wheel_filename
+from packaging.version import Version
+
+from extinstall._util.archive import reading
+from extinstall._util.network import NETWORK_FIX, Artifact, Network, Transient, other_hash
+from extinstall._util.storage import cache_dir
+from extinstall.environment.model import release
+from extinstall.reporting.errors import CannotBuild, StepFailed
+
+
+class Index(Network):
+    @property
+    def local_links(self) -> list[str]:
+        """Where to look without a network: our downloads, and the user's own folders."""
+        links = self.settings.get("find-links", "").split()
+        return [cache_dir("downloads").as_uri(), *(link for link in links if not link.startswith("http"))]
+
+    def fetch(self, requirement: Requirement, *, sdist: bool) -> Path:
+        artifact = self.find(requirement, sdist=sdist)
+        path = self.download(artifact, cache_dir("downloads") / artifact.name)
+        if sdist or release(self.target.python_version) in _pythons_of(path):
+            return path
+        # A folder of wheels, and some mirrors, do not say which Pythons a file is for.
+        rest = requirement.specifier & f"!={parse_wheel_filename(path.name)[1]}"
+        return self.fetch(Requirement(f"{requirement.name}{rest}"), sdist=False)
+
+    def find(self, requirement: Requirement, *, sdist: bool) -> Artifact:
+        """The newest sdist or wheel in range for the target's Python."""
+        what = f"{'sdist' if sdist else 'wheel'} of {requirement} for Python {self.target.python_version}"
+        matches = self.retrying(lambda: self._matches(requirement, sdist, what))
+        # As in pip, a pre-release only if it is asked for or there is nothing else.
+        final = [match for match in matches if not Version(match.version or "0").is_prerelease]
+        matches = final if final and not (requirement.specifier.prereleases or self.is_on("pre")) else matches
+        if matches:
+            link = matches[0].link
+            hashes = {name: values[0] for name, values in (link.hash_option or {}).items()}
+            return Artifact(link.url_without_fragment, hashes.get("sha256"), other_hash=other_hash(hashes))
+        if self.offline:
+            raise StepFailed("fetch-failed", f"The cache holds no {what}.", "Run once without --offline.")
+        if self.is_on("no-index") or not sdist:
+            raise StepFailed("fetch-failed", f"No {what} could be found.", NETWORK_FIX)
+        raise CannotBuild(
+            "source-version-mismatch",
+            f"The package index has no {what}.",
+            "Choose another version, or build a git tag with --ref TAG.",
+        )
+
+    def _matches(self, requirement: Requirement, sdist: bool, what: str) -> list[Any]:
+        from unearth import PackageFinder, TargetPython
+
+        no_index = self.offline or self.is_on("no-index")
+        finder = PackageFinder(
+            self.session,
+            index_urls=[] if no_index else self.index_urls,
+            find_links=self.local_links if no_index else self.settings.get("find-links", "").split(),
+            target_python=TargetPython(release(self.target.python_version).release),
+            no_binary=[requirement.name] if sdist else [],
+            only_binary=[] if sdist else [requirement.name],
+        )
+        matches = []
+        with _failures() as failures:
+            try:
+                matches = list(finder.find_matches(requirement, allow_prereleases=self.is_on("pre") or None))
+            except Exception as error:  # The HTTP library behind unearth varies with its version.
+                failures.append(f"{type(error).__name__}: {error}")
+        if failures and not matches:
+            fix = f"{NETWORK_FIX} Or use --source PATH." if sdist else NETWORK_FIX
+            raise Transient("fetch-failed", f"The package index could not be asked for a {what}.", fix, failures)
+        return matches
+
+
+def _pythons_of(wheel: Path) -> SpecifierSet:
+    with reading(wheel), zipfile.ZipFile(wheel) as bundle:
+        names = [name for name in bundle.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)]
+        if not names:
+            raise ValueError("it has no METADATA")
+        stated = BytesHeaderParser().parsebytes(bundle.read(names[0])).get("Requires-Python", "")
+    try:
+        return SpecifierSet(str(stated))
+    except InvalidSpecifier:  # pip ignores it too.
+        return SpecifierSet()
+
+
+@contextlib.contextmanager
+def _failures() -> Iterator[list[str]]:
+    """unearth only logs an index that fails, which must not be taken for an index without the file."""
+    messages: list[str] = []
+
+    class Collector(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if "(404)" not in record.getMessage():
+                messages.append(record.getMessage())
+
+    logger, handler = logging.getLogger("unearth"), Collector(logging.WARNING)
+    logger.addHandler(handler)
+    try:
+        yield messages
+    finally:
+        logger.removeHandler(handler)

@@ -1,0 +1,82 @@
+"""Find the Python that the user means."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from pathlib import Path
+from typing import Iterator
+
+from extinstall.reporting.errors import UsageError
+
+_FIX = "Name an interpreter or an environment's folder with --python PATH."
+#: What pre-commit, and its rewrite prek, leave in an environment that they make for a hook.
+_HOOK_MARKS = (".install_state_v1", ".install_state_v2", ".prek-hook.json")
+
+
+def find_interpreter(option: str | None, need_environment: bool = False) -> tuple[Path, str]:
+    """The interpreter, and what named it. Links stay unresolved: a venv's Python is one.
+
+    With `need_environment`, as always in a hook's own environment, whichever Python is on PATH will not do.
+    """
+    if option is not None:
+        return _named(option, "--python"), "--python"
+    for variable in ("EXTINSTALL_PYTHON", "VIRTUAL_ENV", "CONDA_PREFIX"):
+        value = os.environ.get(variable)
+        if value and variable != "EXTINSTALL_PYTHON" and _is_for_a_hook(Path(value)):
+            need_environment, value = True, _venv_on_path()  # That is the only trace of the one that it replaced.
+        if value:
+            return _named(value, variable), variable
+    for folder in project_folders():
+        if (folder / ".venv" / "bin" / "python").exists():
+            return folder / ".venv" / "bin" / "python", "the project's .venv"
+    if need_environment:
+        message = "There is no environment to check: no venv or conda environment is active, and no .venv is here."
+        raise UsageError("bad-python", message, "Activate one, or name it with EXTINSTALL_PYTHON or --python PATH.")
+    path = os.pathsep.join(search_path())
+    on_path = shutil.which("python", path=path) or shutil.which("python3", path=path)
+    if on_path is None:
+        raise UsageError("bad-python", "No environment is active, and there is no Python on PATH.", _FIX)
+    return Path(on_path), "PATH"
+
+
+def project_folders() -> Iterator[Path]:
+    """From the current folder up to the first with a pyproject.toml, or to the top of the repository."""
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        yield folder
+        if (folder / "pyproject.toml").exists() or (folder / ".git").exists():
+            return
+
+
+def search_path() -> list[str]:
+    """The user's own PATH. pre-commit and uvx put the environment that they run us from in front of it."""
+    entries = (Path(os.path.abspath(entry)) for entry in os.get_exec_path() if entry)
+    return [str(entry) for entry in entries if not (_is_for_a_hook(entry.parent) or _is_for_a_tool(entry.parent))]
+
+
+def _is_for_a_tool(environment: Path) -> bool:
+    """One that `uvx` keeps in its cache, or that `uv tool install` made."""
+    in_cache = Path(os.path.realpath(environment)).parent.name.startswith("archive-v")
+    return in_cache or os.path.exists(environment / "uv-receipt.toml")
+
+
+def _is_for_a_hook(environment: Path) -> bool:
+    return any(os.path.exists(environment / mark) for mark in _HOOK_MARKS)
+
+
+def _venv_on_path() -> str | None:
+    folders = (Path(entry).parent for entry in search_path() if os.path.exists(Path(entry, "python")))
+    return next((str(folder) for folder in folders if os.path.exists(folder / "pyvenv.cfg")), None)
+
+
+def _named(value: str, origin: str) -> Path:
+    path = Path(os.path.abspath(os.path.expanduser(value)))
+    candidates = [path / "bin" / "python", path / "bin" / "python3", path / "python", path]
+    on_path = shutil.which(value) if os.sep not in value else None
+    if on_path:
+        candidates.append(Path(os.path.abspath(on_path)))
+    for candidate in candidates if value else ():
+        if os.path.isfile(candidate) and os.access(candidate, os.X_OK):
+            return candidate
+    problem = "is not a Python or an environment" if os.path.exists(path) else "does not exist"
+    raise UsageError("bad-python", f"{origin} names '{value}', which {problem}.", _FIX)

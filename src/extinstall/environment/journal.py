@@ -1,0 +1,251 @@
+"""Change files so that every state on the way can be undone, by this process or by the next.
+
+The journal is a folder in the environment. The new files are written there first, so a full disk shows before anything
+has changed. `plan.json` then lists the change, which is made and undone by renaming alone: a process that has an old
+module loaded keeps it, and none ever opens half a file. Removing `plan.json` is the commit.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import glob
+import json
+import os
+import shutil
+import signal
+import stat
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Collection, Iterable, Iterator, Mapping, Sequence
+
+from extinstall.reporting.errors import STOP_SIGNALS, StepFailed
+
+FORMAT = 1
+FOLDER = ".extinstall-journal"
+_PLAN = "plan.json"
+#: Exists from when all the old files are out of the way until all the new ones are gone again.
+_ADDING = "adding"
+#: The same file before that. It is made ahead, so that it needs no room later.
+_REMOVING = "removing"
+
+
+@dataclass(frozen=True)
+class Package:
+    """One distribution's share of a change."""
+
+    #: The sha256 of its RECORD, before and after. Any other is the work of another installer.
+    records: Sequence[str]
+    files: Sequence[Path]
+
+
+@dataclass(frozen=True)
+class Plan:
+    old: Sequence[Path]
+    new: Sequence[Path]
+    #: Those that the new files need.
+    folders: Sequence[Path]
+    #: The folders that go if the old files leave them empty, each before its own, with their modes.
+    emptied: Sequence[tuple[Path, int]]
+    packages: Mapping[str, Package]
+
+
+def is_unfinished(site: Path) -> bool:
+    return os.path.exists(site / FOLDER / _PLAN)
+
+
+@contextlib.contextmanager
+def transaction(
+    site: Path,
+    remove: Iterable[Path],
+    add: Mapping[Path, Path],
+    keep: Iterable[Path],
+    packages: Mapping[str, Package] | None = None,
+) -> Iterator[None]:
+    """Apply the change, and undo it if the body raises. The caller holds the site's lock, and has recovered it.
+
+    `add` maps each destination to its content. Folders that the removal empties go too, bar those in `keep`.
+    """
+    journal, keep = site / FOLDER, list(keep)
+    plan = _plan(set(remove), add, keep, packages or {})
+    try:
+        journal.mkdir(exist_ok=True)
+        if any(not name.startswith(".nfs") for name in os.listdir(journal)):  # NFS keeps a file that is still open.
+            raise OSError(errno.ENOTEMPTY, "An earlier journal cannot be deleted", str(journal))
+        for index, content in enumerate(add.values()):
+            shutil.copy2(content, journal / f"new-{index}")  # Bytecode holds its source's time.
+        (journal / _REMOVING).touch()
+        _write(plan, site, keep)
+        for index, path in enumerate(plan.old):
+            _move(path, journal / str(index))
+        for index, (folder, _) in reversed(list(enumerate(plan.emptied))):
+            _set_aside(folder, journal / f"folder-{index}")
+        (journal / _REMOVING).rename(journal / _ADDING)
+        for folder in plan.folders:
+            folder.mkdir(exist_ok=True)
+        for index, path in enumerate(plan.new):
+            _move(journal / f"new-{index}", path)
+        yield
+        (journal / _PLAN).unlink()
+    finally:
+        recover(site)
+
+
+def recover(site: Path, leave: Collection[Path] = ()) -> bool:
+    """Undo an unfinished change but for the files to `leave`, and say whether there was one.
+
+    Safe to cut short and run again.
+    """
+    with uninterrupted():
+        unfinished = is_unfinished(site)
+        try:
+            if unfinished:
+                _undo(read_plan(site), site / FOLDER, leave)
+        except OSError as error:
+            raise StepFailed(
+                "interrupted",
+                f"An install into {site} is unfinished, and the state before it could not be restored: {error}.",
+                "Nothing is lost. Check that file's permissions and the free space, and run this again.",
+            ) from error
+        shutil.rmtree(site / FOLDER, ignore_errors=True)
+    return unfinished
+
+
+def read_plan(site: Path) -> Plan:
+    def path(name: str) -> Path:
+        return Path(os.path.normpath(site / name))
+
+    try:
+        plan = json.loads((site / FOLDER / _PLAN).read_text(encoding="utf-8"))
+        if plan["format"] != FORMAT:
+            raise ValueError(f"its format is {plan['format']}")
+        old, new, folders = ([path(name) for name in plan[key]] for key in ("old", "new", "folders"))
+        emptied = [(path(name), int(mode)) for name, mode in plan.get("emptied", ())]
+        packages = {
+            name: Package(list(item["records"]), list(map(path, item["files"])))
+            for name, item in plan.get("packages", {}).items()
+        }
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise StepFailed(
+            "install-failed",
+            f"An earlier install was cut short, and its journal in {site / FOLDER} cannot be read.",
+            "Run the extinstall that wrote it. Failing that, delete the folder and install the package again.",
+            [str(error)],
+        ) from error
+    return Plan(old, new, folders, emptied, packages)
+
+
+def prune(folders: Iterable[Path]) -> None:
+    """Remove those that are empty: Python would import one as a namespace package."""
+    for folder in sorted(folders, reverse=True):
+        with contextlib.suppress(OSError):
+            folder.rmdir()
+
+
+def bytecode_of(path: Path) -> Iterable[Path]:
+    return (path.parent / "__pycache__").glob(f"{glob.escape(path.stem)}.*.pyc") if path.suffix == ".py" else ()
+
+
+def delete(paths: Iterable[Path]) -> None:
+    """With the bytecode that an import may have added."""
+    for path in paths:
+        for file in filter(_is_file, (path, _partial(path), *bytecode_of(path))):
+            file.unlink()
+
+
+@contextlib.contextmanager
+def uninterrupted() -> Iterator[None]:
+    """A second Ctrl-C must not cut the undoing short."""
+    numbers = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
+    with contextlib.ExitStack() as stack:
+        for number in (number for number in numbers if signal.getsignal(number) is not None):
+            stack.callback(signal.signal, number, signal.signal(number, signal.SIG_IGN))
+        yield
+
+
+def _plan(remove: set[Path], add: Collection[Path], keep: Sequence[Path], packages: Mapping[str, Package]) -> Plan:
+    old = sorted(filter(_is_file, {*remove, *add}))
+    needed = {folder for path in add for folder in path.parents}
+    staying = {*needed, *(folder for path in keep for folder in (path, *path.parents))}
+    leaving = {*remove, *(folder for path in old for folder in path.parents)} - staying
+    emptied = [(path, stat.S_IMODE(path.stat().st_mode)) for path in sorted(leaving) if _is_folder(path)]
+    return Plan(old, list(add), sorted(folder for folder in needed if not folder.is_dir()), emptied, packages)
+
+
+def _write(plan: Plan, site: Path, roots: Collection[Path]) -> None:
+    inside = tuple(os.path.join(root, "") for root in roots)
+
+    def name(path: Path) -> str:
+        """Relative within the environment, so that recovering a copy of it never touches the original."""
+        return os.path.relpath(path, site) if f"{path}/".startswith(inside) else str(path)
+
+    document = {
+        "format": FORMAT,
+        "old": list(map(name, plan.old)),
+        "new": list(map(name, plan.new)),
+        "folders": list(map(name, plan.folders)),
+        "emptied": [[name(folder), mode] for folder, mode in plan.emptied],
+        "packages": {
+            key: {"records": item.records, "files": list(map(name, item.files))} for key, item in plan.packages.items()
+        },
+    }
+    with (site / FOLDER / "plan.part").open("w", encoding="utf-8") as stream:
+        json.dump(document, stream)
+        stream.flush()
+        os.fsync(stream.fileno())
+    (site / FOLDER / "plan.part").rename(site / FOLDER / _PLAN)
+
+
+def _undo(plan: Plan, journal: Path, leave: Collection[Path]) -> None:
+    if (journal / _ADDING).exists():
+        delete(path for path in plan.new if path not in leave)
+        prune([*plan.folders, *(folder / "__pycache__" for folder in plan.folders)])
+        (journal / _ADDING).unlink()
+    for index, (folder, mode) in enumerate(plan.emptied):
+        if not os.path.lexists(folder) and (journal / f"folder-{index}").is_dir():
+            (journal / f"folder-{index}").rename(folder)
+        elif not os.path.lexists(folder):
+            folder.mkdir()
+            folder.chmod(mode)
+    for index, path in enumerate(plan.old):
+        if path not in leave and os.path.lexists(journal / str(index)):
+            if not path.parent.is_dir():  # Someone tidied up since.
+                path.parent.mkdir(parents=True)
+            _move(journal / str(index), path)
+    (journal / _PLAN).unlink()
+
+
+def _move(source: Path, destination: Path) -> None:
+    """The destination appears whole or not at all, also across file systems."""
+    try:
+        source.rename(destination)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        _partial(destination).unlink(missing_ok=True)
+        shutil.copy2(source, _partial(destination), follow_symlinks=False)
+        _partial(destination).rename(destination)
+        source.unlink()
+
+
+def _set_aside(folder: Path, place: Path) -> None:
+    """If it is empty. Putting it back then needs no room, and keeps its owner."""
+    with contextlib.suppress(OSError):
+        if not os.listdir(folder):
+            try:
+                folder.rename(place)
+            except OSError:  # overlayfs renames no folder of a lower layer.
+                folder.rmdir()
+
+
+def _partial(path: Path) -> Path:
+    return path.with_name(f".{path.name[:60]}.extinstall-part")
+
+
+def _is_file(path: Path) -> bool:
+    return os.path.islink(path) or os.path.isfile(path)
+
+
+def _is_folder(path: Path) -> bool:
+    return os.path.isdir(path) and not os.path.islink(path)

@@ -1,0 +1,102 @@
+"""Where a distribution's packages and compiled modules are, an editable one's included."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import json
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Iterable, Iterator, Mapping, Sequence
+from urllib.parse import unquote, urlsplit
+
+from extinstall.environment.distributions import Distribution
+from extinstall.model.receipt import Receipt
+
+_MODULE = re.compile(r"((?:\w+/)*\w+)((?:\.(?:cpython|pypy|abi3)[\w-]*)?\.so)")
+
+
+def is_library(name: str) -> bool:
+    return re.search(r"\.so(\.\d+)*$", name) is not None
+
+
+def without_sources(receipt: Receipt) -> Receipt:
+    """In a checkout, only the compiled files must stay as they were installed."""
+    return replace(receipt, files={name: digest for name, digest in receipt.files.items() if is_library(name)})
+
+
+def libraries_of(distribution: Distribution, suffixes: Sequence[str] = ()) -> dict[str, Path]:
+    """Every shared library that has a module's name, by that name. `suffixes` are those that Python imports."""
+    listed = _named(((name, distribution.root) for name in distribution.files if name.endswith(".so")), suffixes)
+    return {**libraries_in(editable_homes(distribution), suffixes), **listed}
+
+
+def libraries_in(homes: Mapping[str, Path], suffixes: Sequence[str]) -> dict[str, Path]:
+    """The same for packages that no file lists. A checkout may also hold builds for other Pythons."""
+    found = {}
+    for name, home in homes.items():
+        files = [path for folder in folders_in(home) for path in folder.glob("*.so")] + [
+            *home.parent.glob(f"{home.name}.*so")
+        ]
+        relative = _named(((str(path.relative_to(home.parent)), home.parent) for path in files), suffixes)
+        for module, path in relative.items():
+            if not suffixes or _suffix(path) in suffixes:
+                found[name + module[len(home.name) :]] = path
+    return found
+
+
+def folders_in(home: Path) -> Iterator[Path]:
+    """Those that Python could import from."""
+    for folder, inner, _ in os.walk(home):
+        inner[:] = [name for name in inner if name.isidentifier() and name != "__pycache__"]
+        yield Path(folder)
+
+
+def editable_homes(distribution: Distribution) -> dict[str, Path]:
+    """For an editable install, each package's folder, or a module's path without its suffix."""
+    origin = direct_url(distribution)
+    if not is_editable(origin):
+        return {}
+    project = Path(unquote(urlsplit(str(origin.get("url"))).path))
+    roots: list[Path] = []
+    homes: dict[str, Path] = {}
+    for file in (distribution.root / name for name in distribution.files):
+        with contextlib.suppress(OSError, ValueError, SyntaxError):
+            if file.suffix == ".pth":
+                roots += [Path(line) for line in file.read_text(errors="replace").splitlines() if line.startswith("/")]
+            elif file.name.startswith("__editable__") and file.suffix == ".py":  # setuptools' import hook.
+                mapping = re.search(r"^MAPPING\b.*?= (\{.*\})$", file.read_text("utf-8"), re.M)
+                homes.update({name: Path(to) for name, to in ast.literal_eval(mapping[1] if mapping else "{}").items()})
+    for name in filter(str.isidentifier, distribution.lines("top_level.txt") or [distribution.name.replace("-", "_")]):
+        present = (
+            root for root in (*roots, project / "src", project) if (root / name).is_dir() or any(root.glob(f"{name}.*"))
+        )
+        homes.setdefault(name, next(present, project) / name)
+    return homes
+
+
+def is_editable(origin: Mapping[str, Any]) -> bool:
+    return isinstance(origin.get("dir_info"), dict) and bool(origin["dir_info"].get("editable"))
+
+
+def direct_url(distribution: Distribution) -> dict[str, Any]:
+    """Where an installer says that it came from (PEP 610); empty for the index."""
+    with contextlib.suppress(ValueError):
+        document = json.loads("".join(distribution.lines("direct_url.json")) or "{}")
+        if isinstance(document, dict):
+            return document
+    return {}
+
+
+def _named(files: Iterable[tuple[str, Path]], suffixes: Sequence[str]) -> dict[str, Path]:
+    """Of several files for one name, the one that Python would take."""
+    matches = [(match, root) for name, root in files for match in [_MODULE.fullmatch(name)] if match]
+    matches.sort(key=lambda item: -[*suffixes, item[0][2]].index(item[0][2]))
+    chosen = {match[1].replace("/", "."): root / match[0] for match, root in matches}
+    return dict(sorted(chosen.items()))
+
+
+def _suffix(path: Path) -> str:
+    return path.name[path.name.index(".") :]

@@ -1,0 +1,148 @@
+"""Get wheels for the requirements that the target lacks, with torch held as it is."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any, Iterator, Sequence
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from extinstall._util import process
+from extinstall._util.storage import atomic_path, cache_dir
+from extinstall.environment.index import Index
+from extinstall.environment.model import READ_ONLY, Environment, release
+from extinstall.environment.pip import RESOLVER, own_pip, private_pip
+from extinstall.reporting.errors import CannotBuild, ExtinstallError, StepFailed
+
+# Nothing is installed by these pip runs, so the user's settings for where and how must not stop them.
+_PIP_ENV = {
+    **READ_ONLY,
+    "PIP_BREAK_SYSTEM_PACKAGES": "1",
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    "PIP_FORCE_REINSTALL": "0",
+    "PIP_IGNORE_INSTALLED": "0",
+    "PIP_NO_DEPS": "0",
+    "PIP_NO_INPUT": "1",
+    "PIP_PREFIX": None,
+    "PIP_REQUIRE_VIRTUALENV": "0",
+    "PIP_TARGET": None,
+    "PIP_UPGRADE": "0",
+    "PIP_USER": "0",
+}
+
+
+class DependencyResolver:
+    def __init__(self, index: Index, work: Path) -> None:
+        self.index = index
+        self.target = index.target
+        self.work = work
+
+    def for_running(self, requirements: Sequence[Requirement], package: str | None) -> list[Path]:
+        """Never a wheel of `package` itself, though one of its dependencies may require it."""
+        if all(map(self.target.has, self.target.closure(requirements, without="torch"))):
+            return []
+        wheels = self._get(requirements, self.index.offline, keep_torch_working=True)
+        return [wheel for wheel in wheels if _project_of(wheel) != package]
+
+    def for_building(self, requirements: Sequence[Requirement]) -> list[Path]:
+        """Any version that fits will do here, so earlier downloads come first."""
+        if not requirements:
+            return []
+        held = {_project_of(path) for path in cache_dir("downloads").glob("*.whl")}
+        if not self.index.offline and held.issuperset(canonicalize_name(item.name) for item in requirements):
+            try:
+                return self._get(requirements, True, keep_torch_working=False)
+            except ExtinstallError:
+                pass
+        return self._get(requirements, self.index.offline, keep_torch_working=False)
+
+    def _get(self, requirements: Sequence[Requirement], offline: bool, keep_torch_working: bool) -> list[Path]:
+        folder = Path(tempfile.mkdtemp(prefix="wheels-", dir=self.work))
+        wanted = [str(item) for item in requirements]
+        pins = list(_pins(self.target, keep_torch_working))
+        (folder / "pins.txt").write_text("\n".join(pins), encoding="utf-8")
+        report = folder / "report.json"
+        self._pip(["install", "--dry-run", "--report", report, "-c", folder / "pins.txt", *wanted], wanted, offline)
+        chosen = json.loads(report.read_text(encoding="utf-8"))["install"]
+        for item in chosen:
+            if canonicalize_name(item["metadata"]["name"]) == "torch":
+                raise _needs_other_torch(wanted, [f"pip chose torch {item['metadata']['version']}"])
+        if chosen:
+            self._pip(["wheel", "--no-deps", "-w", folder, *map(_exactly, chosen)], wanted, offline)
+        wheels = sorted(folder.glob("*.whl"))
+        from_index = {canonicalize_name(item["metadata"]["name"]) for item in chosen if not item["is_direct"]}
+        for wheel in wheels:
+            if _project_of(wheel) in from_index:
+                with atomic_path(cache_dir("downloads") / wheel.name) as kept:
+                    shutil.copyfile(wheel, kept)
+        return wheels
+
+    def _pip(self, arguments: process.Command, wanted: Sequence[str], offline: bool) -> None:
+        pip = own_pip(self.target)
+        if pip is None or release(pip.version) < release(RESOLVER):
+            pip = private_pip(self.index, self.work)
+        env = {**self.index.pip_variables, **_PIP_ENV, **self.target.variables}
+        if pip.path:
+            inherited = env.get("PYTHONPATH") or os.environ.get("PYTHONPATH")
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(pip.path), inherited]))
+        if offline:
+            env.update(PIP_NO_INDEX="1", PIP_FIND_LINKS=" ".join(self.index.local_links))
+        result = process.run([self.target.python, "-m", "pip", *arguments], env=env, cwd=self.work)
+        if result.ok:
+            return
+        said = [line.strip() for line in (result.stdout + result.stderr).splitlines()]
+        conflict = [line for line in said if " depends on " in line or line.startswith("The user requested")]
+        if any(re.search(r"\(constraint\) (torch|triton|nvidia-[\w-]+)[<>=!~]", line) for line in conflict):
+            raise _needs_other_torch(wanted, conflict[-8:])
+        if conflict:
+            raise CannotBuild(
+                "dependency-conflict",
+                f"{', '.join(wanted)} cannot be had together, with torch held as it is.",
+                "Install versions that fit with pip. If the package needs them only to run, --no-deps skips them.",
+                conflict[-8:],
+            )
+        raise StepFailed(
+            "fetch-failed",
+            f"pip could not get {', '.join(wanted)}.",
+            "Run once without --offline." if offline else "Check the network and pip's index settings.",
+            [line for line in result.tail(40) if line.startswith("ERROR")][-4:] or result.tail(),
+        )
+
+
+def _pins(target: Environment, keep_torch_working: bool) -> Iterator[str]:
+    """torch and its libraries exactly; for an install, also the ranges that torch asks of the rest."""
+    for requirement in filter(target.has, target.closure([Requirement("torch")])):
+        name = canonicalize_name(requirement.name)
+        if name in ("torch", "triton") or name.startswith("nvidia-"):
+            yield f"{name}=={target.version_of(name)}"
+        elif keep_torch_working and requirement.specifier:
+            yield f"{name}{requirement.specifier}"
+
+
+def _project_of(wheel: Path) -> str:
+    return canonicalize_name(wheel.name.partition("-")[0])
+
+
+def _exactly(item: dict[str, Any]) -> str:
+    name, download = item["metadata"]["name"], item["download_info"]
+    if not item["is_direct"]:
+        return f"{name}=={item['metadata']['version']}"
+    url = download["url"]
+    if "vcs_info" in download:
+        url = f"{download['vcs_info']['vcs']}+{url}@{download['vcs_info']['commit_id']}"
+    return f"{name} @ {url}" + (f"#subdirectory={download['subdirectory']}" if "subdirectory" in download else "")
+
+
+def _needs_other_torch(wanted: Sequence[str], evidence: Sequence[str]) -> CannotBuild:
+    return CannotBuild(
+        "source-version-mismatch",
+        f"Installing {', '.join(wanted)} would change torch, which extinstall never does.",
+        "Install versions of those that suit this torch, or skip dependencies with --no-deps.",
+        evidence,
+    )

@@ -1,0 +1,117 @@
+"""Lay a wheel out as it would be installed, but under a scratch folder."""
+
+from __future__ import annotations
+
+import configparser
+import csv
+import os
+import tempfile
+import warnings
+import zipfile
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Mapping, Sequence
+
+from packaging.requirements import Requirement
+
+from extinstall.environment.distributions import Distribution, wheel_info
+from extinstall.environment.model import Environment
+from extinstall.reporting.errors import StepFailed
+
+#: What reading a damaged wheel raises, beside installer's own errors.
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, configparser.Error, csv.Error),
+    *(ValueError, KeyError, AssertionError, FileExistsError),
+)
+
+
+@dataclass(frozen=True)
+class StagedWheel:
+    #: Stands for the file system's root.
+    root: Path
+    #: The folders to import from.
+    sites: tuple[Path, ...]
+    scripts: Path
+    distribution: Distribution
+
+    def files(self) -> dict[Path, Path]:
+        """Where each file belongs in the target, and where it is now."""
+        found = (Path(folder, name) for folder, _, names in os.walk(self.root) for name in names)
+        return {self.home_of(path): path for path in found}
+
+    @property
+    def installed(self) -> Distribution:
+        """The distribution as it will be in the target."""
+        return Distribution(self.distribution.name, self.home_of(self.distribution.info))
+
+    def home_of(self, path: Path) -> Path:
+        return Path("/", path.relative_to(self.root))
+
+
+@dataclass(frozen=True)
+class Dependencies:
+    """Those of a package and of all before it in the same command. They are resolved as one, so that they suit each."""
+
+    needs: frozenset[Requirement] = frozenset()
+    #: Those that the target lacks.
+    staged: Sequence[StagedWheel] = ()
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """What the earlier packages of a command bring."""
+
+    #: Of each, by its name, whether it is new or stays.
+    versions: Mapping[str, str] = field(default_factory=dict)
+    #: The new ones.
+    packages: Sequence[StagedWheel] = ()
+    dependencies: Dependencies = Dependencies()
+
+    @property
+    def staged(self) -> list[StagedWheel]:
+        return [*self.packages, *self.dependencies.staged]
+
+    def adding(self, distribution: Distribution, package: StagedWheel | None, dependencies: Dependencies) -> Overlay:
+        versions = {**self.versions, distribution.name: (package.distribution if package else distribution).version}
+        return Overlay(versions, (*self.packages, *filter(None, [package])), dependencies)
+
+
+def stage_wheel(
+    wheel: Path, target: Environment, work: Path, metadata: Mapping[str, bytes] | None = None
+) -> StagedWheel:
+    """`metadata` names further files for its dist-info."""
+    from installer import install
+    from installer.destinations import SchemeDictionaryDestination
+    from installer.exceptions import InstallerError
+    from installer.records import InvalidRecordEntry
+    from installer.sources import WheelFile
+
+    root = Path(tempfile.mkdtemp(prefix="staged-", dir=work))
+    try:
+        with warnings.catch_warnings(), WheelFile.open(wheel) as source:
+            warnings.simplefilter("ignore")  # About __pycache__ folders in wheels, which it skips.
+            for name in (name for name in _names(wheel) if os.path.isabs(name) or ".." in Path(name).parts):
+                raise ValueError(f"its member {name} leads outside the wheel")
+            scheme = {**target.scheme, "headers": os.path.join(target.scheme["headers"], source.distribution)}
+            destination = SchemeDictionaryDestination(scheme, str(target.python), "posix", destdir=str(root))
+            install(source, destination, {"INSTALLER": b"extinstall\n", **(metadata or {})})
+    except (InstallerError, InvalidRecordEntry, *_DAMAGE) as error:
+        raise StepFailed(
+            "install-failed",
+            f"{wheel.name} is not a valid wheel.",
+            "Build or download it again.",
+            [str(error)],
+        ) from error
+
+    def staged(key: str) -> Path:
+        return root / Path(target.scheme[key]).relative_to("/")
+
+    sites = tuple(site for site in dict.fromkeys([staged("platlib"), staged("purelib")]) if site.is_dir())
+    distribution = wheel_info(sites)[0]
+    return StagedWheel(root, sites, staged("scripts"), distribution)
+
+
+def _names(wheel: Path) -> list[str]:
+    with zipfile.ZipFile(wheel) as bundle:
+        return bundle.namelist()

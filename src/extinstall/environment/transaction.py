@@ -1,0 +1,131 @@
+"""Move staged wheels into the target, as one transaction."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+from pathlib import Path
+from typing import Collection, Iterator, Sequence
+
+from extinstall._util import process
+from extinstall._util.locking import exclusive
+from extinstall.environment import journal
+from extinstall.environment.distributions import Distribution, scan
+from extinstall.environment.index import Index
+from extinstall.environment.machine import usable_cores
+from extinstall.environment.model import Environment, require_space
+from extinstall.environment.old_files import listed_files, previous_files, record_digests
+from extinstall.environment.recovery import journal_lock, recover_site
+from extinstall.environment.staging import StagedWheel
+from extinstall.pipeline.installable import require_writable
+from extinstall.reporting.errors import CannotBuild, StepFailed
+from extinstall.reporting.reporter import Reporter
+
+
+def require_installable(target: Environment, index: Index, break_system_packages: bool) -> None:
+    """Asked before compiling, so that nobody waits for a build that cannot be installed."""
+    require_writable(target.sites, target)
+    if target.externally_managed and not (break_system_packages or index.is_on("break-system-packages")):
+        raise CannotBuild(
+            "externally-managed",
+            f"{target.python} belongs to the system's package manager (PEP 668).",
+            "Use a virtual environment or --prefix DIR, or add --break-system-packages.",
+        )
+
+
+@contextlib.contextmanager
+def reserved(target: Environment, reporter: Reporter) -> Iterator[bool]:
+    """Keep other runs from changing the target, and say whether one had to be waited for.
+
+    The file is not in site-packages if that can be helped: a change there outdates every reused result.
+    """
+    home, name = Path(target.scheme["data"]), f".extinstall-py{target.markers['python_version']}.lock"
+    folder = home if os.access(home, os.W_OK) or not os.path.exists(home) else target.site
+    waited = False
+
+    def waiting() -> None:
+        nonlocal waited
+        waited = True
+        reporter.step(f"Waiting for another extinstall, which is installing into {target.home}")
+
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(_made(folder))
+        stack.enter_context(exclusive(folder / name, waiting))
+        try:
+            yield waited
+        finally:
+            with journal.uninterrupted():
+                stack.close()
+
+
+@contextlib.contextmanager
+def installed(
+    staged: Sequence[StagedWheel],
+    replaces: Sequence[str],
+    spared: Sequence[Distribution],
+    outdated: Sequence[Path],
+    target: Environment,
+    work: Path,
+    reporter: Reporter,
+) -> Iterator[None]:
+    """The body sees the new state. If it raises, the old one is back. `outdated` are further files to remove."""
+    _compile_bytecode([site for item in staged for site in item.sites], target, work)
+    files = {home: path for item in staged for home, path in item.files().items()}
+    names = {*replaces, *(item.distribution.name for item in staged)}
+    try:
+        with _made(target.site), journal_lock(target.site, reporter):
+            target.site.mkdir(parents=True, exist_ok=True)  # This time, with the reason if it cannot be made.
+            recover_site(target.site, reporter)
+            old, edits = previous_files(names, spared, target, work)
+            _require_inside([*old, *files], target)
+            packages = {name: _package(name, staged, old, target) for name in names}
+            keep = map(Path, target.scheme.values())
+            with journal.transaction(target.site, [*old, *outdated], {**files, **edits}, keep, packages):
+                yield
+    except OSError as error:
+        raise StepFailed(
+            "disk-full" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "install-failed",
+            f"Installing into {target.site} failed: {error}.",
+            "Check the folder's permissions and free space, and run this again.",
+        ) from error
+
+
+@contextlib.contextmanager
+def _made(folder: Path) -> Iterator[None]:
+    """Make it if that can be done, and take back afterwards what has stayed empty."""
+    missing = [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
+    try:
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+        yield
+    finally:
+        journal.prune(missing)
+
+
+def _package(name: str, staged: Sequence[StagedWheel], old: Collection[Path], target: Environment) -> journal.Package:
+    before = [item for item in scan(target.sites) if item.name == name]
+    after = [item for item in staged if item.distribution.name == name]
+    files = {path for item in before for path in listed_files(item) if path in old and not path.is_dir()}
+    files.update(path for item in after for path in item.files())
+    return journal.Package(record_digests([*before, *(item.distribution for item in after)]), sorted(files))
+
+
+def _require_inside(paths: Sequence[Path], target: Environment) -> None:
+    """People link a package's folder to their checkout, and those files are not ours to replace."""
+    sites = [site.resolve() for site in target.sites]
+    for folder in sorted({path.parent for path in paths if any(site in path.parents for site in target.sites)}):
+        real = folder.resolve()
+        if not any(site in (real, *real.parents) for site in sites):
+            message = f"{folder} leads out of the environment, to {real}, whose files would be replaced."
+            raise StepFailed("install-failed", message, "Remove that link, and run this again.")
+
+
+def _compile_bytecode(sites: Sequence[Path], target: Environment, work: Path) -> None:
+    """As pip does, since an image's site-packages is often read-only later. A failure costs only speed."""
+    command: process.Command = [target.python, "-B", "-m", "compileall", "-qq", f"-j{min(8, usable_cores())}", *sites]
+    if sites:  # Given none, it would compile all of sys.path.
+        process.run(command, env={"PYTHONPYCACHEPREFIX": None, "PYTHONOPTIMIZE": None}, cwd=work)
+        require_space(work)  # On a full disk, Python may leave half a .pyc without a word.
+    for leftover in [file for site in sites for file in site.rglob("__pycache__/*.pyc.*")]:  # If it was killed.
+        leftover.unlink()

@@ -1,1 +1,0 @@
-"""Receipts, staging, and the transaction that changes an environment."""

@@ -1,0 +1,79 @@
+"""Read a compiled module without loading it, and without any CUDA tool."""
+
+from __future__ import annotations
+
+import mmap
+import re
+import struct
+from pathlib import Path
+from typing import Iterator
+
+from extinstall._util.elf import Elf
+from extinstall.model.archs import Arch, merged
+from extinstall.verify.model import Binary
+
+_TORCH_CXX = (
+    r"_Z(?:T[VIS]|GV|Z)?N?K?(?:2at|3c10|5torch|6caffe2|8pybind116detail11type_caster\w{0,9}(?:2at|3c10))(?=[\dE])"
+)
+#: Matches the start of a symbol of torch's, in its C++ interface or its stable one.
+TORCH_SYMBOL = re.compile(rf"{_TORCH_CXX}|THP[A-Z]|_Z\d+THP|aoti_torch_|torch_")
+
+_FATBIN_MAGIC = struct.pack("<I", 0xBA55ED50)
+_CONTAINER = struct.Struct("<4sHHQ")  # magic, version, header size, size of its entries
+_ENTRY = struct.Struct("<H2xIQ12xI8xQ")  # kind, header size, payload size, arch, flags
+_PTX, _MACHINE_CODE = 1, 2
+_SUFFIXES = {1 << 20: "a", 1 << 21: "f"}
+_REGISTERS_OPERATORS = (
+    b"_ZN5torch7Library",
+    b"RegisterOperators",
+    b"aoti_torch_library",
+    b"torch_library_impl",
+)
+
+
+def read_binary(module: str, path: Path) -> Binary:
+    """Raises ValueError if the file is not a whole ELF library."""
+    elf = Elf(path)
+    strings = elf.strings
+    archs = merged(device_archs(elf.data, *elf.extent(".nv_fatbin")))
+    uses_torch = any(name.startswith(("libc10", "libtorch")) for name in elf.needed)
+    uses_torch |= b"\0_ZN3c10" in strings or b"\0_ZN2at" in strings
+    importable = f"PyInit_{module.rpartition('.')[2]}\0".encode() in strings
+    return Binary(
+        module=module,
+        path=path,
+        importable=importable,
+        op_library=not importable and any(mark in strings for mark in _REGISTERS_OPERATORS),
+        uses_torch=uses_torch,
+        uses_torch_cxx=uses_torch and any(re.match(_TORCH_CXX, name) for name in elf.undefined()),
+        search_path=tuple(elf.runpath or elf.rpath),
+        archs=archs,
+    )
+
+
+def device_archs(data: bytes | mmap.mmap, first: int, last: int) -> Iterator[Arch]:
+    """The section is one container for each .cu file, and each holds an entry for each arch.
+
+    Raises ValueError if it is not whole.
+    """
+    start = data.find(_FATBIN_MAGIC, first, last)
+    while start >= 0:
+        if start + _CONTAINER.size > last:
+            raise ValueError("its device code is cut short")
+        _, _, header_size, size = _CONTAINER.unpack_from(data, start)
+        position, end = start + header_size, start + header_size + size
+        if header_size < _CONTAINER.size or end > last:
+            raise ValueError("its device code is cut short")
+        while position < end:
+            if position + _ENTRY.size > end:
+                raise ValueError("its device code is cut short")
+            kind, entry_size, payload_size, number, flags = _ENTRY.unpack_from(data, position)
+            is_code = kind in (_PTX, _MACHINE_CODE)
+            is_whole = entry_size >= _ENTRY.size and position + entry_size + payload_size <= end
+            if not is_whole or (is_code and not 10 <= number <= 999):
+                raise ValueError("its device code is damaged")
+            if is_code:
+                suffix = next((letter for bit, letter in _SUFFIXES.items() if flags & bit), "")
+                yield Arch(divmod(number, 10), suffix, ptx=kind == _PTX)
+            position += entry_size + payload_size
+        start = data.find(_FATBIN_MAGIC, end, last)

@@ -1,0 +1,143 @@
+"""`extinstall.lock`. It says which revision of each source to build, and never where a source is."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Iterator, Mapping
+
+from packaging.version import VERSION_PATTERN
+
+from extinstall._util.storage import atomic_path
+from extinstall._util.toml import place_of, read_toml
+from extinstall.model.config import Declaration
+from extinstall.reporting.errors import StepFailed, UsageError
+from extinstall.reporting.redaction import without_login
+
+FORMAT = 1
+_HEADER = "# Written by `extinstall sync`. Commit it, and move its pins with `extinstall sync --upgrade`."
+_DECLARED = ("source", "ref", "version")
+#: What each kind of source is pinned by. A folder is built as it stands.
+_KINDS = {"git": ("commit",), "index": ("version", "sha256"), "archive": ("sha256",), "folder": ()}
+_FORMS = {
+    "commit": re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}"),
+    "sha256": re.compile(r"[0-9a-f]{64}"),
+    "version": re.compile(VERSION_PATTERN, re.VERBOSE | re.IGNORECASE),
+}
+
+
+@dataclass(frozen=True)
+class Pin:
+    #: The keys of the declaration that it was chosen for.
+    declared: Mapping[str, str]
+    kind: str
+    commit: str | None = None
+    version: str | None = None
+    sha256: str | None = None
+
+    @property
+    def digest(self) -> str | None:
+        return self.commit or self.sha256
+
+    def __str__(self) -> str:
+        if self.commit:
+            return f"commit {self.commit[:12]}"
+        return f"{self.version or 'the archive'} (sha256 {self.sha256[:12]})" if self.sha256 else "its folder"
+
+
+def declared_source(declared: Declaration) -> dict[str, str]:
+    """What a pin holds for. A login is no part of that."""
+    values = {key: getattr(declared, key) for key in _DECLARED}
+    return {key: without_login(value) for key, value in values.items() if value}
+
+
+def read_lock(file: Path) -> dict[str, Pin] | None:
+    """The pins by package; None if there is no lock."""
+    if not os.path.lexists(file):
+        return None
+    try:
+        if not file.is_file():
+            raise ValueError("it is not a file")
+        document = read_toml(file)
+    except (ValueError, OSError) as error:
+        raise _damaged(str(file), str(error)) from error
+    number, packages = document.pop("format", None), document.pop("packages", {})
+    if type(number) is not int or number < 1:
+        raise _damaged(str(file), "it has no format number")
+    if number > FORMAT:
+        message = f"{file} has format {number}, and this extinstall reads only format {FORMAT}."
+        raise UsageError("bad-lock", message, "Upgrade extinstall.")
+    if document or not isinstance(packages, dict):
+        key = next(iter(document), "packages")
+        raise _damaged(place_of(file, [key]), f"'{key}' does not belong there")
+    return {name: _pin(file, name, table) for name, table in packages.items()}
+
+
+@contextlib.contextmanager
+def rewritten(file: Path, pins: Mapping[str, Pin]) -> Iterator[None]:
+    """The lock holds `pins` from the start of the block, and is as it was if the block fails.
+
+    It is not written last, because the project's own folder may be a source, and must not change under a build.
+    """
+    file = file.resolve()
+    before = file.read_bytes() if file.exists() else None
+    try:
+        _write(file, _render(pins).encode())
+    except OSError as error:
+        fix = "Run `extinstall sync` where the project can be written, and commit the lock."
+        raise StepFailed("io-error", f"{file} cannot be written: {error.strerror}.", fix) from error
+    try:
+        yield
+    except BaseException:
+        with contextlib.suppress(OSError):
+            file.unlink() if before is None else _write(file, before)
+        raise
+
+
+def _pin(file: Path, name: str, table: object) -> Pin:
+    def damaged(problem: str) -> UsageError:
+        return _damaged(place_of(file, ["packages", name]), f"the entry of {name} {problem}")
+
+    if not isinstance(table, dict) or str(table.get("kind")) not in _KINDS:
+        raise damaged("has no known kind")
+    values = dict(table)
+    kind, declared = values.pop("kind"), values.pop("declared", None)
+    if not isinstance(declared, dict) or not all(key in _DECLARED and type(declared[key]) is str for key in declared):
+        raise damaged("has no valid 'declared'")
+    for key in _KINDS[kind]:
+        if not isinstance(values.get(key), str) or not _FORMS[key].fullmatch(values[key]):
+            raise damaged(f"has no valid '{key}'")
+    for key in (key for key in values if key not in _KINDS[kind]):
+        raise damaged(f"has the unknown key '{key}'")
+    return Pin(declared, kind, **values)
+
+
+def _damaged(place: str, problem: str) -> UsageError:
+    fix = "Restore it from version control. Or delete it, and `extinstall sync` chooses every source anew."
+    return UsageError("bad-lock", f"{place} is damaged: {problem}.", fix)
+
+
+def _render(pins: Mapping[str, Pin]) -> str:
+    def pair(key: str, value: str) -> str:
+        return f"{key} = {json.dumps(value, ensure_ascii=False)}"  # For printable text, JSON's strings are TOML's.
+
+    lines = [_HEADER, f"format = {FORMAT}"]
+    for name, pin in sorted(pins.items()):
+        declared = ", ".join(pair(key, pin.declared[key]) for key in _DECLARED if key in pin.declared)
+        lines += ["", f"[packages.{name}]", f"declared = {{ {declared} }}" if declared else "declared = {}"]
+        lines += [pair(key, getattr(pin, key)) for key in ("kind", *_KINDS[pin.kind])]
+    return "\n".join([*lines, ""])
+
+
+def _write(file: Path, content: bytes) -> None:
+    with atomic_path(file) as partial, partial.open("wb") as stream:
+        stream.write(content)
+        stream.flush()
+        os.fsync(stream.fileno())
+        with contextlib.suppress(OSError):
+            shutil.copymode(file, partial)

@@ -1,0 +1,204 @@
+"""What a recipe can say. docs/writing-recipes.md describes each key."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Mapping
+
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from extinstall.environment.model import Environment, release
+from extinstall.reporting.findings import Severity
+
+#: How far a recipe has been taken, from most to least.
+RESULTS = {"gpu": "run on a GPU", "built": "built only", "planned": "planned only"}
+#: What the URL of an upstream wheel may name.
+WHEEL_FIELDS = (
+    *("version", "torch", "torch_major", "torch_minor", "cuda_major", "cuda_minor"),
+    *("cxx11_abi", "python", "machine"),
+)
+DEFAULT_MEMORY_PER_JOB_GB = 2.5
+
+
+def feature_name(text: str) -> str:
+    """`--cuda_ext`, `cuda_ext` and `cuda-ext` are one feature."""
+    return text.lstrip("-").replace("_", "-")
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    summary: str = ""
+    needs: tuple[str, ...] = ()
+    #: The features that it stands in for, and cannot be built with.
+    replaces: tuple[str, ...] = ()
+    #: The two ways to switch it on. A revision may read either or both.
+    flag: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    #: Python modules that it provides. A feature may be only these, with no switch.
+    imports: tuple[str, ...] = ()
+    #: What every revision builds.
+    modules: tuple[str, ...] = ()
+    #: What some revisions build: expected where setup.py names them.
+    later_modules: tuple[str, ...] = ()
+    #: Modules whose archs upstream hard-codes.
+    fixed_archs: tuple[str, ...] = ()
+    #: The oldest GPU that its code is written for.
+    min_arch: str | None = None
+    #: The paths of the git submodules that it compiles against.
+    submodules: tuple[str, ...] = ()
+    #: NVIDIA's libraries that it needs, as {"cudnn": ">=8.5"}.
+    libraries: Mapping[str, str] = field(default_factory=dict)
+    #: Headers that it needs, beyond those of torch and the toolkit's core.
+    headers: tuple[str, ...] = ()
+    #: What its Python code imports, and upstream does not declare.
+    requires: tuple[str, ...] = ()
+    #: Packages that it links to where they lie, so that the target itself must have them.
+    needs_installed: tuple[str, ...] = ()
+    #: It needs a CUDA toolkit.
+    cuda: bool = False
+    #: Its modules hold device code.
+    kernels: bool = False
+    #: It compiles no CUDA, but a setup.py that consults CUDA_HOME runs nvcc all the same.
+    runs_nvcc: bool = False
+    default: bool = False
+    #: Its build with trimmed headers was compared with the stock one.
+    trim_headers: bool = False
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """Version ranges; an empty one holds for all."""
+
+    torch: str = ""
+    cuda: str = ""
+    python: str = ""
+    why: str = ""
+
+    def hold_for(self, target: Environment) -> bool:
+        torch = target.torch
+        have = (torch.version if torch else None, torch.cuda if torch else None, target.python_version)
+        ranges = zip((self.torch, self.cuda, self.python), have)
+        return all(version is None or release(version) in SpecifierSet(allowed) for allowed, version in ranges)
+
+
+@dataclass(frozen=True)
+class Revision(Conditions):
+    #: A git ref, or else a range of versions on the index.
+    ref: str = ""
+    version: str = ""
+    lacks: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class KnownFailure(Conditions):
+    #: With none, it holds for all of upstream's revisions.
+    refs: tuple[str, ...] = ()
+    feature: str = ""
+
+
+@dataclass(frozen=True)
+class ReplacedFlag(Conditions):
+    old: str = ""
+    #: Empty to leave it out.
+    new: str = ""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Something that was really done with a recipe."""
+
+    #: A key of RESULTS.
+    result: str
+    torch: str
+    features: tuple[str, ...] = ()
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    summary: str = ""
+    #: The names that it installs under; the first is upstream's.
+    distributions: tuple[str, ...] = ()
+    #: Python packages that must import beside the compiled modules.
+    imports: tuple[str, ...] = ()
+    #: The other recipes that it needs, as requirements.
+    needs: tuple[str, ...] = ()
+    index: str | None = None
+    git: str | None = None
+    folder: Path | None = None
+    #: Earlier releases exist only as git tags.
+    first_sdist: str | None = None
+    #: The URL of upstream's wheels, with WHEEL_FIELDS in it.
+    wheel: str | None = None
+    #: Newest first.
+    revisions: tuple[Revision, ...] = ()
+    known_failures: tuple[KnownFailure, ...] = ()
+    features: Mapping[str, Feature] = field(default_factory=dict)
+    build_requires: tuple[str, ...] = ()
+    #: For a Python package in the tree, what it imports and upstream does not declare.
+    undeclared: Mapping[str, list[str]] = field(default_factory=dict)
+    #: Variables for every build, and for every build against a CUDA torch.
+    env: Mapping[str, str] = field(default_factory=dict)
+    cuda_env: Mapping[str, str] = field(default_factory=dict)
+    #: Inherited variables that would change what is built.
+    unset: tuple[str, ...] = ()
+    #: Patterns of the files that setup.py loads without an import statement, and that read switches.
+    switch_files: tuple[str, ...] = ()
+    replace_flags: tuple[ReplacedFlag, ...] = ()
+    #: The archs that upstream hard-codes give way to the plan's.
+    replace_archs: bool = False
+    #: No module needs another at build time.
+    independent_modules: bool = False
+    #: It builds and works with another minor version of torch's CUDA.
+    allow_minor_mismatch: bool = False
+    memory_per_job_gb: float = DEFAULT_MEMORY_PER_JOB_GB
+    notes: tuple[str, ...] = ()
+    smoke: Path | None = None
+    #: How much it matters that a copy which nobody asked about has no compiled module.
+    python_only: Severity = "note"
+    #: A requirement that only an unrelated project of the same name has.
+    namesake_requires: str | None = None
+    tested: tuple[Trial, ...] = ()
+    file: Path | None = None
+    #: Stands in for a source that has no recipe.
+    generic: bool = False
+
+    @property
+    def switches(self) -> set[str]:
+        """Every flag and variable that steers its build."""
+        flags = {feature.flag for feature in self.features.values() if feature.flag}
+        return flags.union(self.env, self.cuda_env, self.unset, *(feature.env for feature in self.features.values()))
+
+    def is_named(self, name: str) -> bool:
+        return canonicalize_name(name) in (self.name, *self.distributions)
+
+    def fits(self, words: frozenset[str]) -> bool:
+        """Whether a setup.py with these words can be this package's, as opposed to a namesake's."""
+        has_switch = any(feature.flag or feature.env for feature in self.features.values())
+        return not has_switch or bool(self.switch_files) or not self.switches.isdisjoint(words)
+
+
+def generic_recipe(name: str, is_its_name: bool = True) -> Recipe:
+    """The conventions that most torch extensions share. Without `is_its_name`, the name is only a label."""
+    features = (
+        Feature("cpp-ext", "the C++ modules", flag="--cpp_ext"),
+        Feature(
+            "cuda-ext",
+            "the CUDA modules",
+            needs=("cpp-ext",),
+            flag="--cuda_ext",
+            env={"FORCE_CUDA": "1"},
+            cuda=True,
+            kernels=True,
+        ),
+    )
+    return Recipe(
+        name,
+        distributions=(name,) if is_its_name else (),
+        features={item.name: item for item in features},
+        generic=True,
+    )

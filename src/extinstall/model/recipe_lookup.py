@@ -1,0 +1,108 @@
+"""Find the recipes: those that ship with extinstall, the user's, and the project's."""
+
+from __future__ import annotations
+
+import ast
+from functools import lru_cache
+from pathlib import Path
+from typing import Mapping
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from extinstall.environment.interpreter import project_folders
+from extinstall.model.recipe import Recipe
+from extinstall.model.recipe_parser import bad_recipe, load_recipe
+from extinstall.reporting.errors import UsageError
+from extinstall.reporting.findings import suggest
+
+_IN_PROJECT = Path(".extinstall", "recipes")
+
+
+def all_recipes() -> Mapping[str, Recipe]:
+    """Of two with one name, the project's wins over the user's, and that over extinstall's."""
+    files = [path for folder in own_recipe_folders() for path in _files_in(folder)]
+    return _with_own(tuple((path, _stamp(path)) for path in files)) if files else shipped_recipes()
+
+
+@lru_cache(maxsize=None)
+def shipped_recipes() -> Mapping[str, Recipe]:
+    package = Path(__file__).resolve().parent.parent
+    folder = package / "recipes"
+    if not folder.is_dir():  # Running from a checkout.
+        folder = package.parent.parent / "recipes"
+    return {recipe.name: recipe for recipe in map(load_recipe, _files_in(folder))}
+
+
+def own_recipe_folders() -> list[Path]:
+    """The user's and the project's, whether or not they exist."""
+    import platformdirs
+
+    top = list(project_folders())[-1]
+    project = top if (top / "pyproject.toml").exists() or (top / ".git").exists() else Path.cwd()
+    return [Path(platformdirs.user_config_dir("extinstall"), "recipes"), project / _IN_PROJECT]
+
+
+def is_shipped(recipe: Recipe) -> bool:
+    return shipped_recipes().get(recipe.name) is recipe
+
+
+def recipe_named(name: str) -> Recipe:
+    recipes = all_recipes()
+    if canonicalize_name(name) in recipes:
+        return recipes[canonicalize_name(name)]
+    folder = f"For the folder of that name, write ./{name}. " if Path(name).is_dir() else ""
+    raise UsageError(
+        "unknown-recipe",
+        f"There is no recipe named '{name}'.",
+        f"{suggest(name.lower(), recipes)}{folder}The recipes are {', '.join(recipes)}; "
+        "for anything else give a path or a URL.",
+    )
+
+
+def recipe_for(distribution: str) -> Recipe | None:
+    name = canonicalize_name(distribution)
+    return min((item for item in all_recipes().values() if name in item.distributions), key=is_shipped, default=None)
+
+
+def smoke_tested(recipe: Recipe, device: str) -> set[str]:
+    """The modules that have a smoke test on this device. The file imports torch, so it is read and not run."""
+    try:
+        statements = ast.parse(recipe.smoke.read_bytes()).body if recipe.smoke else []
+    except (OSError, SyntaxError, ValueError) as error:
+        raise bad_recipe(recipe.file, f"smoke names {recipe.smoke}, which cannot be read: {error}") from error
+    for node in statements:
+        target = node.targets[0] if isinstance(node, ast.Assign) else getattr(node, "target", None)
+        if isinstance(node, (ast.Assign, ast.AnnAssign)) and getattr(target, "id", "") == device.upper():
+            return {str(key.value) for key in getattr(node.value, "keys", ()) if isinstance(key, ast.Constant)}
+    return set()
+
+
+@lru_cache(maxsize=1)
+def _with_own(files: tuple[tuple[Path, object], ...]) -> Mapping[str, Recipe]:
+    """Each file comes with its stamp, so that a long-lived process sees an edit."""
+    own = {recipe.name: recipe for recipe in (load_recipe(path) for path, _ in files)}
+    recipes = dict(sorted({**shipped_recipes(), **own}.items()))
+    for recipe in own.values():
+        smoke_tested(recipe, "cpu")
+        for name in (canonicalize_name(Requirement(line).name) for line in recipe.needs):
+            if name not in recipes:
+                reason = f"needs names '{name}', which is not a recipe. {suggest(name, recipes)}"
+                raise bad_recipe(recipe.file, reason.strip())
+    return recipes
+
+
+def _files_in(folder: Path) -> list[Path]:
+    """Editors keep locks and copies under hidden names."""
+    try:
+        return sorted(path for path in folder.glob("*.toml") if not path.name.startswith("."))
+    except OSError:  # A container's user may have no access to HOME.
+        return []
+
+
+def _stamp(path: Path) -> object:
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise bad_recipe(path, error.strerror) from error
+    return status.st_ctime_ns, status.st_size

@@ -1,0 +1,179 @@
+"""From the user's TARGET, --source and --ref to one place to fetch from. Touches no network."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+from urllib.parse import unquote, urlsplit, urlunsplit
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from extinstall._util.network import other_hash
+from extinstall.model.recipe import Recipe
+from extinstall.model.recipe_lookup import recipe_for, recipe_named
+from extinstall.model.request import Request
+from extinstall.reporting.errors import UsageError
+
+Kind = Literal["index", "git", "folder", "archive"]
+
+ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tbz", ".tar.xz", ".txz", ".tar.lzma", ".tar", ".zip", ".whl")
+_URL = re.compile(r"[a-z][a-z0-9+.-]*://|git\+|\w+@[\w.-]+:", re.I)
+_NAMED = re.compile(r"([\w.-]+(?:\[[^\]]*\])?)\s*@\s*(.+)")
+_REF = re.compile(r"(?!-)[^\s\x00-\x1f\x7f]+")
+_FORMS = "Write a recipe's name, a path such as ./dir, an archive's URL, or git+URL@ref."
+
+
+@dataclass(frozen=True)
+class Location:
+    kind: Kind
+    #: A requirement for the index, a URL or an absolute path.
+    where: str
+    ref: str | None = None
+    subdirectory: str | None = None
+    sha256: str | None = None
+    why: str = "as given"
+    other_hash: tuple[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class PackageSpec:
+    """A request, understood."""
+
+    #: The project that the source must be, if the user named one.
+    name: str | None
+    recipe: Recipe | None
+    extras: tuple[str, ...]
+    specifier: SpecifierSet
+    #: None for a recipe's upstream, where the revision depends on the target.
+    location: Location | None
+
+
+def parse_spec(request: Request) -> PackageSpec:
+    text = request.target.strip()
+    for given in (text, request.source or ""):
+        _refuse_unescaped_password(given)
+    if request.ref is not None and not _REF.fullmatch(request.ref):
+        raise UsageError("bad-usage", f"'{request.ref}' is not a git ref.", "Give a commit, a tag or a branch.")
+    named = None if os.sep in text and os.path.exists(text) else _NAMED.fullmatch(text)  # As in job@2/src.
+    if named and (_URL.match(named.group(2)) or _is_path(named.group(2))) and not _URL.match(text):
+        requirement = _requirement(named.group(1))
+        name, extras, place = canonicalize_name(requirement.name), requirement.extras, named.group(2)
+        wanted = PackageSpec(name, _recipe_of(name), tuple(sorted(extras)), SpecifierSet(), _location(place, request))
+    elif _URL.match(text) or _is_path(text):
+        match = None if os.path.exists(text) else re.fullmatch(r"(.+)(\[[\w\s,.-]*\])", text)
+        extras = _requirement(f"x{match.group(2)}").extras if match else set()
+        location = _location(match.group(1) if match else text, request)
+        wanted = PackageSpec(None, None, tuple(sorted(extras)), SpecifierSet(), location)
+    else:
+        requirement = _requirement(text)
+        recipe = recipe_named(requirement.name)
+        source = None if request.source is None else _location(request.source, request)
+        return PackageSpec(recipe.name, recipe, tuple(sorted(requirement.extras)), requirement.specifier, source)
+    if request.source is not None:
+        raise UsageError(
+            "bad-usage",
+            f"--source goes with a recipe's name, but '{text}' is a source itself.",
+            "Give one of the two.",
+        )
+    return wanted
+
+
+def _refuse_unescaped_password(text: str) -> None:
+    """Part of it would be taken for a port or a path, and shown as one."""
+    match = re.search(r"://([^/?#]*)[/?#].*@", text)
+    if match and not re.fullmatch(r"(.*@)?(\[.*\]|[^:@]*)(:\d*)?", match[1]):
+        message = "The URL has a port that is no number, or a password with characters that must be escaped."
+        raise UsageError("bad-usage", message, "In a password, write / as %2F, ? as %3F and # as %23.")
+
+
+def _recipe_of(name: str) -> Recipe | None:
+    try:
+        return recipe_for(name) or recipe_named(name)
+    except UsageError:
+        return None
+
+
+def _requirement(text: str) -> Requirement:
+    try:
+        requirement = Requirement(text)
+    except InvalidRequirement as error:
+        raise UsageError("bad-usage", f"'{text}' is not a target.", _FORMS, str(error).splitlines()) from error
+    if requirement.url or requirement.marker:
+        raise UsageError("bad-usage", f"'{text}' is not a target.", _FORMS)
+    return requirement
+
+
+def _is_path(text: str) -> bool:
+    return text.startswith((".", "~")) or os.sep in text or text.endswith(ARCHIVE_SUFFIXES)
+
+
+def _location(text: str, request: Request) -> Location:
+    try:
+        location = _from_url(text) if _URL.match(text) else _from_path(text)
+    except ValueError as error:
+        raise UsageError("bad-usage", f"'{text}' is not a valid path or URL: {error}.", _FORMS) from error
+    if request.ref is None:
+        return location
+    if location.ref not in (None, request.ref):
+        raise UsageError(
+            "bad-usage",
+            f"The URL names {location.ref}, but --ref names {request.ref}.",
+            "Give one of the two.",
+        )
+    if location.kind == "archive" or (location.kind == "folder" and not _is_repository(Path(location.where))):
+        raise UsageError(
+            "bad-usage", f"--ref needs a git repository, and {location.where} is not one.", "Leave --ref out."
+        )
+    return replace(location, kind="git", ref=request.ref)
+
+
+def _from_path(text: str) -> Location:
+    path = Path(os.path.abspath(os.path.expanduser(text)))
+    if not text or not os.path.exists(path):
+        raise UsageError("bad-usage", f"'{text}' does not exist.", _FORMS)
+    if path.is_dir():
+        return Location("git" if _is_bare(path) else "folder", str(path))
+    if not path.name.endswith(ARCHIVE_SUFFIXES):
+        raise UsageError("bad-usage", f"{path} is not a folder, an sdist or a wheel.", _FORMS)
+    return Location("archive", str(path))
+
+
+def _from_url(text: str) -> Location:
+    is_git = text.startswith("git+")
+    parts = urlsplit(text[4:] if is_git else text)
+    options = {key: unquote(value) for key, value in re.findall(r"([^&=]+)=([^&]+)", parts.fragment)}
+    subdirectory = options.get("subdirectory")
+    if re.search(r"[\x00-\x1f\x7f]", unquote(text)):
+        raise ValueError("it holds a control character")
+    if not is_git and (parts.scheme == "file" or parts.path.endswith(ARCHIVE_SUFFIXES)):
+        if parts.scheme not in ("file", "http", "https"):
+            raise ValueError("an archive must come over http, https or file")
+        url = urlunsplit(parts._replace(fragment=""))
+        found = _from_path(unquote(parts.path)) if parts.scheme == "file" else Location("archive", url)
+        sha256 = options.get("sha256", "").lower() or None
+        return replace(found, subdirectory=subdirectory, sha256=sha256, other_hash=other_hash(options))
+    # In `git@host:path@ref` there is no scheme, and the first @ is the login's.
+    login, colon, rest = ("", "", parts.path) if parts.scheme else parts.path.partition(":")
+    path, at, ref = rest.rpartition("@") if "@" in rest else (rest, "", "")
+    url = f"{parts.scheme}://{parts.netloc}{path}" if parts.scheme else f"{login}{colon}{path}"
+    if (
+        not url
+        or url.startswith("-")
+        or (parts.hostname or "").startswith("-")
+        or (at and not _REF.fullmatch(unquote(ref)))
+    ):
+        raise ValueError("the repository and the ref must not be empty or start with '-'")
+    return Location("git", url, unquote(ref) or None, subdirectory)
+
+
+def _is_repository(path: Path) -> bool:
+    return (path / ".git").exists() or _is_bare(path)
+
+
+def _is_bare(path: Path) -> bool:
+    return (path / "HEAD").is_file() and (path / "objects").is_dir()

@@ -1,0 +1,210 @@
+"""Turn a verified wheel into an editable install: its modules go into the checkout, and a .pth file leads there."""
+
+from __future__ import annotations
+
+import base64
+import csv
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Iterator, Mapping, Sequence
+
+from extinstall._util.storage import file_sha256
+from extinstall.environment.distributions import Distribution
+from extinstall.environment.installed import usable_receipt
+from extinstall.environment.model import Environment
+from extinstall.environment.modules import is_library, libraries_in, without_sources
+from extinstall.environment.staging import StagedWheel
+from extinstall.model.receipt import FILE_NAME, FORMAT, Receipt
+from extinstall.reporting.errors import StepFailed
+from extinstall.reporting.findings import Finding
+from extinstall.source.folder import copy_folder
+from extinstall.source.git import tracked_libraries
+from extinstall.verify.model import VerifySpec
+
+#: How far below the project's folder its packages are looked for.
+_DEPTH = 3
+
+
+@dataclass(frozen=True)
+class Editable:
+    #: The metadata, the scripts and the .pth file, and what is written to the checkout.
+    staged: StagedWheel
+    subject: VerifySpec
+    #: Modules in the checkout that would hide the new ones, or that only our last build there had.
+    outdated: Sequence[Path]
+    findings: Sequence[Finding]
+
+
+def make_editable(
+    package: StagedWheel, subject: VerifySpec, checkout: Path, target: Environment, work: Path
+) -> Editable:
+    """`subject` is the package as an ordinary install would leave it."""
+    assert subject.receipt is not None
+    content = _importable(package)
+    roots = _roots(content, checkout, subject.recipe.name)
+    places = {file: roots[name.parts[0]] / name for name, file in content.items()}
+    earlier = _earlier_receipt(package.distribution.name, target)
+    ours = {file: place for file, place in places.items() if _is_ours(place, earlier)}
+
+    hashes = {str(place): file_sha256(file) for file, place in ours.items()}
+    writes = {place: file for file, place in ours.items() if not _holds(place, hashes[str(place)])}
+    source = {**subject.receipt.source, "editable": True, "digest": _digest_after(writes, subject.receipt, work)}
+    receipt = replace(subject.receipt, source=source, files=hashes)
+    rest = {home: file for home, file in package.files().items() if file not in places}
+    staged = _stage({**rest, **writes}, package, work)
+    homes = {top.partition(".")[0]: root for top, root in roots.items()}
+    _describe(staged, rest, receipt, checkout, homes)
+
+    moved = {package.home_of(file): place for file, place in places.items()}
+    libraries = {name: moved.get(path, path) for name, path in subject.libraries.items()}
+    present = libraries_in({top: root / top for top, root in homes.items()}, target.suffixes)
+    dropped = [path for name, path in _built(earlier, checkout).items() if name not in libraries]
+    outdated = [*_hiding(libraries, target), *dropped]
+    foreign = [path for name, path in present.items() if name not in libraries and path not in outdated]
+    findings = _findings([path for path in writes if not is_library(path.name)], foreign)
+    subject = replace(subject, libraries=libraries, receipt=without_sources(receipt))
+    return Editable(staged, subject, outdated, list(findings))
+
+
+def _importable(package: StagedWheel) -> dict[Path, Path]:
+    """Its files in site-packages, by their paths there, but for the metadata and its own .pth files."""
+    files = {file.relative_to(site): file for site in package.sites for file in site.rglob("*") if file.is_file()}
+    return {name: file for name, file in files.items() if not name.parts[0].endswith((".dist-info", ".pth"))}
+
+
+def _roots(content: Mapping[Path, Path], checkout: Path, project: str) -> dict[str, Path]:
+    """For each top-level entry, the folder of the checkout that has its sources. The rest go beside the first."""
+    folders, roots = list(_folders(checkout, _DEPTH)), {}
+    tops = sorted({name.parts[0] for name in content})
+    for top in tops:
+        sources = {name: file for name, file in content.items() if name.parts[0] == top and name.suffix == ".py"}
+        scores = {folder: _likeness(sources, folder) for folder in folders if os.path.exists(folder / top)}
+        best = max(scores, key=lambda folder: (scores[folder], -len(folder.parts)), default=None)
+        if best and (any(scores[best]) or not sources):
+            roots[top] = best
+        elif sources and not top.endswith(".py"):
+            message = f"{project}'s package '{top}' is in no folder of that name in {checkout}, so -e cannot use it."
+            raise StepFailed("install-failed", message, "Leave -e out. The wheel is in the cache, so that is quick.")
+    first = next((root for top, root in roots.items() if not is_library(top)), checkout)
+    return {top: first if is_library(top) else roots.get(top, first) for top in tops}
+
+
+def _folders(folder: Path, depth: int) -> Iterator[Path]:
+    """Those that may hold packages: not build output, an environment, or a package itself."""
+    yield folder
+    for entry in sorted(os.listdir(folder)) if depth and os.access(folder, os.R_OK) else ():
+        inner = folder / entry
+        is_other = any(os.path.exists(inner / name) for name in ("__init__.py", "pyvenv.cfg", "conda-meta"))
+        if not (is_other or entry.startswith(".") or entry in ("build", "dist")) and not inner.is_symlink():
+            yield from _folders(inner, depth - 1) if inner.is_dir() else ()
+
+
+def _likeness(sources: Mapping[Path, Path], folder: Path) -> tuple[int, int]:
+    there = {folder / name: file for name, file in sources.items() if os.path.isfile(folder / name)}
+    return len(there), sum(path.read_bytes() == file.read_bytes() for path, file in there.items())
+
+
+def _earlier_receipt(name: str, target: Environment) -> Receipt | None:
+    receipts = (usable_receipt(item) for item in target.own_copies if item.name == name)
+    return next((item for item in receipts if item and item.source.get("editable")), None)
+
+
+def _is_ours(place: Path, earlier: Receipt | None) -> bool:
+    """Compiled, or made by the build. A file that the user wrote or edited is never replaced."""
+    written = earlier.files.get(str(place)) if earlier else None
+    return is_library(place.name) or not os.path.lexists(place) or _holds(place, written)
+
+
+def _digest_after(writes: Mapping[Path, Path], receipt: Receipt, work: Path) -> str:
+    """That of the source with the build's own files in it, which must not look like an edit to the next run."""
+    folder, built = Path(receipt.source["location"]), str(receipt.source["digest"])
+    if all(is_library(place.name) and not place.name.startswith("lib") for place in writes):
+        return built  # Modules are no part of a digest.
+    with tempfile.TemporaryDirectory(dir=work) as scratch:
+        before, after = (Path(scratch, name, "source").resolve() for name in ("before", "after"))
+        before.parent.mkdir()
+        after.parent.mkdir()
+        tracked = tracked_libraries(folder)
+        if not folder.is_dir() or copy_folder(folder, before, tracked).digest != built:
+            return built  # It was edited during the build, or its name is masked.
+        for place, file in writes.items():
+            copy = (before / os.path.relpath(place, folder)).resolve()
+            if before not in copy.parents:  # Behind a link, and so in the user's own folder.
+                return built
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+        return copy_folder(before, after, tracked).digest
+
+
+def _holds(path: Path, digest: str | None) -> bool:
+    return digest is not None and path.is_file() and file_sha256(path) == digest
+
+
+def _built(earlier: Receipt | None, checkout: Path) -> dict[str, Path]:
+    """The modules that our last install compiled into this checkout, as far as they are unchanged."""
+    modules, files = (earlier.modules, earlier.files) if earlier else ({}, {})
+    return {
+        module: Path(name)
+        for module in modules
+        for name, digest in files.items()
+        if is_library(name) and f"/{module.replace('.', '/')}." in name
+        if checkout in Path(name).parents and _holds(Path(name), digest)
+    }
+
+
+def _hiding(libraries: Mapping[str, Path], target: Environment) -> Iterator[Path]:
+    """Python prefers `m.cpython-312-x86_64-linux-gnu.so` to `m.so`."""
+    for path in libraries.values():
+        stem, suffix = path.name.partition(".")[0], path.name[path.name.index(".") :]
+        preferred = target.suffixes[: target.suffixes.index(suffix)] if suffix in target.suffixes else ()
+        yield from filter(os.path.lexists, (path.with_name(stem + other) for other in preferred))
+
+
+def _stage(files: Mapping[Path, Path], package: StagedWheel, work: Path) -> StagedWheel:
+    root = Path(tempfile.mkdtemp(prefix="editable-", dir=work))
+
+    def staged(home: Path) -> Path:
+        return root / home.relative_to("/")
+
+    for home, file in files.items():
+        staged(home).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(file, staged(home))
+    info = Distribution(package.distribution.name, staged(package.installed.info))
+    return StagedWheel(root, (info.root,), staged(package.home_of(package.scripts)), info)
+
+
+def _describe(
+    staged: StagedWheel, kept: Mapping[Path, Path], receipt: Receipt, checkout: Path, homes: Mapping[str, Path]
+) -> None:
+    """RECORD lists nothing of the checkout, so `pip uninstall` leaves that alone."""
+    info, site = staged.distribution.info, staged.installed.root
+    origin = {"url": checkout.as_uri(), "dir_info": {"editable": True}}
+    written = {
+        info.parent / f"__editable__.{info.stem}.pth": "".join(f"{root}\n" for root in dict.fromkeys(homes.values())),
+        info / "top_level.txt": "".join(f"{name}\n" for name in homes),
+        info / "direct_url.json": json.dumps(origin),
+        info / FILE_NAME: json.dumps({"format": FORMAT, **asdict(receipt)}, indent=1),
+    }
+    for file, text in written.items():
+        file.write_bytes(os.fsencode(text))
+    rows = [[f"{info.name}/RECORD", "", ""]]
+    for file in sorted({*written, *(staged.root / home.relative_to("/") for home in kept)} - {info / "RECORD"}):
+        data = file.read_bytes()
+        digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
+        rows.append([os.path.relpath(staged.home_of(file), site), f"sha256={digest}", str(len(data))])
+    with (info / "RECORD").open("w", encoding="utf-8", newline="") as stream:
+        csv.writer(stream, lineterminator="\n").writerows(rows)
+
+
+def _findings(generated: Sequence[Path], foreign: Sequence[Path]) -> Iterator[Finding]:
+    if generated:
+        message = "The build made these files too, and they are now in the checkout."
+        yield Finding("usage", message, evidence=tuple(map(str, generated[:10])), severity="note")
+    if foreign:
+        message = "The checkout holds other compiled files, which Python can import and which were not verified."
+        yield Finding("stale-build", message, "Delete those that you do not need.", (*map(str, foreign),), "warning")

@@ -1,1 +1,0 @@
-"""Recipes: facts about upstream packages, as data."""

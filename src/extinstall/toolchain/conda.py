@@ -1,0 +1,89 @@
+"""Packages from conda-forge, with no conda installed."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import tempfile
+from pathlib import Path
+from typing import Sequence
+
+from packaging.requirements import Requirement
+
+from extinstall._util import process
+from extinstall._util.archive import unpack
+from extinstall._util.network import Artifact, Transient
+from extinstall._util.storage import cache_dir
+from extinstall.environment.index import Index
+from extinstall.environment.scripts import SCRIPTS
+from extinstall.reporting.errors import StepFailed
+
+#: Tens of megabytes that most runs never need, so it is fetched rather than required.
+_SOLVER = Requirement("py-rattler>=0.20")
+_FIX = "Check the network, or name a mirror of conda-forge in EXTINSTALL_CONDA_CHANNEL."
+
+
+class Conda:
+    def __init__(self, index: Index, work: Path) -> None:
+        self.index, self.work = index, work
+
+    def solve(self, specs: Sequence[str]) -> list[Artifact]:
+        answer = self.work / "solved.json"
+
+        def attempt() -> None:
+            result = self._run("solve", answer, cache_dir("repodata"), channel(), *specs)
+            if not result.ok:
+                unsolvable = "SolverError" in result.stderr
+                message = f"conda-forge {'has no' if unsolvable else 'could not be asked for'} {', '.join(specs)}."
+                raise (StepFailed if unsolvable else Transient)("fetch-failed", message, _FIX, result.tail(4))
+
+        self.index.retrying(attempt)
+        return [Artifact(**record) for record in json.loads(answer.read_text(encoding="utf-8"))]
+
+    def extract(self, packages: Sequence[Path], prefix: Path) -> None:
+        """Only for programs that find their files relative to themselves: no prefix is written into them."""
+        with tempfile.TemporaryDirectory(dir=prefix.parent) as apart:
+            result = self._run("extract", apart, *packages)
+            if not result.ok:
+                message = "A package from conda-forge could not be unpacked."
+                raise StepFailed("fetch-failed", message, "Check the cache's free space.", result.tail(4))
+            for package in sorted(Path(apart).iterdir()):
+                _merge(package, prefix, skip="info")
+
+    def _run(self, *arguments: str | Path) -> process.Result:
+        solver = self.work / "rattler"
+        if not solver.is_dir():
+            unpack(self.index.fetch(_SOLVER, sdist=False), solver)
+        settings = self.index.settings
+        env = {"PYTHONPATH": str(solver)}
+        if settings.get("proxy"):
+            env.update(HTTPS_PROXY=settings["proxy"], HTTP_PROXY=settings["proxy"])
+        if settings.get("cert"):
+            env["SSL_CERT_DIR" if os.path.isdir(settings["cert"]) else "SSL_CERT_FILE"] = settings["cert"]
+        command: process.Command = [self.index.target.python, "-B", SCRIPTS / "conda.py", *arguments]
+        return process.run(command, env=env, cwd=self.work, timeout=900)
+
+
+def channel() -> str:
+    """conda-forge, or the user's mirror of it."""
+    alias = os.environ.get("CONDA_CHANNEL_ALIAS")
+    config = Path(os.environ.get("CONDARC") or os.path.expanduser("~/.condarc"))
+    text = config.read_text("utf-8-sig", "replace") if config.is_file() else ""
+    # As in conda, an entry of custom_channels comes before the alias of all channels.
+    custom = re.search(r"""^custom_channels:.*\n(?:[ \t#].*\n|\n)*?[ \t]+conda-forge:\s*["']?([^\s"']+)""", text, re.M)
+    general = re.search(r"""^channel_alias:\s*["']?([^\s"']+)""", text, re.M)
+    alias = re.sub(r"/conda-forge/?$", "", custom[1]) if custom else alias or (general[1] if general else None)
+    mirrored = f"{alias.rstrip('/')}/conda-forge" if alias else "conda-forge"
+    return os.environ.get("EXTINSTALL_CONDA_CHANNEL") or mirrored
+
+
+def _merge(source: Path, destination: Path, skip: str = "") -> None:
+    destination.mkdir(exist_ok=True)
+    for entry in source.iterdir():
+        if entry.name == skip:
+            continue
+        if entry.is_dir() and not entry.is_symlink() and (destination / entry.name).is_dir():
+            _merge(entry, destination / entry.name)
+        elif not os.path.lexists(destination / entry.name):
+            entry.rename(destination / entry.name)

@@ -1,0 +1,75 @@
+"""Keep a process with torch imported, for the checks to be forked from."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import tempfile
+import time
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Iterator
+
+from extinstall._util import process
+from extinstall._util.storage import atomic_path
+from extinstall.environment.scripts import SCRIPTS
+
+if TYPE_CHECKING:
+    from extinstall.verify.model import VerifySpec
+
+
+@dataclass
+class _Forkserver:
+    python: Path
+    env: process.Variables
+    folder: Path
+    running: process.Background
+    begun: int = field(default_factory=time.time_ns)
+    orders: int = 0
+
+
+_waiting: ContextVar[_Forkserver | None] = ContextVar("forkserver", default=None)
+
+
+def check_variables(*folders: str) -> dict[str, str | None]:
+    """Those of a process that checks modules. It writes no bytecode, and also looks for libraries in `folders`."""
+    search = ":".join(filter(None, [os.environ.get("LD_LIBRARY_PATH"), *folders])) or None
+    return {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONOPTIMIZE": None, "LD_LIBRARY_PATH": search}
+
+
+@contextlib.contextmanager
+def forkserver(python: Path, timeout: float, work: Path) -> Iterator[None]:
+    """Within the block, the packages that are verified share one `import torch`, which starts now."""
+    folder, env = Path(tempfile.mkdtemp(prefix="forkserver-", dir=work)), check_variables()
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):  # The probe says what is wrong with such a Python.
+            command: process.Command = [python, SCRIPTS / "forkserver.py", folder, str(timeout)]
+            running = stack.enter_context(process.in_background(command, env=env, cwd=folder))
+            stack.callback(_waiting.reset, _waiting.set(_Forkserver(python, env, folder, running)))
+        yield
+
+
+def run_in_forkserver(
+    job: Path, subject: VerifySpec, python: Path, env: process.Variables, timeout: float
+) -> process.Result | None:
+    """Run check.py on the folder `job`. None if a new process has to do that."""
+    server, own = _waiting.get(), subject.distribution
+    plugs_into_torch = any(line.startswith("[torch") for line in own.lines("entry_points.txt"))
+    if server is None or (server.python, server.env) != (python, env) or plugs_into_torch:
+        return None
+    entries = {name for item in subject.staged for site in item.sites for name in os.listdir(site)}
+    if own.info.exists() and own.info.stat().st_ctime_ns >= server.begun:  # It may add to a package that torch reads.
+        entries.update(name.partition("/")[0] for name in own.files if not os.path.isabs(name))
+    order = {"job": str(job), "distribution": own.name, "entries": sorted(entries)}
+    done, deadline = server.folder / f"{server.orders}.done", time.monotonic() + timeout
+    with atomic_path(done.with_suffix(".json")) as file:
+        file.write_text(json.dumps(order), encoding="utf-8")
+    server.orders += 1
+    while server.running.is_running() and time.monotonic() < deadline:
+        if done.exists() and done.read_text().endswith("\n"):
+            return process.Result(int(done.read_text()))
+        time.sleep(0.01)
+    _waiting.set(None)
+    return server.running.wait(0) if (job / "shared.jsonl").exists() else None
