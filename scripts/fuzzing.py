@@ -15,17 +15,15 @@ from typing import Callable, Iterable, Iterator
 
 import elftools.elf.elffile  # noqa: F401  extinstall imports it late, which would leave it without coverage.
 
-from extinstall._util.archive import unpack
+from extinstall._util.archive import links_outside, unpack
 from extinstall._util.elf import Elf
-from extinstall._util.links import links_outside
 from extinstall._util.mangling import demangle
-from extinstall.build.cache_entry import read_entry, write_entry
-from extinstall.build.model import BuiltWheel
+from extinstall.build.cache import read_entry, write_entry
+from extinstall.build.wheel import BuiltWheel
 from extinstall.diagnose.crash import read_crash
 from extinstall.diagnose.explain import explain
 from extinstall.model.binary import device_archs, read_binary
-from extinstall.reporting.errors import StepFailed
-from extinstall.reporting.redaction import redact
+from extinstall.reporting import StepFailed, redact
 
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 _LOGS = Path(__file__).resolve().parents[1] / "tests" / "data" / "logs.txt"

@@ -3,8 +3,9 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from extinstall.__about__ import __version__
+
 __all__ = ["__version__", "api"]
-__version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from extinstall import api

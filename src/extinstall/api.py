@@ -11,12 +11,9 @@ import sys
 from dataclasses import dataclass, fields
 from typing import Any, Iterable, Iterator, Mapping, Sequence
 
-from extinstall.model.request import CheckOptions, Request
-from extinstall.model.results import PackageResult, in_order
-from extinstall.reporting.errors import ExtinstallError, UsageError
-from extinstall.reporting.findings import Finding, errors_in
-from extinstall.reporting.redaction import Redactor
-from extinstall.reporting.reporter import Reporter
+from extinstall.model.request import CheckOptions, PackageRequest, RunOptions
+from extinstall.model.results import PackageResult, ResultRefused
+from extinstall.reporting import ExtinstallError, Finding, Redactor, Reporter, UsageError, errors_in, in_order
 
 __all__ = ["Error", "Finding", "Package", "Plan", "Result", "explain", "install", "plan", "verify"]
 
@@ -100,11 +97,12 @@ def plan(
     offline: bool = False,
 ) -> Result:
     """Decide everything for `install`, and compile nothing."""
-    from extinstall.operations.prepare import plan_all
+    from extinstall.operations.prepare import plan_packages
 
     with _collecting() as log:
-        request = _request(target, python, features, source, ref, arch, build_options, env, offline)
-        return log.result(plans=plan_all([request], log))
+        request = _request(target, features, source, ref, build_options, env)
+        plan_packages([request], RunOptions(_python(python), arch=arch, offline=offline), log)
+        return log.result(log.plans)
 
 
 def install(
@@ -121,22 +119,23 @@ def install(
     require_gpu: bool = False,
 ) -> Result:
     """Build, verify and install. If this returns, the compiled code is there and works."""
-    from extinstall.operations.install import install_all
+    from extinstall.operations.install import install_packages
 
     with _collecting() as log:
-        request = _request(target, python, features, source, ref, arch, build_options, env, offline, require_gpu)
-        done = install_all([request], log)
+        request = _request(target, features, source, ref, build_options, env)
+        options = RunOptions(_python(python), arch=arch, offline=offline, checks=CheckOptions(require_gpu))
+        done = install_packages([request], options, log)
         importlib.invalidate_caches()  # The target may be this very process's environment.
         return log.result(done.plans, done.packages, bool(done.changed))
 
 
 def verify(*names: str, python: str | os.PathLike[str] | None = None, require_gpu: bool = False) -> Result:
     """Check installed packages. A fault is in the result, and is not raised."""
-    from extinstall.operations.verify import check_environment
+    from extinstall.operations.verify import verify_packages
 
     with _collecting() as log:
-        request = Request(python=_python(python), checks=CheckOptions(require_gpu))
-        found = check_environment(_words(names, "names"), request, log)
+        options = RunOptions(_python(python), checks=CheckOptions(require_gpu))
+        found = verify_packages(_words(names, "names"), options, log)
         log.findings += found.findings
         return log.result(packages=found.packages)
 
@@ -151,13 +150,14 @@ def explain(log: str | bytes) -> list[Finding]:
 class _Collector(Reporter):
     def __init__(self) -> None:
         self.findings: list[Finding] = []
+        self.plans: list[Mapping[str, Any]] = []
         self._redactor = Redactor()
 
     def target(self, description: str) -> None:
         _LOG.info("Target: %s", description)
 
-    def plan(self, plan: Any, cuda_home: object, downloads: object = ()) -> None:
-        self.findings += [*plan.toolchain.findings, *plan.findings]
+    def plan(self, document: Mapping[str, Any]) -> None:
+        self.plans.append(document)
 
     def step(self, text: str) -> None:
         _LOG.info("%s", self._redactor(text))
@@ -188,11 +188,9 @@ def _collecting() -> Iterator[_Collector]:
     try:
         yield log
     except ExtinstallError as error:
-        from extinstall.verify.model import ResultRefused
-
         causes = [error.finding]
         if isinstance(error, ResultRefused):
-            causes = [*error.report.findings, Finding("refused", "The result was refused.", "", error.kept, "note")]
+            causes = [*error.result.findings, Finding("refused", "The result was refused.", "", error.kept, "note")]
         # The original's text may hold a URL's credentials.
         raise Error(error.exit_code, _shown([*causes, *log.findings])) from None
 
@@ -204,30 +202,22 @@ def _shown(findings: Iterable[Finding]) -> list[Finding]:
 
 def _request(
     target: str | os.PathLike[str],
-    python: str | os.PathLike[str] | None,
     features: Sequence[str],
     source: str | os.PathLike[str] | None,
     ref: str | None,
-    arch: str | None,
     build_options: Sequence[str],
     env: Mapping[str, str] | None,
-    offline: bool,
-    require_gpu: bool = False,
-) -> Request:
+) -> PackageRequest:
     for name, value in (env or {}).items():
         if not (isinstance(name, str) and name.isidentifier() and isinstance(value, str)):
             raise UsageError("bad-usage", f"env's entry {name!r} is not a variable.", "Write env={'NAME': 'text'}.")
-    return Request(
-        target=_place(target),
-        python=_python(python),
-        features=_words(features, "features"),
+    return PackageRequest(
+        _place(target),
         source=None if source is None else _place(source),
         ref=ref,
-        arch=arch,
+        features=_words(features, "features"),
         build_options=_words(build_options, "build_options"),
         env=dict(env or {}),
-        offline=offline,
-        checks=CheckOptions(require_gpu),
     )
 
 

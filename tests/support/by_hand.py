@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from extinstall.environment.distributions import Distribution
-from extinstall.environment.model import probe_environment
+from extinstall.environment.probe import probe_environment
 from extinstall.model.receipt import Receipt
 from extinstall.model.recipe import generic_recipe
 from extinstall.model.request import CheckOptions
@@ -96,10 +96,10 @@ class Site:
         return probe_environment(str(self.python), self.work)
 
     def verify(self, distribution=None, options=None, **changes):
-        """Further keywords change the subject."""
-        subject = spec_of_installed(generic_recipe("demo"), distribution or self.record(), None, self.target)
+        """Further keywords change the `VerifySpec`."""
+        spec = spec_of_installed(generic_recipe("demo"), distribution or self.record(), None, self.target)
         work = Path(tempfile.mkdtemp(dir=self.work))
-        return verify(replace(subject, **changes), self.target, options or CheckOptions(), work)
+        return verify(replace(spec, **changes), self.target, options or CheckOptions(), work)
 
 
 def codes(report):

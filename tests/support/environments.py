@@ -7,11 +7,11 @@ import shutil
 import subprocess
 import sys
 from functools import lru_cache
-from pathlib import Path
 
+from support import ROOT
 from support.command import extinstall
 
-SHARED = Path(__file__).resolve().parents[2] / ".work" / "packages"
+SHARED = ROOT / ".work" / "packages"
 #: The Python of the environments that need torch or an old pip. scripts/test chooses one that has them.
 TARGET_PYTHON = os.environ.get("EXTINSTALL_TEST_PYTHON", sys.executable)
 TORCH = os.environ.get("EXTINSTALL_TEST_TORCH", "torch==2.14.1")

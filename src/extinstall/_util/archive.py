@@ -6,18 +6,22 @@ import contextlib
 import errno
 import lzma
 import os
-import shutil
 import struct
-import tarfile
+import sys
 import time
 import zipfile
 import zlib
 from pathlib import Path
-from typing import IO, Any, Iterator
+from typing import IO, TYPE_CHECKING, Any, Iterator
 
 from extinstall._util import limits
-from extinstall._util.links import leads_outside, links_outside
-from extinstall.reporting.errors import StepFailed
+from extinstall.reporting import StepFailed
+
+if TYPE_CHECKING or sys.version_info >= (3, 12):
+    import tarfile
+else:  # Only some of the older Pythons have extraction filters.
+    from backports import tarfile
+
 
 #: zipfile raises RuntimeError for an encrypted member and for an unknown compression.
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error, EOFError, RuntimeError)
@@ -41,7 +45,7 @@ def reading(archive: Path) -> Iterator[None]:
     """Turns each way in which an archive can be damaged into one error."""
     try:
         yield
-    except (*_DAMAGE, ValueError, OverflowError, OSError) as error:
+    except (*_DAMAGE, KeyError, ValueError, OverflowError, OSError) as error:
         if isinstance(error, OSError) and error.errno not in (None, *_CONFLICTS):
             raise
         message = f"{archive} is damaged or unsafe, and was not unpacked."
@@ -80,35 +84,18 @@ def _untar(stream: IO[bytes], root: Path, shown: str) -> None:
         while tar.fileobj and (padding := tar.fileobj.read(1 << 20)):  # The compression's checksum comes last.
             tally.add(len(padding), members=0)
         tally.require_room(root)
-        for member in tar.getmembers():
-            _extract(tar, member, root, tally)
+        tar.extractall(root, filter=_source_files)
     for link in links_outside(root):  # A later link can change where an earlier one leads.
         raise ValueError(f"its link {link.relative_to(root)} leads outside the archive")
 
 
-def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, root: Path, tally: limits.Tally) -> None:
-    path = _inside(root, member.name)
-    if member.isdir():
-        path.mkdir(parents=True, exist_ok=True)
-    elif member.issym():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if leads_outside(path.parent / member.linkname, root):
-            raise ValueError(f"its link {member.name} leads outside the archive")
-        path.symlink_to(member.linkname)
-    elif member.islnk():
-        original = _inside(root, member.linkname)
-        if not original.is_file():
-            raise ValueError(f"its hard link {member.name} names no file")
-        if original != path:  # As when tar was given one file twice.
-            path.parent.mkdir(parents=True, exist_ok=True)
-            tally.add(original.stat().st_size, members=0)
-            shutil.copy2(original, path)
-    elif member.isfile():
-        content = tar.extractfile(member)
-        assert content is not None
-        _write(content, path, member.mode)
-        stamp = max(0, min(member.mtime, time.time()))  # Cython and make tell by it what is generated already.
-        os.utime(path, (stamp, stamp))
+def _source_files(member: tarfile.TarInfo, root: str) -> tarfile.TarInfo | None:
+    """tarfile's filter for untrusted data, and no devices. A time in the future would keep make and ninja busy."""
+    if member.islnk() and not os.path.isfile(os.path.join(root, member.linkname)):
+        raise ValueError(f"its hard link {member.name} names no file")
+    if member.isdev() or (member.islnk() and member.linkname == member.name):  # As when tar is given one file twice.
+        return None
+    return tarfile.data_filter(member, root).replace(mtime=int(max(0, min(member.mtime, time.time()))))
 
 
 def _unzip(stream: IO[bytes], root: Path, shown: str) -> None:
@@ -118,22 +105,18 @@ def _unzip(stream: IO[bytes], root: Path, shown: str) -> None:
             tally.add(member.file_size)  # zipfile gives no more of a member than it declares.
         tally.require_room(root)
         for member in bundle.infolist():
-            path = _inside(root, member.filename)
-            if member.filename.endswith("/"):
-                path.mkdir(parents=True, exist_ok=True)
-            else:
-                with bundle.open(member) as content:
-                    _write(content, path, member.external_attr >> 16)
+            if leads_outside(root / member.filename, root):  # zipfile would quietly rename it.
+                raise ValueError(f"its member {member.filename} leads outside the archive")
+            is_executable = member.is_dir() or member.external_attr >> 16 & 0o111
+            os.chmod(bundle.extract(member, root), 0o755 if is_executable else 0o644)
 
 
-def _write(content: IO[bytes], path: Path, mode: int) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("wb") as out:
-        shutil.copyfileobj(content, out)
-    path.chmod(0o755 if mode & 0o111 else 0o644)
+def leads_outside(path: Path, root: Path) -> bool:
+    real, top = Path(os.path.realpath(path)), Path(os.path.realpath(root))
+    return top not in (real, *real.parents)
 
 
-def _inside(root: Path, name: str) -> Path:
-    if leads_outside(root / name, root):
-        raise ValueError(f"its member {name} leads outside the archive")
-    return Path(os.path.realpath(root / name))
+def links_outside(root: Path) -> Iterator[Path]:
+    for folder, folders, files in os.walk(root):
+        paths = (Path(folder, name) for name in (*folders, *files))
+        yield from (path for path in paths if path.is_symlink() and leads_outside(path, root))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shutil
 from pathlib import Path
 
-from extinstall.reporting.errors import CannotBuild, StepFailed
+from extinstall.reporting import CannotBuild, StepFailed
 
 ARCHIVE_BYTES = 4 * 10**9
 UNPACKED_BYTES = 16 * 10**9

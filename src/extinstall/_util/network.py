@@ -15,10 +15,10 @@ from urllib.parse import unquote, urlsplit
 
 from extinstall._util import limits
 from extinstall._util.storage import atomic_path, file_sha256, mark_used, stream_hash
-from extinstall.environment.model import Environment
-from extinstall.environment.pip_settings import PIP_CONFIG_FIX, read_pip_settings
-from extinstall.reporting.errors import StepFailed, UsageError
-from extinstall.reporting.reporter import Reporter
+from extinstall.reporting import Reporter, StepFailed, UsageError
+
+PIP_CONFIG_FIX = "Correct it. `pip config debug` shows each setting and its file."
+
 
 T = TypeVar("T")
 NETWORK_FIX = "Check the network and pip's settings (`pip config list`), and try again."
@@ -66,13 +66,13 @@ def other_hash(given: Mapping[str, str]) -> tuple[str, str] | None:
 
 
 class Network:
-    def __init__(self, target: Environment, offline: bool, reporter: Reporter) -> None:
-        self.target, self.offline, self.reporter = target, offline, reporter
+    def __init__(self, read_settings: Callable[[], Mapping[str, str]], offline: bool, reporter: Reporter) -> None:
+        """`read_settings` returns pip's configuration. That starts pip, so it is called only when it is needed."""
+        self._read_settings, self.offline, self.reporter = read_settings, offline, reporter
 
     @cached_property
-    def settings(self) -> dict[str, str]:
-        """pip's configuration as `pip install` would see it in the target."""
-        return read_pip_settings(self.target)
+    def settings(self) -> Mapping[str, str]:
+        return self._read_settings()
 
     @property
     def pip_variables(self) -> dict[str, str]:

@@ -9,14 +9,15 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Callable, ContextManager, Iterator, Mapping, Optional, Sequence, Union
 
 from extinstall._util.reaper import kill_all, kill_marked
-from extinstall.reporting.errors import STOP_SIGNALS, Terminated
-from extinstall.reporting.redaction import LogCopier, redact, redact_variable
+from extinstall.reporting import STOP_SIGNALS, Terminated, redact, redact_variable
+from extinstall.reporting.redaction import LogCopier
 
 Command = Sequence[Union[str, Path]]
 #: Changes to our own environment; None removes a variable.
@@ -56,7 +57,9 @@ def run(
         return Result(-signal.SIGKILL if code is None else code, _text(out), _text(err), code is None)
 
 
-def run_logged(command: Command, *, env: Variables, cwd: Path, log: Path, tick: Callable[[], None]) -> int:
+def run_logged(
+    command: Command, *, env: Variables, cwd: Path, log: Path, tick: Callable[[], None] = lambda: None
+) -> int:
     """Run a program with all its output appended to `log` without secrets, calling `tick` a few times a second."""
     with log.open("ab", buffering=0) as stream, tempfile.TemporaryFile(buffering=0) as raw:
         stream.write(os.fsencode(f"$ cd {shlex.quote(str(cwd))}\n$ {describe(command, env)}\n"))
@@ -230,3 +233,20 @@ def _merged(env: Variables) -> dict[str, str]:
 def _text(stream: IO[bytes]) -> str:
     stream.seek(0)
     return stream.read().decode("utf-8", "replace")
+
+
+def write_script(path: Path, command: list[str]) -> Path:
+    """A program that runs `command` with its own arguments added."""
+    path.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n', encoding="utf-8", errors="surrogateescape")
+    path.chmod(0o755)
+    return path
+
+
+@contextlib.contextmanager
+def uninterrupted() -> Iterator[None]:
+    """A second Ctrl-C must not cut the undoing short."""
+    numbers = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
+    with contextlib.ExitStack() as stack:
+        for number in (number for number in numbers if signal.getsignal(number) is not None):
+            stack.callback(signal.signal, number, signal.signal(number, signal.SIG_IGN))
+        yield

@@ -13,9 +13,9 @@ import time
 from pathlib import Path
 from typing import Any, Iterable
 
-from extinstall import __version__
+from extinstall.__about__ import __version__
 from extinstall._util.storage import atomic_path, cache_dir, cache_root, key_of
-from extinstall.reporting.errors import StepFailed
+from extinstall.reporting import StepFailed
 
 FORMAT = 1
 #: Those that Python, the loader, the driver and torch read.

@@ -6,6 +6,7 @@ import contextlib
 import errno
 import fcntl
 import hashlib
+import json
 import os
 import re
 import shutil
@@ -15,10 +16,10 @@ from pathlib import Path
 from typing import IO, Iterator
 
 from extinstall._util.locking import locked
-from extinstall.reporting.errors import StepFailed, UsageError
+from extinstall.reporting import StepFailed, UsageError
 
-#: The origin of a tool that we fetched.
-FROM_CACHE = "the cache"
+_AS_GOOD_AS_FULL = 1 << 20  # bytes
+
 
 #: Marks a folder as ours to prune.
 MARKER = ".made-by-extinstall"
@@ -193,3 +194,23 @@ def stream_hash(stream: IO[bytes], algorithm: str = "sha256") -> str:
 def key_of(*parts: object) -> str:
     """A short, stable folder name for `parts`."""
     return hashlib.sha256(repr(parts).encode("utf-8", "surrogateescape")).hexdigest()[:16]
+
+
+def project_folders() -> Iterator[Path]:
+    """From the current folder up to the first with a pyproject.toml, or to the top of the repository."""
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        yield folder
+        if (folder / "pyproject.toml").exists() or (folder / ".git").exists():
+            return
+
+
+def require_space(folder: Path) -> None:
+    """After a program that wrote there, and that may have had no room even to say so."""
+    usage = shutil.disk_usage(folder)
+    if usage.total and usage.free < _AS_GOOD_AS_FULL:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
+
+
+def json_digest(value: object) -> str:
+    """The sha256 of a value that JSON can hold, whatever the order of its keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

@@ -1,1 +1,1 @@
-"""From a tree and a plan to one wheel."""
+"""Get the wheel of a plan: from upstream, from the cache, or by compiling it."""

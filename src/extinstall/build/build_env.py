@@ -1,23 +1,32 @@
-"""The build layer: what the build sees on top of the target, and verification never does."""
+"""The build environment: what a build sees on top of the target. None of it is installed, or seen by verification."""
 
 from __future__ import annotations
 
+import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Sequence
+
+from packaging.requirements import Requirement
 
 from extinstall.build.compile.object_cache import find_object_cache
-from extinstall.environment.pip import private_pip
-from extinstall.environment.resolver import DependencyResolver
+from extinstall.environment.machine import build_path
+from extinstall.environment.model import READ_ONLY
+from extinstall.environment.resolver import DependencyResolver, private_pip
 from extinstall.environment.scripts import SCRIPTS
-from extinstall.environment.staging import stage_wheel
+from extinstall.environment.staging import StagedWheel, stage_wheel
 from extinstall.plan.model import Plan
+from extinstall.source.git import GIT_ENV
+from extinstall.toolchain.activate import compiler_scripts, compose_cuda_home, toolchain_variables
 from extinstall.toolchain.conda import Conda
-from extinstall.toolchain.cuda_home import compose_cuda_home
 
 
 @dataclass(frozen=True)
 class BuildEnv:
+    #: The scratch folder that holds the build requirements.
+    folder: Path
+    #: Folders that go in front of PYTHONPATH and of PATH.
     python_path: tuple[Path, ...]
     programs: tuple[Path, ...]
     cuda_home: Path | None
@@ -25,22 +34,59 @@ class BuildEnv:
     object_cache: Path | None
 
 
-def make_build_env(plan: Plan, resolver: DependencyResolver, folder: Path) -> BuildEnv:
+def make_build_env(
+    plan: Plan, requirements: Sequence[Requirement], staged: Sequence[StagedWheel], resolver: DependencyResolver
+) -> BuildEnv:
+    """Lay out the build requirements. `staged` are the earlier packages of the command, which the build can import."""
+    index, work, toolkit = resolver.index, plan.source.work, plan.toolchain.toolkit
+    folder = work / "build-env"
+    shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
-    work = resolver.work
-    wheels = resolver.for_building(plan.build_requires)
-    staged = [stage_wheel(wheel, plan.target, folder) for wheel in wheels]
-    python_path = [_hook(folder / "hook"), *(site for item in staged for site in item.sites)]
-    if plan.delivery.private_pip:
-        python_path += filter(None, [private_pip(resolver.index, work).path])
+    if requirements:
+        index.reporter.step(f"Getting {', '.join(map(str, requirements))} for the build alone")
+    tools = [stage_wheel(wheel, plan.target, folder) for wheel in resolver.for_building(requirements)]
+    pip = private_pip(index, work) if plan.delivery.private_pip else None
+    own = [_hook(folder / "hook"), *(site for item in tools for site in item.sites), *filter(None, [pip])]
+    caches_objects = plan.speed_ups.pooled and not plan.options.no_cache
     return BuildEnv(
-        python_path=tuple(python_path),
-        programs=tuple(item.scripts for item in staged if item.scripts.is_dir()),
-        cuda_home=compose_cuda_home(plan.cuda, work) if plan.cuda else None,
-        object_cache=find_object_cache(Conda(resolver.index, work))
-        if plan.pooled and not plan.request.no_cache
-        else None,
+        folder=folder,
+        python_path=(*own, *(site for item in staged for site in item.sites)),
+        programs=tuple(item.scripts for item in tools if item.scripts.is_dir()),
+        cuda_home=compose_cuda_home(toolkit, work) if toolkit else None,
+        object_cache=find_object_cache(Conda(index, work)) if caches_objects else None,
     )
+
+
+def chosen_variables(plan: Plan, cuda_home: Path | None) -> dict[str, str | None]:
+    """The variables that carry the plan's decisions."""
+    return {**plan.env, "MAX_JOBS": str(plan.jobs), **toolchain_variables(plan.toolchain, cuda_home)}
+
+
+def build_variables(plan: Plan, build_env: BuildEnv) -> dict[str, str | None]:
+    """Those, and the ones that put the build layer in place."""
+    environ, work = {**os.environ, **plan.request.env}, plan.source.work
+    programs = [*([build_env.cuda_home / "bin"] if build_env.cuda_home else []), *build_env.programs]
+    imported = map(str, (*build_env.python_path, *plan.target.added_path))
+    (work / "tmp").mkdir(exist_ok=True)
+    env = {
+        **plan.request.earlier_variables,
+        **READ_ONLY,
+        **GIT_ENV,
+        **chosen_variables(plan, build_env.cuda_home),
+        **compiler_scripts(plan.toolchain, work / "compilers", environ),
+        "PATH": os.pathsep.join([*map(str, programs), build_path(plan.target, plan.facts.environ)]),
+        "PYTHONPATH": os.pathsep.join(filter(None, [*imported, environ.get("PYTHONPATH")])),
+        "PYTHONUNBUFFERED": "1",
+        "EXTINSTALL_HOOK": None,
+        "PIP_CONFIG_FILE": os.devnull,
+        "TMPDIR": str(work / "tmp"),  # What a killed compiler leaves goes with the scratch folder.
+    }
+    if build_env.cuda_home:
+        env["CUDA_PATH"] = str(build_env.cuda_home)
+        env["PYTORCH_NVCC"] = plan.request.env.get("PYTORCH_NVCC")  # An inherited one may be another toolkit's.
+    if plan.options.no_cache:
+        env.update(CCACHE_DISABLE="1", SCCACHE_RECACHE="1")  # torch uses either if it is on PATH.
+    return env
 
 
 def _hook(folder: Path) -> Path:

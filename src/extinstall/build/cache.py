@@ -3,46 +3,55 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import shutil
 import tempfile
-from functools import partial
+import zipfile
+import zlib
+from functools import cached_property, partial
 from pathlib import Path
 from typing import ContextManager, Sequence
 
 from extinstall._util.locking import exclusive
-from extinstall._util.storage import atomic_path, cache_dir, mark_used
-from extinstall.build.cache_entry import read_entry, write_entry
-from extinstall.build.model import BuiltWheel
+from extinstall._util.storage import atomic_path, cache_dir, file_sha256, mark_used
 from extinstall.build.store import Store, Unreachable
+from extinstall.build.wheel import BuiltWheel
 from extinstall.environment.distributions import Distribution
-from extinstall.plan.key import wheel_key
+from extinstall.plan.fingerprint import wheel_key
 from extinstall.plan.model import Plan
-from extinstall.reporting.findings import Finding
-from extinstall.reporting.reporter import Reporter
+from extinstall.reporting import Finding, Reporter
+
+FORMAT = 1
+_MANIFEST = "entry.json"
 
 
 class WheelCache:
-    def __init__(self, plan: Plan, work: Path, reporter: Reporter, beside: Sequence[Distribution]) -> None:
-        self.work, self.reporter, self.key = work, reporter, wheel_key(plan, beside)
-        self.file = cache_dir("wheels") / f"{plan.name}-{self.key}.zip"
-        location = plan.request.store or os.environ.get("EXTINSTALL_STORE")
+    """The entry for one plan, in the local cache and in a team's store."""
+
+    def __init__(self, plan: Plan, staged: Sequence[Distribution], reporter: Reporter) -> None:
+        """`staged` are the earlier packages of the command, which the build can import."""
+        self.work, self.reporter, self.key = plan.source.work, reporter, wheel_key(plan, staged)
+        self.name = f"{plan.name}-{self.key}"
+        location = plan.options.store or os.environ.get("EXTINSTALL_STORE")
         is_remote = location is not None and "://" in location and not location.startswith("file:")
-        self.store = Store(location) if location and not (is_remote and plan.request.offline) else None
-        self._asked_store = False
+        self.store = Store(location) if location and not (is_remote and plan.options.offline) else None
+
+    @cached_property
+    def file(self) -> Path:
+        return cache_dir("wheels") / f"{self.name}.zip"
 
     def one_builder(self) -> ContextManager[object]:
         """Whoever comes second waits, and then finds the wheel."""
         waiting = partial(self.reporter.step, "Waiting for another extinstall, which is building the same wheel")
-        return exclusive(cache_dir("locks") / self.file.stem, waiting)
+        return exclusive(cache_dir("locks") / self.name, waiting)
 
     def find(self) -> BuiltWheel | None:
-        """The store is asked only the first time."""
+        """The wheel from the local cache, else from the team's store. Whichever of the two lacks it gets a copy."""
         folder = Path(tempfile.mkdtemp(prefix="cached-", dir=self.work))
         built = self._read(mark_used(self.file), folder, "the cache")
-        if self.store is None or self._asked_store:
+        if self.store is None:
             return built
-        self._asked_store = True
         try:
             if built is not None and not self.store.has(self.file.name):
                 self.store.put(self.file, self.file.name)
@@ -98,3 +107,31 @@ class WheelCache:
 
     def _warn(self, message: str, fix: str, *evidence: str) -> None:
         self.reporter.finding(Finding("cache-unusable", message, fix, evidence, "warning"))
+
+
+def write_entry(built: BuiltWheel, key: str, destination: Path) -> None:
+    name = built.wheel.name
+    manifest = {"format": FORMAT, "key": key, "wheel": name, "sha256": file_sha256(built.wheel), "cuda": built.declared}
+    manifest["prefix"] = str(built.prefix)
+    with zipfile.ZipFile(destination, "w") as bundle:
+        bundle.writestr(_MANIFEST, json.dumps(manifest))
+        bundle.write(built.wheel, name)
+
+
+def read_entry(path: Path, key: str, folder: Path) -> BuiltWheel:
+    """Puts the wheel into `folder`. Raises ValueError if the entry is not whole, or not this key's."""
+    try:
+        with zipfile.ZipFile(path) as bundle:
+            manifest = json.loads(bundle.read(_MANIFEST))
+            if manifest["format"] != FORMAT or manifest["key"] != key:
+                raise ValueError("it has another format or another key")
+            wheel = folder / Path(manifest["wheel"]).name
+            with bundle.open(manifest["wheel"]) as reader, wheel.open("wb") as writer:
+                shutil.copyfileobj(reader, writer)
+        if file_sha256(wheel) != manifest["sha256"]:
+            raise ValueError("its wheel does not have the recorded hash")
+        return BuiltWheel(
+            wheel, {str(name): bool(cuda) for name, cuda in manifest["cuda"].items()}, Path(manifest["prefix"])
+        )
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, AttributeError, RuntimeError) as error:
+        raise ValueError(f"it is damaged ({error})") from error

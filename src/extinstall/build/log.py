@@ -12,10 +12,9 @@ from typing import BinaryIO
 
 from extinstall._util.storage import cache_dir
 from extinstall.diagnose.explain import explain
-from extinstall.diagnose.logs.decoding import decode
-from extinstall.diagnose.logs.evidence import shown
-from extinstall.diagnose.logs.lines import blocks
-from extinstall.reporting.errors import StepFailed
+from extinstall.diagnose.logs.lines import blocks, read_text
+from extinstall.diagnose.logs.scan import shown
+from extinstall.reporting import StepFailed
 
 _COMPILER = re.compile(
     r"(?!.{0,400}\bwarning\b)"
@@ -39,9 +38,9 @@ def new_log(name: str) -> Path:
 def failure(name: str, log: Path) -> StepFailed:
     failed, where = f"Building {name} failed.", f"The whole log is in {log}"
     with log.open("rb") as stream:
-        for cause in explain(stream, own=True):
+        for cause in explain(stream, known=["own"]):
             return StepFailed(cause.code, f"{failed} {cause.message} {where}", cause.fix, cause.evidence)
-        stream.seek(0)
+    with log.open("rb") as stream:
         lines = _first_error(stream)
     fix = "Start from the error above; the log has the command that gave it."
     return StepFailed("build-failed", f"{failed} {where}", fix, map(shown, lines))
@@ -50,7 +49,7 @@ def failure(name: str, log: Path) -> StepFailed:
 def _first_error(stream: BinaryIO) -> list[str]:
     first: dict[re.Pattern[str], list[str]] = {}
     tail: deque[str] = deque(maxlen=8)
-    for block in blocks(decode(stream)):
+    for block in blocks(read_text(stream)):
         for index in block.own:
             line = block.lines[index]
             if not line or line.startswith("$ "):

@@ -11,67 +11,62 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import parse_wheel_filename
 
-from extinstall._util.network import NETWORK_FIX, Artifact
+from extinstall._util.network import Artifact
 from extinstall._util.storage import cache_dir, key_of, mark_used
 from extinstall.environment.index import Index
-from extinstall.reporting.errors import ExtinstallError, StepFailed
-from extinstall.reporting.findings import Finding
-from extinstall.reporting.redaction import redact
+from extinstall.reporting import ExtinstallError, Finding, StepFailed, redact
 
 
-class UpstreamWheel:
-    def __init__(self, url: str, index: Index, reuse: bool) -> None:
-        """`reuse` allows an earlier download."""
-        self.upstream, self.index, self.reuse = Artifact(url), index, reuse or index.offline
-        # Not among the other downloads, where pip could take it for any torch.
-        self.file = cache_dir("archives") / key_of(redact(url)) / self.upstream.name
-        self._is_spent = False
-
-    def find(self) -> Path | None:
-        """None once it has been missed or rejected."""
-        if self._is_spent:
-            return None
-        try:
-            path = mark_used(self.file) if self.reuse and self.file.is_file() else self._fetch()
-        except (ExtinstallError, OSError) as error:
-            seen = (error.finding.message, *error.finding.evidence) if isinstance(error, ExtinstallError) else ()
-            self._give_up(f"Upstream's {self.upstream.name} could not be had", seen or (str(error),))
-            return None
-        if path is None:
-            self._give_up(f"Upstream's {self.upstream.name} is not here, and the network is not to be used", ())
-            return None
-        self.reuse = True
-        self.index.reporter.step(f"Using upstream's {path.name}")
+def download_upstream_wheel(url: str, index: Index, reuse: bool) -> Path | None:
+    """The wheel at `url`, or None with a note if it cannot be had. `reuse` allows an earlier download."""
+    wheel, file = Artifact(url), _cached_path(url)
+    try:
+        path = mark_used(file) if (reuse or index.offline) and file.is_file() else _fetch(wheel, file, index)
+    except ExtinstallError as error:
+        _give_up(url, "could not be had", (error.finding.message, *error.finding.evidence), index)
+    except OSError as error:
+        _give_up(url, "could not be had", (str(error),), index)
+    else:
+        index.reporter.step(f"Using upstream's {path.name}")
         return path
+    return None
 
-    def reject(self, cause: Finding) -> None:
-        self.file.unlink(missing_ok=True)
-        self._give_up(f"Upstream's {self.upstream.name} did not pass verification", (cause.message,))
 
-    def _fetch(self) -> Path | None:
-        index = self.index
-        may_ask = self.upstream.local or not (index.offline or index.is_on("no-index"))
-        artifact = self._mirrored() or (self.upstream if may_ask else None)
-        if artifact is None:
-            return None
-        self.file.parent.mkdir(exist_ok=True)
-        path = index.download(artifact, self.file)
-        if not _is_wheel(path):  # Upstream's URL has no hash, and a proxy may answer it with a page of its own.
-            self.file.unlink(missing_ok=True)
-            raise StepFailed("fetch-failed", f"{artifact.url} is not a whole wheel.", NETWORK_FIX)
-        return path
+def reject_upstream_wheel(url: str, cause: Finding, index: Index) -> None:
+    """Delete a download that failed verification, and say so."""
+    _cached_path(url).unlink(missing_ok=True)
+    _give_up(url, "did not pass verification", (cause.message,), index)
 
-    def _mirrored(self) -> Artifact | None:
-        """The very same file on the user's index, or among their --find-links."""
-        with contextlib.suppress(ExtinstallError, ValueError):
-            name, version = parse_wheel_filename(self.upstream.name)[:2]
-            found = self.index.find(Requirement(f"{name}=={version}"), sdist=False)
-            return found if found.name == self.upstream.name else None
-        return None
 
-    def _give_up(self, what: str, evidence: tuple[str, ...]) -> None:
-        self._is_spent = True
-        self.index.reporter.finding(Finding("no-upstream-wheel", f"{what}, so it is built here.", "", evidence, "note"))
+def _cached_path(url: str) -> Path:
+    """Not among the other downloads, where pip could take it for a wheel that suits any torch."""
+    return cache_dir("archives") / key_of(redact(url)) / Artifact(url).name
+
+
+def _fetch(wheel: Artifact, file: Path, index: Index) -> Path:
+    mirrored = _on_the_index(wheel, index)
+    if not (mirrored or wheel.local) and (index.offline or index.is_on("no-index")):
+        raise StepFailed("fetch-failed", "It is not in the cache, and the network is not to be used.")
+    file.parent.mkdir(exist_ok=True)
+    path = index.download(mirrored or wheel, file)
+    if not _is_wheel(path):  # Upstream's URL has no hash, and a proxy may answer it with a page of its own.
+        file.unlink(missing_ok=True)
+        raise StepFailed("fetch-failed", f"{(mirrored or wheel).url} is not a whole wheel.")
+    return path
+
+
+def _on_the_index(wheel: Artifact, index: Index) -> Artifact | None:
+    """The very same file on the user's index, or among their --find-links."""
+    with contextlib.suppress(ExtinstallError, ValueError):
+        name, version = parse_wheel_filename(wheel.name)[:2]
+        found = index.find(Requirement(f"{name}=={version}"), sdist=False)
+        return found if found.name == wheel.name else None
+    return None
+
+
+def _give_up(url: str, problem: str, evidence: tuple[str, ...], index: Index) -> None:
+    message = f"Upstream's {Artifact(url).name} {problem}, so a build of the source is needed."
+    index.reporter.finding(Finding("no-upstream-wheel", message, "", evidence, "note"))
 
 
 def _is_wheel(path: Path) -> bool:

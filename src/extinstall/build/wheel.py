@@ -1,65 +1,100 @@
-"""Run the build."""
+"""Run a build with pip, and follow its progress."""
 
 from __future__ import annotations
 
 import json
+import os
 import shutil
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Iterator
+from typing import Iterator, Mapping
 
 from extinstall._util import process
 from extinstall._util.storage import atomic_path, cache_dir
-from extinstall.build.build_env import BuildEnv
-from extinstall.build.command import build_variables, pip_command
+from extinstall.build.build_env import BuildEnv, build_variables
 from extinstall.build.compile.pool import Tally
-from extinstall.build.compile.session import speed_ups
+from extinstall.build.job_pool import job_pool
 from extinstall.build.log import failure, new_log
-from extinstall.build.model import BuiltWheel
-from extinstall.build.progress import Watch
-from extinstall.environment.distributions import wheel_info
-from extinstall.environment.scripts import SCRIPTS
 from extinstall.plan.model import Plan
-from extinstall.reporting.findings import Finding
-from extinstall.reporting.reporter import Reporter
-from extinstall.source.project import Metadata
+from extinstall.reporting import Finding, Reporter
 
 
-def ask_metadata(plan: Plan, layer: BuildEnv, work: Path) -> Metadata:
-    """For a project that computes its name or its requirements. Compiles nothing."""
-    project, folder, log = plan.source.project, work / "metadata", new_log(plan.name)
-    folder.mkdir()
-    script = SCRIPTS / "metadata.py"
-    command: process.Command = [plan.target.python, script, project.backend, folder, *project.backend_path]
-    env = build_variables(plan, layer, work)
-    if process.run_logged(command, env=env, cwd=plan.source.tree, log=log, tick=lambda: None) != 0:
-        raise failure(plan.name, log)
-    log.unlink()
-    return Metadata.parse(wheel_info([folder])[0].metadata)
+@dataclass(frozen=True)
+class BuiltWheel:
+    wheel: Path
+    #: Each module that setup.py declared, and whether it has a .cu file.
+    declared: Mapping[str, bool] = field(default_factory=dict)
+    #: The environment that built it, which its RPATH may name.
+    prefix: Path | None = None
+    #: None if it was not built in this run.
+    log: Path | None = None
+    #: Some file was compiled with trimmed headers.
+    trimmed: bool = False
+    #: Where it came from, if upstream built it.
+    url: str | None = None
 
 
-def build_wheel(plan: Plan, layer: BuildEnv, work: Path, reporter: Reporter) -> BuiltWheel:
+def build_wheel(plan: Plan, build_env: BuildEnv, reporter: Reporter) -> BuiltWheel:
+    """Run `pip wheel` on the private copy of the source."""
+    work = plan.source.work
     output, log = work / "built", new_log(plan.name)
     shutil.rmtree(output, ignore_errors=True)
     reporter.step(f"Building {plan.name}; the log is {log}")
-    watch, command = Watch(work / "declared.json", log, reporter), pip_command(plan, str(output))
-    with speed_ups(plan, layer, work, reporter) as (launchers, tally):
-        queue_all = plan.queue_all and bool(launchers)
+    progress, command = BuildProgress(work / "declared.json", log, reporter), pip_command(plan, str(output))
+    with job_pool(plan, build_env, reporter) as (launchers, tally):
+        queue_all = plan.speed_ups.queue_all and bool(launchers)
         hook = {
-            "declared": str(watch.declaration),
+            "declared": str(progress.declaration),
             "launchers": launchers,
             "queue_all": queue_all,
-            "side_by_side": queue_all and plan.side_by_side,
+            "side_by_side": queue_all and plan.speed_ups.side_by_side,
         }
-        env = {**build_variables(plan, layer, work), **launchers, "EXTINSTALL_HOOK": json.dumps(hook)}
-        code = process.run_logged(command, env=env, cwd=plan.source.tree, log=log, tick=watch.tick)
-    watch.tick(finished=code == 0)
+        env = {**build_variables(plan, build_env), **launchers, "EXTINSTALL_HOOK": json.dumps(hook)}
+        code = process.run_logged(command, env=env, cwd=plan.source.tree, log=log, tick=progress.tick)
+    progress.tick(finished=code == 0)
     wheels = list(output.glob("*.whl"))
     if code != 0 or len(wheels) != 1:
         raise failure(plan.name, log)
     for finding in _retries(tally):
         reporter.finding(finding)
-    declared = {name: any(path.endswith(".cu") for path in files) for name, files in watch.declared.items()}
+    declared = {name: any(path.endswith(".cu") for path in files) for name, files in progress.declared.items()}
     return BuiltWheel(wheels[0], declared, plan.target.prefix, log, bool(tally.trimmed))
+
+
+def pip_command(plan: Plan, output: str) -> list[str]:
+    """The command to run in the source tree. No index, no cache and no user setting can change what it builds."""
+    pip = [str(plan.target.python), "-m", "pip", "wheel", "--verbose", "--isolated", "--disable-pip-version-check"]
+    only_this = ["--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir"]
+    return [*pip, *only_this, *plan.delivery.arguments, "--wheel-dir", output, "."]
+
+
+class BuildProgress:
+    """Follows a build through its files, which works whichever tool drives the compiler."""
+
+    def __init__(self, declaration: Path, log: Path, reporter: Reporter) -> None:
+        self.declaration, self.log, self.reporter = declaration, log, reporter
+        self.declared: dict[str, list[str]] = {}
+        self._offset = 0
+        self._shown = (0, 0)
+
+    def tick(self, finished: bool = False) -> None:
+        with self.log.open("rb") as stream:
+            stream.seek(self._offset)
+            for line in stream:
+                if line.endswith(b"\n"):
+                    self._offset += len(line)
+                    self.reporter.output(line.decode("utf-8", "replace").rstrip())
+        if not self.declaration.is_file():
+            return
+        declaration = json.loads(self.declaration.read_text(encoding="utf-8"))
+        self.declared = declaration["modules"]
+        total = sum(map(len, self.declared.values()))
+        walk = os.walk(os.path.join(declaration["folder"], "build"))
+        objects = sum(name.endswith(".o") for _, _, names in walk for name in names)
+        now = (total if finished else min(total, max(objects, self._shown[0])), total)
+        if now != self._shown:
+            self._shown = now
+            self.reporter.progress(*now)
 
 
 def keep_for_study(built: BuiltWheel) -> list[str]:

@@ -8,11 +8,9 @@ from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any, NoReturn, Sequence
 
-from extinstall import __version__
-from extinstall.cli.help import COMMANDS, examples
-from extinstall.cli.options import add_options
-from extinstall.reporting.errors import UsageError
-from extinstall.reporting.findings import suggest
+from extinstall.__about__ import __version__
+from extinstall.cli.options import COMMANDS, add_options, examples
+from extinstall.reporting import UsageError, suggest
 
 
 class _Parser(argparse.ArgumentParser):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import errno
 import importlib
-import re
 import signal
 import sys
 from dataclasses import replace
@@ -12,8 +11,8 @@ from typing import NoReturn, Sequence
 
 from extinstall.cli.arguments import command_of, parse, split_program
 from extinstall.cli.output import Output
-from extinstall.reporting.errors import CannotBuild, ExtinstallError, StepFailed, Terminated
-from extinstall.reporting.findings import Finding, suggest
+from extinstall.model.results import ResultRefused
+from extinstall.reporting import CannotBuild, ExtinstallError, Finding, StepFailed, Terminated, UnknownFeature, suggest
 
 _RUN_FAILED = 125
 
@@ -62,18 +61,14 @@ def _run(words: list[str], out: Output) -> int:
 
 
 def _show(error: ExtinstallError, out: Output, options: Sequence[str]) -> None:
-    from extinstall.verify.model import ResultRefused
-
     if isinstance(error, ResultRefused):
-        out.report(error.report.result)
+        out.report(error.result)
         message = "The result was refused, and the environment is as it was."
         out.finding(Finding("refused", message, evidence=error.kept, severity="note"))
-        return
-    finding = error.finding
-    word = re.match(r"--\S+", finding.message)
-    if finding.code == "unknown-feature" and word and not finding.fix.startswith("Did you"):
-        finding = replace(finding, fix=suggest(word.group(), options) + finding.fix)  # It may be a misspelt option.
-    out.finding(finding)
+    elif isinstance(error, UnknownFeature):
+        out.finding(replace(error.finding, fix=suggest(error.word, options) + error.finding.fix))
+    else:
+        out.finding(error.finding)
 
 
 def _terminate(number: int, frame: object) -> NoReturn:

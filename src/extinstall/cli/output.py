@@ -7,23 +7,18 @@ import os
 import re
 import signal
 import sys
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Sequence, TextIO
+from typing import TYPE_CHECKING, Any, Mapping, TextIO
 
 from extinstall.cli.progress import ProgressDisplay
-from extinstall.model.results import PackageResult, in_order
-from extinstall.reporting.errors import STOP_SIGNALS
-from extinstall.reporting.findings import Finding
-from extinstall.reporting.redaction import Redactor
-from extinstall.reporting.reporter import Reporter
+from extinstall.model.results import PackageResult
+from extinstall.reporting import STOP_SIGNALS, Finding, Redactor, Reporter, in_order
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from extinstall.plan.model import Plan
-    from extinstall.toolchain.fetch import Download
-
 SCHEMA = 1
+#: The rows of a plan that only `plan` and --verbose show.
+_DETAILS = ("CUDA_HOME", "speed-ups", "target has", "C++ ABI", "GPUs", "build layer", "expects", "command")
 _STYLES = {"error": "bold red", "warning": "yellow", "note": "cyan"}
 # A log's escape codes are shown to nobody's terminal.
 _CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -40,7 +35,7 @@ class Output(Reporter):
         #: Findings go to stdout, as the command's result.
         self.findings_are_result = False
         self._target = ""
-        self._rows_shown: set[tuple[str, tuple[str, str]]] = set()
+        self._rows_shown: set[tuple[str, str, str]] = set()
         self._redactor = Redactor()
         self._console = _terminal()
         self._progress = ProgressDisplay(self._console, self._say)
@@ -50,20 +45,16 @@ class Output(Reporter):
             self._target = description
             self._write(sys.stderr, f"Target: {description}")
 
-    def plan(self, plan: Plan, cuda_home: Path | None, downloads: Sequence[Download] = ()) -> None:
-        from extinstall.pipeline.summary import plan_json, plan_rows
-
+    def plan(self, document: Mapping[str, Any]) -> None:
         self._progress.close()
-        others = [item for item in self.document.get("plans", ()) if item["name"] != plan.name]
-        self.document["plans"] = [*others, plan_json(plan, cuda_home, downloads)]
+        name = document["name"]
+        self.document["plans"] = list({item["name"]: item for item in (*self.document["plans"], document)}.values())
         show = self.result if self.plan_is_result else self._say
-        for row in plan_rows(plan, cuda_home, downloads, self.plan_is_result or self.verbosity > 0):
-            if (plan.name, row) not in self._rows_shown:
-                self._rows_shown.add((plan.name, row))
-                show(f"  {row[0]:<12}{row[1]}")
-        for finding in (*plan.toolchain.findings, *plan.findings):
-            if finding not in self.findings:
-                self.finding(finding)
+        for label, text in document["reasons"].items():
+            is_wanted = label not in _DETAILS or self.plan_is_result or self.verbosity > 0
+            if is_wanted and (name, label, text) not in self._rows_shown:
+                self._rows_shown.add((name, label, text))
+                show(f"  {label:<12}{text}")
 
     def downloading(self, name: str, done: int, total: int) -> None:
         if self.verbosity >= 0:
@@ -82,6 +73,8 @@ class Output(Reporter):
             self._write(sys.stderr, line)
 
     def finding(self, finding: Finding) -> None:
+        if finding in self.findings:  # A package that is planned or staged again repeats its notes.
+            return
         self.findings.append(finding)
         if finding.severity == "error":
             self._progress.close()

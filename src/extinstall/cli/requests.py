@@ -1,49 +1,53 @@
-"""From parsed arguments to requests."""
+"""From parsed arguments to `RunOptions` and a `PackageRequest` for each package."""
 
 from __future__ import annotations
 
 from argparse import Namespace
 from dataclasses import fields, replace
-from typing import Sequence
+from typing import Any, Sequence
 
-from extinstall.model.request import DEFAULT_CHECK_TIMEOUT, CheckOptions, Request
-from extinstall.reporting.errors import UsageError
+from extinstall.model.request import DEFAULT_CHECK_TIMEOUT, CheckOptions, PackageRequest, RunOptions
+from extinstall.reporting import UsageError
 
 #: Each says something of one source.
 _FOR_ONE_TARGET = {"source": "--source", "ref": "--ref", "build_options": "--build-option", "expect": "--expect"}
 
 
-def to_request(arguments: Namespace) -> Request:
-    """With no target. An option that the command lacks keeps its default."""
-    given = {item.name: getattr(arguments, item.name) for item in fields(Request) if item.name in arguments}
-    given.update({name: tuple(given[name]) for name in ("features", "build_options", "expect") if name in given})
+def to_options(arguments: Namespace) -> RunOptions:
+    """An option that the command lacks keeps its default."""
     checks = CheckOptions(
         getattr(arguments, "require_gpu", False),
         getattr(arguments, "check_timeout", DEFAULT_CHECK_TIMEOUT),
         portable=arguments.command == "build",
         archs=arguments.arch if arguments.command == "verify" else None,
     )
-    return Request(**{**given, "env": dict(given.get("env", ())), "checks": checks})
+    return RunOptions(**_fields_of(RunOptions, arguments), checks=checks)
 
 
-def to_requests(arguments: Namespace) -> list[Request]:
-    """One for each target."""
-    common = to_request(arguments)
-    if len(arguments.targets) == 1:
-        return [replace(common, target=arguments.targets[0])]
-    for option in (option for name, option in _FOR_ONE_TARGET.items() if getattr(common, name)):
+def to_requests(arguments: Namespace) -> list[PackageRequest]:
+    given = _fields_of(PackageRequest, arguments)
+    given.update({name: tuple(given[name]) for name in ("features", "build_options", "expect")}, env=dict(given["env"]))
+    requests = [PackageRequest(text, **given) for text in arguments.targets]
+    if len(requests) == 1:
+        return requests
+    for option in (option for name, option in _FOR_ONE_TARGET.items() if given[name]):
         fix = "Write a source as 'NAME @ PATH_OR_URL', declare the packages for `extinstall sync`, or run two commands."
         raise UsageError("bad-usage", f"{option} is for one target, and several were given.", fix)
-    return _share_features(common.features, [replace(common, target=text, features=()) for text in arguments.targets])
+    return _share_features(given["features"], requests)
 
 
-def _share_features(features: Sequence[str], requests: Sequence[Request]) -> list[Request]:
+def _fields_of(cls: Any, arguments: Namespace) -> dict[str, Any]:
+    """The arguments that have the name of a field of this dataclass."""
+    return {item.name: getattr(arguments, item.name) for item in fields(cls) if item.name in arguments}
+
+
+def _share_features(features: Sequence[str], requests: Sequence[PackageRequest]) -> list[PackageRequest]:
     """NAME:FEATURE goes to that target, and a bare feature to each that has it, or else to those without a recipe."""
     from extinstall.model.recipe import feature_name, generic_recipe
     from extinstall.model.spec import parse_spec
 
-    wanted = [parse_spec(request) for request in requests]
-    recipes = [item.recipe or generic_recipe(item.name or "", bool(item.name)) for item in wanted]
+    specs = [parse_spec(request) for request in requests]
+    recipes = [item.recipe or generic_recipe(item.name or "", bool(item.name)) for item in specs]
     shares: list[list[str]] = [[] for _ in requests]
     for text in features:
         owner, _, name = text.rpartition(":")

@@ -10,7 +10,7 @@ from pathlib import Path
 from extinstall._util.mangling import demangle
 from extinstall._util.process import signal_name
 from extinstall.model.binary import read_binary
-from extinstall.reporting.findings import Finding
+from extinstall.reporting import Finding
 
 _NATIVE = re.compile(r"^(.+)\(([^()+]*)[^()]*\) ?\[0x[0-9a-f]+\]$", re.M)
 #: The frames of raising a signal, as opposed to causing one.

@@ -3,34 +3,39 @@
 from __future__ import annotations
 
 import shlex
-from typing import BinaryIO, Iterable, Mapping
+from typing import BinaryIO, Collection, Iterable, Mapping, Sequence
 
-from extinstall.diagnose.logs.decoding import CHUNK, decode
-from extinstall.diagnose.logs.evidence import shown
-from extinstall.diagnose.logs.lines import blocks
-from extinstall.diagnose.logs.ranking import ranked
-from extinstall.diagnose.logs.scan import Hit, scan
-from extinstall.diagnose.signatures import catalogue
-from extinstall.reporting.findings import Finding
+from extinstall.diagnose.logs.lines import CHUNK, blocks, read_text
+from extinstall.diagnose.logs.scan import Hit, scan, shown
+from extinstall.diagnose.logs.signatures import catalogue
+from extinstall.reporting import Finding
+
+#: From this rank on, a signature is a symptom with many causes: it is reported only if nothing else is.
+_LAST_RESORT = 60
+
 
 _MOST_EVIDENCE = 6
 
 
-def explain(stream: BinaryIO, own: bool = False) -> list[Finding]:
-    """`own` says that extinstall ran this build or import itself, so that using extinstall is no fix."""
-    return _explain(decode(stream), own)
+def explain(log: BinaryIO, known: Collection[str] = ()) -> list[Finding]:
+    """The causes in a saved log, root first.
+
+    `known` are facts that the log need not show, for the signatures' conditions: "own" if extinstall itself ran the
+    build or the import, so that using extinstall is no fix; and "verifying" if it is an exception from `verify`.
+    """
+    return _explain(read_text(log), known)
 
 
-def explain_text(text: str, own: bool = False) -> list[Finding]:
-    return _explain((text[at : at + CHUNK] for at in range(0, len(text), CHUNK)), own)
+def explain_text(text: str, known: Collection[str] = ()) -> list[Finding]:
+    """The same for a log that is text already."""
+    return _explain((text[at : at + CHUNK] for at in range(0, len(text), CHUNK)), known)
 
 
-def _explain(pieces: Iterable[str], own: bool) -> list[Finding]:
+def _explain(pieces: Iterable[str], known: Collection[str]) -> list[Finding]:
     hits = scan(blocks(pieces))
     facts = {hit.signature.code: hit.evidence for hit in hits if not hit.signature.message}
-    if own:
-        facts["own"] = ()
-    return [_finding(hit, facts, own) for hit in ranked([hit for hit in hits if hit.signature.message], set(facts))]
+    causes = _ranked([hit for hit in hits if hit.signature.message], {*facts, *known})
+    return [_finding(hit, facts, "own" in known) for hit in causes]
 
 
 def _finding(hit: Hit, facts: Mapping[str, tuple[str, ...]], own: bool) -> Finding:
@@ -50,3 +55,24 @@ def _finding(hit: Hit, facts: Mapping[str, tuple[str, ...]], own: bool) -> Findi
         fix.format(**quoted, **names).strip(),
         tuple(dict.fromkeys(filter(None, lines)))[:_MOST_EVIDENCE],
     )
+
+
+def _ranked(hits: Sequence[Hit], facts: set[str]) -> list[Hit]:
+    # A condition may name a cause as well as a fact.
+    known = facts | {hit.signature.code for hit in hits if _holds(hit, facts)}
+    chosen: list[Hit] = []
+    for hit in sorted((hit for hit in hits if _holds(hit, known)), key=_order):
+        if chosen and hit.signature.rank >= _LAST_RESORT:
+            break
+        if not any(set(hit.lines) & set(other.lines) for other in chosen):  # One line has one best reading.
+            chosen.append(hit)
+    codes = [hit.signature.code for hit in chosen]
+    return [hit for place, hit in enumerate(chosen) if hit.signature.code not in codes[:place]]
+
+
+def _holds(hit: Hit, facts: set[str]) -> bool:
+    return facts.issuperset(hit.signature.when) and facts.isdisjoint(hit.signature.unless)
+
+
+def _order(hit: Hit) -> tuple[int, int]:
+    return hit.signature.rank, hit.lines.start

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import glob
 import os
 from dataclasses import dataclass
 from email.message import Message
@@ -10,10 +11,12 @@ from email.parser import HeaderParser
 from functools import cached_property
 from importlib.metadata import PathDistribution
 from pathlib import Path
-from typing import Collection, Iterable, Iterator, Mapping
+from typing import Collection, Iterable, Iterator
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
+
+from extinstall._util.storage import file_sha256
+from extinstall.model.receipt import Receipt, read_receipt
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,14 @@ class Distribution:
         if self.info.suffix == ".dist-info":
             return tuple(self.metadata.get_all("Requires-Dist", ()))
         return tuple(PathDistribution(self.info).requires or ())
+
+    @cached_property
+    def receipt(self) -> Receipt | None:
+        """Its receipt; None if it has none, or a damaged one. Installing again is how that is mended."""
+        try:
+            return read_receipt(self.info)
+        except ValueError:
+            return None
 
     @property
     def lists_files(self) -> bool:
@@ -100,15 +111,23 @@ def wheel_info(folders: Iterable[Path]) -> list[Distribution]:
     return [item for item in scan(folders) if item.info.suffix == ".dist-info"]
 
 
-def applicable(lines: Iterable[str], markers: Mapping[str, str], extras: Iterable[str] = ()) -> list[Requirement]:
-    """The requirements that hold for this Python and these extras, without their markers."""
-    found = []
-    for line in lines:
-        try:
-            requirement = Requirement(line)
-        except InvalidRequirement:
-            continue
-        marker, requirement.marker = requirement.marker, None
-        if marker is None or any(marker.evaluate({**markers, "extra": extra}) for extra in ("", *extras)):
-            found.append(requirement)
-    return found
+def bytecode_of(path: Path) -> Iterable[Path]:
+    return (path.parent / "__pycache__").glob(f"{glob.escape(path.stem)}.*.pyc") if path.suffix == ".py" else ()
+
+
+def listed_files(distribution: Distribution) -> Iterator[Path]:
+    yield from tree_of(distribution.info)
+    for name in distribution.files:
+        path = Path(os.path.normpath(distribution.root / name))
+        yield path
+        yield from bytecode_of(path)
+
+
+def record_digests(distributions: Iterable[Distribution]) -> list[str]:
+    """They tell one install of a package from another."""
+    return [file_sha256(item.info / "RECORD") for item in distributions if (item.info / "RECORD").is_file()]
+
+
+def tree_of(path: Path) -> Iterator[Path]:
+    yield path
+    yield from path.rglob("*") if path.is_dir() else ()

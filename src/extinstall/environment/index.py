@@ -1,12 +1,16 @@
-"""Find files on the package index."""
+"""Find files on the package index, with the settings of the target's pip."""
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import logging
+import os
 import re
+import sys
 import zipfile
 from email.parser import BytesHeaderParser
+from functools import partial
 from pathlib import Path
 from typing import Any, Iterator
 
@@ -15,14 +19,24 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
+from extinstall._util import process
 from extinstall._util.archive import reading
-from extinstall._util.network import NETWORK_FIX, Artifact, Network, Transient, other_hash
+from extinstall._util.network import NETWORK_FIX, PIP_CONFIG_FIX, Artifact, Network, Transient, other_hash
 from extinstall._util.storage import cache_dir
-from extinstall.environment.model import release
-from extinstall.reporting.errors import CannotBuild, StepFailed
+from extinstall.environment.model import READ_ONLY, Environment
+from extinstall.model.versions import release
+from extinstall.reporting import CannotBuild, Reporter, StepFailed, UsageError
+
+_ALIASES = {"default-timeout": "timeout", "pypi-url": "index-url"}
 
 
 class Index(Network):
+    """The package index and the other places where the target's pip would look."""
+
+    def __init__(self, target: Environment, offline: bool, reporter: Reporter) -> None:
+        super().__init__(partial(_pip_settings, target), offline, reporter)
+        self.target = target
+
     @property
     def local_links(self) -> list[str]:
         """Where to look without a network: our downloads, and the user's own folders."""
@@ -111,3 +125,38 @@ def _failures() -> Iterator[list[str]]:
         yield messages
     finally:
         logger.removeHandler(handler)
+
+
+def _pip_settings(target: Environment) -> dict[str, str]:
+    """As `pip install` would see them in the target."""
+    found = {}
+    lines = [line.partition("=") for line in _listing(target).splitlines()]
+    for section in ("global.", "install.", ":env:."):
+        for key, value in ((key[len(section) :], value) for key, _, value in lines if key.startswith(section)):
+            with contextlib.suppress(ValueError, SyntaxError):
+                if text := str(ast.literal_eval(value)):  # To pip, an empty value is none, and hides no other.
+                    found[_ALIASES.get(key, key)] = text
+    if "find-links" in found:
+        found["find-links"] = " ".join(map(_as_url, found["find-links"].split()))
+    if "://" not in found.get("proxy", "://"):
+        found["proxy"] = f"http://{found['proxy']}"
+    for key in found.keys() & {"cert", "client-cert"}:
+        found[key] = os.path.abspath(os.path.expanduser(found[key]))
+    return found
+
+
+def _listing(target: Environment) -> str:
+    """With no answer we would ask the default index, which may hold a stranger's package of a private name."""
+    env = {**READ_ONLY, "PIP_QUIET": "0"}  # A quiet pip lists nothing.
+    for python in (*([str(target.python)] if target.version_of("pip") else []), sys.executable):
+        listed = process.run([python, "-m", "pip", "config", "list"], env=env, cwd=Path("/"), timeout=60)
+        if listed.ok:
+            return listed.stdout
+        if "onfiguration file" in listed.stdout + listed.stderr:
+            break
+    raise UsageError("bad-usage", "pip's configuration cannot be read.", PIP_CONFIG_FIX, listed.tail())
+
+
+def _as_url(link: str) -> str:
+    """Other programs are run in other folders."""
+    return link if ":" in link.partition("/")[0] else Path(os.path.abspath(os.path.expanduser(link))).as_uri()

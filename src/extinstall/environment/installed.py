@@ -1,23 +1,18 @@
-"""The copy of a package that the target holds now, and what replacing it would lose."""
+"""Find the installed copy of a package, and its duplicates."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Iterator
+from typing import Collection, Sequence
 
-from packaging.utils import canonicalize_name
-
-from extinstall.environment.distributions import Distribution, applicable
-from extinstall.environment.model import Environment, allows
-from extinstall.environment.modules import libraries_of
-from extinstall.model.receipt import Receipt, read_receipt
+from extinstall.environment.distributions import Distribution, egg_links, scan
+from extinstall.environment.model import Environment
+from extinstall.environment.modules import features_in, libraries_of
+from extinstall.model.receipt import FILE_NAME, Receipt
 from extinstall.model.recipe import Recipe
 from extinstall.model.spec import Location
-from extinstall.plan.model import Plan
-from extinstall.reporting.findings import Finding
-from extinstall.reporting.redaction import redact
-from extinstall.verify.copies import installed_copy, is_users
-from extinstall.verify.spec import features_in
+from extinstall.model.versions import allows, applicable
+from extinstall.reporting import redact
 
 
 @dataclass(frozen=True)
@@ -37,64 +32,46 @@ class InstalledCopy:
 
 
 def find_installed(recipe: Recipe, location: Location | None, target: Environment) -> InstalledCopy | None:
-    distribution = installed_copy(recipe.distributions, target)
+    distribution = find_distribution(recipe.distributions, target)
     if location and not recipe.distributions:  # Its setup.py computes its name, so only a receipt can tell.
         distribution = next((item for item in target.distributions.values() if _is_from(item, location)), None)
     if distribution is None:
         return None
-    receipt, libraries = usable_receipt(distribution), libraries_of(distribution)
+    receipt, libraries = distribution.receipt, libraries_of(distribution)
     features = receipt.features if receipt else features_in(recipe, libraries)
-    if is_users(distribution, target) or (target.place and distribution.root not in target.sites):
+    if is_in_user_site(distribution, target) or (target.place and distribution.root not in target.sites):
         receipt = None  # However sound it is, it is not in the place that was asked for.
     return InstalledCopy(distribution, receipt, tuple(features), tuple(libraries))
 
 
-def lost_settings(current: InstalledCopy | None, plan: Plan) -> Iterator[Finding]:
-    """Warn, before compiling, of what the installed copy was built with and this plan is not."""
-    if current is None or current.receipt is None or plan.source.wheel:
-        return
-    old, request = current.receipt, plan.request
-    lost = [flag for flag in old.build_options if flag not in map(redact, request.build_options)]
-    lost = [*(f"--build-option={flag}" for flag in lost), *(f"--env {name}" for name in old.env.keys() - request.env)]
-    if lost and not request.exact:
-        message = f"The installed {plan.name} was built with {', '.join(lost)}; this build is not."
-        yield Finding("feature-dropped", message, "To keep them, give them again.", severity="warning")
-    if not old.source.get("upstream") and plan.source.is_upstream:
-        message = f"The installed {plan.name} came from {old.source.get('location')}; this one is upstream's."
-        yield Finding("source-changed", message, "To stay with that, name it with --source.", severity="warning")
-
-
-def lost_modules(current: InstalledCopy | None, new: Receipt) -> Iterator[Finding]:
-    kept = {path.partition(".")[0].replace("/", ".") for path in new.files if path.endswith(".so")}
-    lost = [module for module in current.modules if module not in kept] if current else []
-    if current and lost:
-        message = f"The {current.distribution.name} that Python found until now also had {', '.join(lost)}."
-        yield Finding("feature-dropped", message, severity="warning")
-
-
-def changed_dependency(new: Distribution, plan: Plan) -> Finding | None:
-    """A warning if `new` replaces an installed version, naming the packages that need the old one."""
-    target = plan.target
-    if new.name not in target.distributions:
-        return None
-    broken = tuple(
-        f"{item.name} requires {requirement}"
-        for item in target.distributions.values()
-        for requirement in applicable(item.requires, target.markers)
-        if canonicalize_name(requirement.name) == new.name and not allows(requirement, new.version)
-    )
-    message = f"{plan.name} needs {new.name} {new.version} in place of the installed {target.version_of(new.name)}."
-    return Finding("dependency-changed", message, "To keep that one, use --no-deps.", broken, "warning")
-
-
-def usable_receipt(distribution: Distribution) -> Receipt | None:
-    try:
-        return read_receipt(distribution)
-    except ValueError:  # Installing again is how a damaged receipt is mended.
-        return None
-
-
 def _is_from(distribution: Distribution, location: Location) -> bool:
-    receipt = usable_receipt(distribution)
+    receipt = distribution.receipt
     place = (redact(location.where), location.subdirectory)
     return receipt is not None and (receipt.source.get("location"), receipt.source.get("subdirectory")) == place
+
+
+def find_distribution(names: Sequence[str], target: Environment) -> Distribution | None:
+    """The one that we installed, if any; else the one that Python finds first, unless that is only a checkout."""
+    own = _own_copies(names, target)
+    first = next((item for item in target.copies if item.name in names), None)
+    if first and is_in_user_site(first, target):
+        return first
+    if own and first and first not in own and first.info.suffix == ".egg-info":
+        first = own[0]
+    return next((item for item in own if (item.info / FILE_NAME).is_file()), first)
+
+
+def duplicates_of(distribution: Distribution, names: Collection[str], target: Environment) -> list[Distribution]:
+    """Only in the target's own folders: a venv's or a user's copy is meant to hide that of the system's Python."""
+    others = [] if is_in_user_site(distribution, target) else _own_copies({*names, distribution.name}, target)
+    return [item for item in others if item.info.resolve() != distribution.info.resolve()]
+
+
+def is_in_user_site(distribution: Distribution, target: Environment) -> bool:
+    """It was installed with --user, and this command names no place."""
+    return not target.place and distribution.root == target.user_site
+
+
+def _own_copies(names: Collection[str], target: Environment) -> list[Distribution]:
+    checkouts = scan(egg_links(target.sites, names).values())
+    return [item for item in dict.fromkeys([*target.own_copies, *checkouts]) if item.name in names]

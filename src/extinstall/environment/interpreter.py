@@ -1,13 +1,14 @@
-"""Find the Python that the user means."""
+"""Find the Python that the user means, also from inside the environment of a pre-commit hook or of uvx."""
 
 from __future__ import annotations
 
 import os
 import shutil
+import sys
 from pathlib import Path
-from typing import Iterator
 
-from extinstall.reporting.errors import UsageError
+from extinstall._util.storage import project_folders
+from extinstall.reporting import UsageError
 
 _FIX = "Name an interpreter or an environment's folder with --python PATH."
 #: What pre-commit, and its rewrite prek, leave in an environment that they make for a hook.
@@ -40,18 +41,33 @@ def find_interpreter(option: str | None, need_environment: bool = False) -> tupl
     return Path(on_path), "PATH"
 
 
-def project_folders() -> Iterator[Path]:
-    """From the current folder up to the first with a pyproject.toml, or to the top of the repository."""
-    for folder in (Path.cwd(), *Path.cwd().parents):
-        yield folder
-        if (folder / "pyproject.toml").exists() or (folder / ".git").exists():
-            return
-
-
 def search_path() -> list[str]:
     """The user's own PATH. pre-commit and uvx put the environment that they run us from in front of it."""
     entries = (Path(os.path.abspath(entry)) for entry in os.get_exec_path() if entry)
     return [str(entry) for entry in entries if not (_is_for_a_hook(entry.parent) or _is_for_a_tool(entry.parent))]
+
+
+def hide_working_tree() -> None:
+    """Take the working tree off PYTHONPATH, for every Python that this process starts. Installed packages stay."""
+    here = Path.cwd()
+    top = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+
+    def is_installed(entry: str) -> bool:
+        real = Path(os.path.realpath(entry))
+        return top not in (real, *real.parents) or real.name in ("site-packages", "dist-packages")
+
+    entries = os.environ.pop("PYTHONPATH", "").split(os.pathsep)
+    kept = [os.path.abspath(entry) for entry in entries if is_installed(entry)]
+    if kept:
+        os.environ["PYTHONPATH"] = os.pathsep.join(kept)
+
+
+def own_program() -> list[str]:
+    """How the developer's shell can start extinstall, which may be installed only in the hook's environment."""
+    if shutil.which("extinstall", path=os.pathsep.join(search_path())):
+        return ["extinstall"]
+    script = Path(sys.executable).with_name("extinstall")
+    return [str(script)] if script.is_file() else [sys.executable, "-m", "extinstall"]
 
 
 def _is_for_a_tool(environment: Path) -> bool:

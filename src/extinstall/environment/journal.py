@@ -9,18 +9,17 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import glob
 import json
 import os
 import shutil
-import signal
 import stat
-import threading
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Collection, Iterable, Iterator, Mapping, Sequence
 
-from extinstall.reporting.errors import STOP_SIGNALS, StepFailed
+from extinstall._util.process import uninterrupted
+from extinstall.environment.distributions import bytecode_of
+from extinstall.reporting import StepFailed
 
 FORMAT = 1
 FOLDER = ".extinstall-journal"
@@ -143,25 +142,11 @@ def prune(folders: Iterable[Path]) -> None:
             folder.rmdir()
 
 
-def bytecode_of(path: Path) -> Iterable[Path]:
-    return (path.parent / "__pycache__").glob(f"{glob.escape(path.stem)}.*.pyc") if path.suffix == ".py" else ()
-
-
 def delete(paths: Iterable[Path]) -> None:
     """With the bytecode that an import may have added."""
     for path in paths:
         for file in filter(_is_file, (path, _partial(path), *bytecode_of(path))):
             file.unlink()
-
-
-@contextlib.contextmanager
-def uninterrupted() -> Iterator[None]:
-    """A second Ctrl-C must not cut the undoing short."""
-    numbers = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
-    with contextlib.ExitStack() as stack:
-        for number in (number for number in numbers if signal.getsignal(number) is not None):
-            stack.callback(signal.signal, number, signal.signal(number, signal.SIG_IGN))
-        yield
 
 
 def _plan(remove: set[Path], add: Collection[Path], keep: Sequence[Path], packages: Mapping[str, Package]) -> Plan:

@@ -19,13 +19,20 @@ class Machine:
     memory: int | None
     ninja: Path | None
     python_header: bool
+    #: The type of processor, and the version of the C library.
+    platform: tuple[str, str | None] = ("", None)
+    #: The processor's model and instruction sets, on which a `-march=native` build depends.
+    cpu: tuple[str, ...] = ()
 
 
 def probe_machine(target: Environment, environ: Mapping[str, str]) -> Machine:
     path = build_path(target, environ)
     ninja = shutil.which("ninja", path=path)
     headers = [target.include, *(environ.get(name, "") for name in ("CPATH", "CPLUS_INCLUDE_PATH"))]
+    cpu = re.findall(r"^(?:flags|Features|model name|CPU part)\s*: (.*)", _read(Path("/proc/cpuinfo")), re.M)
     return Machine(
+        platform=(os.uname().machine, os.confstr("CS_GNU_LIBC_VERSION")),
+        cpu=tuple(sorted(set(cpu))),
         cores=usable_cores(),
         memory=usable_memory(),
         ninja=Path(ninja) if ninja and _is_usable(Path(ninja), target) else None,
@@ -88,6 +95,6 @@ def _numbers(path: Path) -> list[int]:
 
 def _read(path: Path) -> str:
     try:
-        return path.read_text()
+        return path.read_text(errors="replace")
     except OSError:
         return ""

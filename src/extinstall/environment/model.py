@@ -1,50 +1,25 @@
-"""The environment to install into."""
+"""What is known of the target environment once it has been probed."""
 
 from __future__ import annotations
 
-import contextlib
-import errno
-import json
 import os
-import re
-import shutil
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Iterable, Iterator, Mapping
+from typing import Iterable, Mapping
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
-from packaging.version import Version
 
-from extinstall._util import process
-from extinstall.environment.distributions import Distribution, applicable, scan
-from extinstall.environment.interpreter import find_interpreter
-from extinstall.environment.scripts import SCRIPTS
-from extinstall.reporting.errors import CannotBuild, ExtinstallError, UsageError
+from extinstall.environment.distributions import Distribution, scan
+from extinstall.model.recipe import Conditions
+from extinstall.model.torch import Torch
+from extinstall.model.versions import allows, applicable, release
+from extinstall.reporting import CannotBuild
 
 #: For every run of the target's Python: looking at an environment must not write to it.
 READ_ONLY = {"PYTHONDONTWRITEBYTECODE": "1"}
-_IMPORT_TIMEOUT = 600
-_AS_GOOD_AS_FULL = 1 << 20  # bytes
-
-
-def release(version: str) -> Version:
-    """The numeric part of a version. A vendor's `2.4.0a0+f70bd71a48.nv24.06` counts as 2.4.0."""
-    match = re.match(r"\d+(\.\d+)*", version, re.ASCII)
-    return Version(match.group() if match else "0")
-
-
-@dataclass(frozen=True)
-class Torch:
-    version: str
-    cuda: str | None
-    root: Path
-    hip: str | None = None
-    commit: str | None = None
-    cxx11_abi: bool | None = None
-    #: Its cpp_extension imports pkg_resources, which new setuptools lacks.
-    needs_pkg_resources: bool = False
 
 
 @dataclass(frozen=True)
@@ -145,6 +120,26 @@ class Environment:
     def site(self) -> Path:
         return Path(self.scheme["platlib"])
 
+    @property
+    def torch_cuda(self) -> str | None:
+        """The version of CUDA that its torch was built with; None if it has no torch, or one without CUDA."""
+        return self.torch.cuda if self.torch else None
+
+    def require_torch(self, needed_by: str) -> Torch:
+        if self.torch is None:
+            raise CannotBuild(
+                "torch-missing",
+                f"{needed_by} is built against torch, and {self.python} has none.",
+                "Install the torch that you will run with, or name another environment with --python PATH.",
+            )
+        return self.torch
+
+    def meets(self, conditions: Conditions) -> bool:
+        """Whether its torch, CUDA and Python are in the ranges of a recipe's entry. What it lacks is in any range."""
+        have = (self.torch.version if self.torch else None, self.torch_cuda, self.python_version)
+        ranges = zip((conditions.torch, conditions.cuda, conditions.python), have)
+        return all(version is None or release(version) in SpecifierSet(allowed) for allowed, version in ranges)
+
     def version_of(self, name: str) -> str | None:
         found = self.distributions.get(canonicalize_name(name))
         return found.version if found else None
@@ -171,116 +166,3 @@ class Environment:
                 installed = self.distributions[canonicalize_name(requirement.name)]
                 waiting += applicable(installed.requires, self.markers, requirement.extras)
         return list(seen.values())
-
-
-def allows(requirement: Requirement, version: str) -> bool:
-    """Whether `version`, or the release that it is a vendor's build of, is in the requirement's range."""
-    if requirement.specifier.contains(release(version), prereleases=True):
-        return True
-    try:
-        return requirement.specifier.contains(version, prereleases=True)
-    except ValueError:
-        return False
-
-
-def probe_environment(option: str | None, work: Path, user: bool = False, prefix: str | None = None) -> Environment:
-    python, origin = find_interpreter(option)
-    answer, place = work / "target.json", _place(user, prefix)
-    result = process.run([python, SCRIPTS / "probe.py", answer, *place], env=READ_ONLY, cwd=work, timeout=120)
-    if not result.ok or not answer.is_file():
-        require_space(work)
-        raise _unusable(python, origin, result)
-    facts = json.loads(answer.read_text(encoding="utf-8"))
-    if user and not facts["user_site"]:
-        message = f"{python} does not import from the user's site-packages, so --user has no effect on it."
-        fix = (
-            "Leave --user out. Only a venv with --system-site-packages sees that folder, and PYTHONNOUSERSITE hides it."
-        )
-        raise UsageError("bad-usage", message, fix)
-    path = tuple(Path(entry) for entry in facts["path"] if entry)
-    torch = facts["torch"]
-    return Environment(
-        python=python,
-        origin=origin,
-        executable=Path(facts["executable"]),
-        suffixes=tuple(facts["suffixes"]),
-        user_site=Path(facts["user_site"]) if facts["user_site"] else None,
-        prefix=Path(facts["prefix"]),
-        markers=facts["markers"],
-        path=path,
-        scheme=facts["scheme"],
-        include=Path(facts["include"]),
-        compiler=facts["compiler"],
-        externally_managed=facts["externally_managed"],
-        copies=tuple(scan(path)),
-        torch=Torch(**{**torch, "root": Path(torch["root"])}) if torch else None,
-        gpus=tuple(Gpu(gpu["name"], (gpu["capability"][0], gpu["capability"][1])) for gpu in facts["gpus"]),
-        driver=facts["driver"],
-        driver_failed=facts["driver_failed"],
-        place=place,
-        added_path=tuple(map(Path, facts["added_path"])),
-        site_folders=tuple(map(Path, facts["site_folders"])),
-    )
-
-
-def _place(user: bool, prefix: str | None) -> tuple[str, ...]:
-    if prefix is None:
-        return ("--user",) if user else ()
-    folder = os.path.abspath(os.path.expanduser(prefix))
-    if user:
-        raise UsageError("bad-usage", "--user and --prefix name two places.", "Give one of the two.")
-    if not prefix or (os.path.lexists(folder) and not os.path.isdir(folder)):
-        raise UsageError("bad-usage", f"--prefix names '{prefix}', which is not a folder.", "Name a folder.")
-    if os.pathsep in folder:
-        message = f"{folder} cannot be on PYTHONPATH, since it has a '{os.pathsep}'."
-        raise UsageError("bad-usage", message, "Name another folder with --prefix.")
-    return "--prefix", folder
-
-
-def require_space(folder: Path) -> None:
-    """After a program that wrote there, and that may have had no room even to say so."""
-    usage = shutil.disk_usage(folder)
-    if usage.total and usage.free < _AS_GOOD_AS_FULL:
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
-
-
-@contextlib.contextmanager
-def checking_torch(target: Environment, work: Path) -> Iterator[None]:
-    """Refuse a torch that does not import, which some setup.py files hide. It is tried while the block runs."""
-    with process.in_background([target.python, "-c", "import torch"], env=target.variables, cwd=work) as attempt:
-        try:
-            yield
-        except ExtinstallError:  # A broken torch would be its cause.
-            if attempt.wait(_IMPORT_TIMEOUT).ok:
-                raise
-        result = attempt.wait(_IMPORT_TIMEOUT)
-    if not result.ok:
-        raise _broken_torch(target.python, result)
-
-
-def _broken_torch(python: Path, result: process.Result) -> CannotBuild:
-    return CannotBuild(
-        "torch-missing",
-        f"torch is installed in {python}, but does not import.",
-        "Repair or reinstall torch in that environment first.",
-        result.tail(),
-    )
-
-
-def _unusable(python: Path, origin: str, result: process.Result) -> CannotBuild | UsageError:
-    said = process.run([python, "--version"], timeout=20)
-    match = re.match(r"Python (\d+\.\d+)", said.stdout + said.stderr)
-    if match and Version(match.group(1)) < Version("3.8"):
-        return CannotBuild(
-            "unsupported-platform",
-            f"{python} is Python {match.group(1)}; extinstall needs 3.8 or newer.",
-            "Name a newer interpreter with --python PATH.",
-        )
-    if match and "import torch" in result.stderr:
-        return _broken_torch(python, result)
-    return UsageError(
-        "bad-python",
-        f"{python} (from {origin}) does not run as a Python interpreter.",
-        "Name an interpreter or an environment's folder with --python PATH.",
-        result.tail(),
-    )

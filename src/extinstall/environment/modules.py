@@ -7,24 +7,15 @@ import contextlib
 import json
 import os
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Iterable, Iterator, Mapping, Sequence
 from urllib.parse import unquote, urlsplit
 
 from extinstall.environment.distributions import Distribution
-from extinstall.model.receipt import Receipt
+from extinstall.model.binary import read_binary
+from extinstall.model.recipe import Recipe
 
 _MODULE = re.compile(r"((?:\w+/)*\w+)((?:\.(?:cpython|pypy|abi3)[\w-]*)?\.so)")
-
-
-def is_library(name: str) -> bool:
-    return re.search(r"\.so(\.\d+)*$", name) is not None
-
-
-def without_sources(receipt: Receipt) -> Receipt:
-    """In a checkout, only the compiled files must stay as they were installed."""
-    return replace(receipt, files={name: digest for name, digest in receipt.files.items() if is_library(name)})
 
 
 def libraries_of(distribution: Distribution, suffixes: Sequence[str] = ()) -> dict[str, Path]:
@@ -100,3 +91,21 @@ def _named(files: Iterable[tuple[str, Path]], suffixes: Sequence[str]) -> dict[s
 
 def _suffix(path: Path) -> str:
     return path.name[path.name.index(".") :]
+
+
+def features_in(recipe: Recipe, libraries: Mapping[str, Path]) -> list[str]:
+    """The features whose modules it lists, for a package that something else installed."""
+    shared = {name for item in recipe.features.values() if not item.cuda for name in item.modules}
+    return [
+        item.name
+        for item in recipe.features.values()
+        if any(name in libraries for name in item.modules)
+        and (not item.kernels or all(_has_device_code(name, libraries) for name in shared & set(item.modules)))
+    ]
+
+
+def _has_device_code(name: str, libraries: Mapping[str, Path]) -> bool:
+    try:
+        return name in libraries and bool(read_binary(name, libraries[name]).archs)
+    except ValueError:
+        return False

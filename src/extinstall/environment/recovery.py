@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import ContextManager, Iterator
 
 from extinstall._util.locking import exclusive
+from extinstall._util.process import uninterrupted
 from extinstall.environment import journal
-from extinstall.environment.distributions import Distribution, scan
+from extinstall.environment.distributions import Distribution, listed_files, record_digests, scan
 from extinstall.environment.model import Environment
-from extinstall.environment.old_files import listed_files, record_digests
-from extinstall.reporting.findings import Finding, Severity
-from extinstall.reporting.reporter import Reporter
+from extinstall.reporting import Finding, Reporter, Severity
 
 _LOCK = ".extinstall-journal.lock"
 
@@ -71,7 +70,7 @@ def recover_site(site: Path, reporter: Reporter) -> None:
     theirs = {path for item in later for path in listed_files(item)}
     superseded = {path for item in later for path in plan.packages[item.name].files}
     strays = [path for path in superseded - theirs if site in path.parents]
-    with journal.uninterrupted():
+    with uninterrupted():
         journal.delete(strays)
         journal.recover(site, leave={*theirs, *superseded})
         journal.prune({folder for path in strays for folder in path.parents if site in folder.parents})

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import importlib.metadata
+import importlib.util
 import json
 import os
 import re
@@ -11,14 +13,20 @@ from pathlib import Path
 from typing import Any, Iterator, Sequence
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from extinstall._util import process
+from extinstall._util.archive import unpack
 from extinstall._util.storage import atomic_path, cache_dir
 from extinstall.environment.index import Index
-from extinstall.environment.model import READ_ONLY, Environment, release
-from extinstall.environment.pip import RESOLVER, own_pip, private_pip
-from extinstall.reporting.errors import CannotBuild, ExtinstallError, StepFailed
+from extinstall.environment.model import READ_ONLY, Environment
+from extinstall.model.versions import release
+from extinstall.reporting import CannotBuild, ExtinstallError, StepFailed
+
+#: The first whose `install --dry-run --report` is stable, and works in a distribution's Python.
+_OLDEST_PIP = "23.1"
+
 
 # Nothing is installed by these pip runs, so the user's settings for where and how must not stop them.
 _PIP_ENV = {
@@ -84,13 +92,10 @@ class DependencyResolver:
         return wheels
 
     def _pip(self, arguments: process.Command, wanted: Sequence[str], offline: bool) -> None:
-        pip = own_pip(self.target)
-        if pip is None or release(pip.version) < release(RESOLVER):
-            pip = private_pip(self.index, self.work)
         env = {**self.index.pip_variables, **_PIP_ENV, **self.target.variables}
-        if pip.path:
+        if release(self.target.version_of("pip") or "0") < release(_OLDEST_PIP):
             inherited = env.get("PYTHONPATH") or os.environ.get("PYTHONPATH")
-            env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(pip.path), inherited]))
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(private_pip(self.index, self.work)), inherited]))
         if offline:
             env.update(PIP_NO_INDEX="1", PIP_FIND_LINKS=" ".join(self.index.local_links))
         result = process.run([self.target.python, "-m", "pip", *arguments], env=env, cwd=self.work)
@@ -113,6 +118,29 @@ class DependencyResolver:
             "Run once without --offline." if offline else "Check the network and pip's index settings.",
             [line for line in result.tail(40) if line.startswith("ERROR")][-4:] or result.tail(),
         )
+
+
+def private_pip(index: Index, work: Path) -> Path:
+    """A folder for PYTHONPATH with a pip that the target's Python can run: extinstall's own, or else a download."""
+    folder = work / "pip"
+    if not folder.is_dir():
+        if ours := _our_pip(index.target):
+            folder.mkdir()
+            (folder / "pip").symlink_to(ours)
+        else:
+            unpack(index.fetch(Requirement(f"pip>={_OLDEST_PIP}"), sdist=False), folder)
+    return folder
+
+
+def _our_pip(target: Environment) -> Path | None:
+    spec = importlib.util.find_spec("pip")
+    if spec is None or spec.origin is None:
+        return None
+    metadata = importlib.metadata.metadata("pip")
+    runs_there = release(target.python_version) in SpecifierSet(metadata["Requires-Python"] or "")
+    # An old pip does not know which later Pythons break it; 3.12 broke those before 23.2.
+    oldest = _OLDEST_PIP if release(target.python_version) < release("3.12") else "24.2"
+    return Path(spec.origin).parent if runs_there and release(metadata["Version"]) >= release(oldest) else None
 
 
 def _pins(target: Environment, keep_torch_working: bool) -> Iterator[str]:

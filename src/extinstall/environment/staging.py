@@ -9,15 +9,13 @@ import tempfile
 import warnings
 import zipfile
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Mapping, Sequence
-
-from packaging.requirements import Requirement
+from typing import Mapping
 
 from extinstall.environment.distributions import Distribution, wheel_info
 from extinstall.environment.model import Environment
-from extinstall.reporting.errors import StepFailed
+from extinstall.reporting import StepFailed
 
 #: What reading a damaged wheel raises, beside installer's own errors.
 _DAMAGE = (
@@ -47,34 +45,6 @@ class StagedWheel:
 
     def home_of(self, path: Path) -> Path:
         return Path("/", path.relative_to(self.root))
-
-
-@dataclass(frozen=True)
-class Dependencies:
-    """Those of a package and of all before it in the same command. They are resolved as one, so that they suit each."""
-
-    needs: frozenset[Requirement] = frozenset()
-    #: Those that the target lacks.
-    staged: Sequence[StagedWheel] = ()
-
-
-@dataclass(frozen=True)
-class Overlay:
-    """What the earlier packages of a command bring."""
-
-    #: Of each, by its name, whether it is new or stays.
-    versions: Mapping[str, str] = field(default_factory=dict)
-    #: The new ones.
-    packages: Sequence[StagedWheel] = ()
-    dependencies: Dependencies = Dependencies()
-
-    @property
-    def staged(self) -> list[StagedWheel]:
-        return [*self.packages, *self.dependencies.staged]
-
-    def adding(self, distribution: Distribution, package: StagedWheel | None, dependencies: Dependencies) -> Overlay:
-        versions = {**self.versions, distribution.name: (package.distribution if package else distribution).version}
-        return Overlay(versions, (*self.packages, *filter(None, [package])), dependencies)
 
 
 def stage_wheel(

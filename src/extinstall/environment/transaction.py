@@ -6,24 +6,23 @@ import contextlib
 import errno
 import os
 from pathlib import Path
-from typing import Collection, Iterator, Sequence
+from typing import Collection, Iterable, Iterator, Sequence
 
 from extinstall._util import process
 from extinstall._util.locking import exclusive
+from extinstall._util.process import uninterrupted
+from extinstall._util.storage import nearest_existing, require_space
 from extinstall.environment import journal
-from extinstall.environment.distributions import Distribution, scan
+from extinstall.environment.distributions import Distribution, egg_links, listed_files, record_digests, scan, tree_of
 from extinstall.environment.index import Index
 from extinstall.environment.machine import usable_cores
-from extinstall.environment.model import Environment, require_space
-from extinstall.environment.old_files import listed_files, previous_files, record_digests
+from extinstall.environment.model import Environment
 from extinstall.environment.recovery import journal_lock, recover_site
 from extinstall.environment.staging import StagedWheel
-from extinstall.pipeline.installable import require_writable
-from extinstall.reporting.errors import CannotBuild, StepFailed
-from extinstall.reporting.reporter import Reporter
+from extinstall.reporting import CannotBuild, Reporter, StepFailed
 
 
-def require_installable(target: Environment, index: Index, break_system_packages: bool) -> None:
+def require_changeable(target: Environment, index: Index, break_system_packages: bool) -> None:
     """Asked before compiling, so that nobody waits for a build that cannot be installed."""
     require_writable(target.sites, target)
     if target.externally_managed and not (break_system_packages or index.is_on("break-system-packages")):
@@ -35,7 +34,7 @@ def require_installable(target: Environment, index: Index, break_system_packages
 
 
 @contextlib.contextmanager
-def reserved(target: Environment, reporter: Reporter) -> Iterator[bool]:
+def install_lock(target: Environment, reporter: Reporter) -> Iterator[bool]:
     """Keep other runs from changing the target, and say whether one had to be waited for.
 
     The file is not in site-packages if that can be helped: a change there outdates every reused result.
@@ -55,14 +54,14 @@ def reserved(target: Environment, reporter: Reporter) -> Iterator[bool]:
         try:
             yield waited
         finally:
-            with journal.uninterrupted():
+            with uninterrupted():
                 stack.close()
 
 
 @contextlib.contextmanager
-def installed(
+def transaction(
     staged: Sequence[StagedWheel],
-    replaces: Sequence[str],
+    replaces: Collection[str],
     spared: Sequence[Distribution],
     outdated: Sequence[Path],
     target: Environment,
@@ -77,7 +76,7 @@ def installed(
         with _made(target.site), journal_lock(target.site, reporter):
             target.site.mkdir(parents=True, exist_ok=True)  # This time, with the reason if it cannot be made.
             recover_site(target.site, reporter)
-            old, edits = previous_files(names, spared, target, work)
+            old, edits = _old_files(names, spared, target, work)
             _require_inside([*old, *files], target)
             packages = {name: _package(name, staged, old, target) for name in names}
             keep = map(Path, target.scheme.values())
@@ -129,3 +128,55 @@ def _compile_bytecode(sites: Sequence[Path], target: Environment, work: Path) ->
         require_space(work)  # On a full disk, Python may leave half a .pyc without a word.
     for leftover in [file for site in sites for file in site.rglob("__pycache__/*.pyc.*")]:  # If it was killed.
         leftover.unlink()
+
+
+def require_writable(folders: Iterable[Path], target: Environment) -> None:
+    for folder in unwritable(folders):
+        others = "--user or --prefix DIR" if target.user_site and not target.place else "another --prefix DIR"
+        fix = f"Use {others}, or a venv of your own: --system-site-packages lets it see this Python's torch."
+        raise CannotBuild("not-writable", f"{folder} is not a folder that you can write to.", fix)
+
+
+def unwritable(folders: Iterable[Path]) -> Iterator[Path]:
+    """Of a folder that is yet to be made, the nearest one above it."""
+    for folder in sorted(folders):
+        existing = nearest_existing(folder)
+        if not (os.path.isdir(existing) and os.access(existing, os.W_OK | os.X_OK)):
+            yield existing
+
+
+def _old_files(
+    names: Collection[str], spared: Collection[Distribution], target: Environment, work: Path
+) -> tuple[set[Path], dict[Path, Path]]:
+    """The files to remove, and new content for the easy-install.pth files that mention them.
+
+    Only the target's own folders count: a copy that it inherits from a system Python is not ours to remove.
+    """
+    sites, installed = target.sites, scan(target.sites)
+    roots = [*sites, Path(target.scheme["data"]), Path(target.scheme["scripts"])]
+    files: set[Path] = set()
+    entries: set[Path] = set()  # What easy-install.pth may put on sys.path for them.
+    for distribution in (item for item in installed if item.name in names):
+        if distribution.info.name == "EGG-INFO":
+            entries.add(distribution.root)
+            files.update(tree_of(distribution.root))
+        else:
+            files.update(path for path in listed_files(distribution) if any(root in path.parents for root in roots))
+    if any(item.name in names and not item.lists_files for item in installed):
+        # Its files were guessed from its top-level names, which it may share with others.
+        files -= {
+            path for item in installed if item.name not in names and item.lists_files for path in listed_files(item)
+        }
+    for link, checkout in egg_links(sites, names).items():  # The checkout stays as it is.
+        entries.add(checkout)
+        files.add(link)
+
+    edits = {}
+    gone = {os.path.realpath(entry) for entry in entries}
+    for index, pth in enumerate(site / "easy-install.pth" for site in sites):
+        lines = pth.read_bytes().splitlines(keepends=True) if gone and pth.is_file() else []
+        kept = [line for line in lines if os.path.realpath(pth.parent / os.fsdecode(line.strip())) not in gone]
+        if kept != lines:
+            edits[pth] = work / f"easy-install-{index}.pth"
+            edits[pth].write_bytes(b"".join(kept))
+    return files - {path for item in spared for path in listed_files(item)}, edits

@@ -1,17 +1,12 @@
-"""Which GPU architectures to compile for."""
+"""GPU architectures ("archs"): how they are written, and which GPUs their code runs on."""
 
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Iterable, Sequence
 
-from extinstall.environment.model import Gpu, release
-from extinstall.reporting.errors import CannotBuild, UsageError
-from extinstall.toolchain.toolkits import Toolkit
-
-#: How the reason for archs starts when the user named them.
-NAMED = "from "
+from extinstall.reporting import UsageError
 
 # The names that TORCH_CUDA_ARCH_LIST accepts.
 _FAMILIES = {
@@ -31,8 +26,6 @@ _FAMILIES = {
     "blackwell+tegra": "11.0",
     "rubin": "10.7+PTX",
 }
-#: By CUDA's major version, for a toolkit that is not here to be asked yet.
-_OLDEST = {12: (5, 0), 13: (7, 5)}
 _ARCH = re.compile(r"(sm_?|compute_)?([1-9]\d?)\.?(\d)([af]?)(\+ptx)?")
 
 
@@ -85,76 +78,6 @@ def recorded_archs(names: Sequence[str]) -> tuple[Arch, ...]:
     return parse_archs(" ".join(names), "the receipt") if names else ()
 
 
-def were_built(archs: Iterable[Arch], recorded: Sequence[str]) -> bool:
-    """Whether a receipt lists each of them, with or without PTX added."""
-    have = recorded_archs(recorded)
-    return all(arch in have or replace(arch, ptx=True) in have for arch in archs)
-
-
 def merged(archs: Iterable[Arch]) -> tuple[Arch, ...]:
     """Sorted, with 8.0 and 8.0+PTX as one."""
     return tuple({(arch.capability, arch.suffix): arch for arch in sorted(archs)}.values())
-
-
-def choose_archs(
-    option: str | None, variable: str | None, gpus: Sequence[Gpu], toolkit: Toolkit
-) -> tuple[tuple[Arch, ...], str]:
-    """The archs, and the reason for them."""
-    text, origin = (option, "--arch") if option is not None else (variable or None, "TORCH_CUDA_ARCH_LIST")
-    if text is not None and text.strip().lower() != "native":
-        archs, why = parse_archs(text, origin), NAMED + origin
-    elif gpus:
-        archs = merged(_for_gpu(gpu, toolkit) for gpu in gpus)
-        why = f"the visible GPUs: {', '.join(dict.fromkeys(gpu.name for gpu in gpus))}"
-    elif option is not None:
-        raise CannotBuild("no-arch", "--arch native needs a GPU, and none is visible.", "Name one, as --arch 9.0.")
-    else:
-        archs = default_archs(toolkit.version)
-        why = "the default, as no GPU is visible; naming yours with --arch builds faster"
-    unknown = [str(arch) for arch in archs if not compiles(toolkit, arch)]
-    if unknown:
-        oldest = _OLDEST.get(release(toolkit.version).major, (0, 0))
-        choices = " ".join(str(Arch(item)) for item in toolkit.capabilities) or f"{Arch(oldest)} and newer"
-        raise CannotBuild(
-            "unsupported-arch",
-            f"nvcc {toolkit.version} cannot compile for {', '.join(unknown)} ({why}).",
-            f"Choose among {choices} with --arch, or use a torch whose CUDA supports that GPU.",
-        )
-    return archs, why
-
-
-def compiles(toolkit: Toolkit, arch: Arch) -> bool:
-    is_listed = not toolkit.capabilities or arch.capability in toolkit.capabilities
-    return is_listed and arch.capability >= _OLDEST.get(release(toolkit.version).major, (0, 0))
-
-
-def carried_over(archs: Iterable[Arch], toolkit: Toolkit) -> tuple[Arch, ...]:
-    """As much of an earlier build's reach as this toolkit can give: for 7.0, CUDA 13 still has 7.5."""
-    kept = []
-    for arch in archs:
-        known = toolkit.capabilities or [max(arch.capability, _OLDEST.get(release(toolkit.version).major, (0, 0)))]
-        reached = [item for item in known if Arch(arch.capability, ptx=arch.ptx).runs_on(item)]
-        if arch.capability in known:
-            kept.append(arch)
-        elif reached:
-            kept.append(Arch(min(reached), ptx=arch.ptx))
-        elif arch.capability > max(known):
-            kept.append(Arch(max(known), ptx=True))
-    return merged(kept)
-
-
-def default_archs(cuda: str) -> tuple[Arch, ...]:
-    """The shortest list that runs on every GPU since Volta that this CUDA supports.
-
-    Code for x.0 runs on all of x.y. Hopper is not left to PTX, because a driver older than the toolkit
-    cannot compile its PTX, and such drivers are common there.
-    """
-    steps = (("13", "7.5;8.0;9.0+PTX"), ("11.8", "7.0;8.0;9.0+PTX"), ("11", "7.0;8.0+PTX"), ("0", "7.0+PTX"))
-    return parse_archs(next(text for since, text in steps if release(cuda) >= release(since)), "the default")
-
-
-def _for_gpu(gpu: Gpu, toolkit: Toolkit) -> Arch:
-    older = [item for item in toolkit.capabilities if item <= gpu.capability]
-    if older and gpu.capability not in older:  # Newer than the toolkit: the driver finishes the job.
-        return Arch(max(older), ptx=True)
-    return Arch(gpu.capability)

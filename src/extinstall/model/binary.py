@@ -5,12 +5,12 @@ from __future__ import annotations
 import mmap
 import re
 import struct
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterator
 
 from extinstall._util.elf import Elf
 from extinstall.model.archs import Arch, merged
-from extinstall.verify.model import Binary
 
 _TORCH_CXX = (
     r"_Z(?:T[VIS]|GV|Z)?N?K?(?:2at|3c10|5torch|6caffe2|8pybind116detail11type_caster\w{0,9}(?:2at|3c10))(?=[\dE])"
@@ -29,6 +29,21 @@ _REGISTERS_OPERATORS = (
     b"aoti_torch_library",
     b"torch_library_impl",
 )
+
+
+@dataclass(frozen=True)
+class Binary:
+    module: str
+    path: Path
+    importable: bool
+    #: It registers torch operators, and is loaded rather than imported.
+    op_library: bool
+    uses_torch: bool
+    #: It uses more than torch's stable ABI.
+    uses_torch_cxx: bool
+    #: Where it looks for libraries, as its RPATH or RUNPATH says.
+    search_path: tuple[str, ...]
+    archs: tuple[Arch, ...]
 
 
 def read_binary(module: str, path: Path) -> Binary:

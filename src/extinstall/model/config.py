@@ -5,24 +5,37 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Callable, Iterable, Mapping
+from typing import Any, Iterable, Mapping
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
+from voluptuous import All, Coerce, Invalid
 
+from extinstall._util.schema import (
+    MODULE,
+    SWITCH,
+    TEXT,
+    VARIABLE,
+    SchemaError,
+    check,
+    list_of,
+    mapping_of,
+    matching,
+    of_type,
+    table,
+    validate,
+)
+from extinstall._util.storage import project_folders
 from extinstall._util.toml import MAX_BYTES, place_of, read_toml
-from extinstall.environment.interpreter import project_folders
-from extinstall.model.recipe import feature_name
+from extinstall.model.recipe import PACKAGE_NAME, feature_name
 from extinstall.model.recipe_lookup import all_recipes
-from extinstall.reporting.errors import UsageError
-from extinstall.reporting.findings import suggest
+from extinstall.reporting import UsageError, suggest
 
 _TABLE = ("tool", "extinstall")
 _SHAPE = "Write one table for each package, as [tool.extinstall.packages.NAME]."
-_NAME = re.compile(r"[a-z0-9]([\w.-]*[a-z0-9])?", re.I | re.A)
 _URL = re.compile(r"[\w+.-]+://|git\+|\w+@[\w.-]+:")
 
 
@@ -93,16 +106,15 @@ def require_config() -> Config:
 
 
 def read_config(file: Path) -> Config | None:
-    table = _tools(file).get("extinstall")
-    if table is None:
+    """None if the file has no `[tool.extinstall]`."""
+    tool = _tools(file).get("extinstall")
+    if tool is None:
         return None
-    if not isinstance(table, dict):
-        raise _error(file, [], "tool.extinstall must be a table.", _SHAPE)
-    for key in (key for key in table if key != "packages"):
-        raise _error(file, [key], f"Unknown key '{key}' in [tool.extinstall].", suggest(key, ["packages"]) + _SHAPE)
-    packages = table.get("packages", {})
-    if not isinstance(packages, dict):
-        raise _error(file, ["packages"], "tool.extinstall.packages must be a table.", _SHAPE)
+    try:
+        packages = validate(table({"packages": of_type(dict, "a table")}), tool).get("packages", {})
+    except SchemaError as error:
+        near = suggest(error.keys[-1], error.known) if error.known else ""
+        raise _error(file, error.keys, f"{'.'.join([*_TABLE, *error.keys])} {error.problem}.", near + _SHAPE) from error
     found: dict[str, Declaration] = {}
     for key, values in packages.items():
         declared = _declaration(Declaration(canonicalize_name(key), file, key), values)
@@ -125,25 +137,25 @@ def _error(file: Path, keys: Iterable[str], message: str, fix: str, code: str = 
     return UsageError(code, f"{place_of(file, [*_TABLE, *keys])}: {message}", fix)
 
 
-def _declaration(bare: Declaration, table: object) -> Declaration:
-    if not _NAME.fullmatch(bare.key):
+def _declaration(bare: Declaration, values: object) -> Declaration:
+    """Fill a declaration that has only its name from its table, whose keys may have `_` for `-`."""
+    if not re.fullmatch(PACKAGE_NAME, bare.key):
         raise bare.error(None, f"'{bare.key}' is not a package's name.", _SHAPE)
-    if not isinstance(table, dict):
+    if not isinstance(values, dict):
         raise bare.error(None, f"The package {bare.key} must be a table.", _SHAPE)
-    values: dict[str, Any] = {}
-    for key, value in table.items():
-        known = key.replace("_", "-")
-        if known not in _KEYS:
-            fix = f"{suggest(known.lower(), _KEYS)}The keys are {', '.join(_KEYS)}."
-            raise bare.error(key, f"Unknown key '{key}' for {bare.key}.", fix)
-        if key.replace("-", "_") in values:
-            raise bare.error(key, f"{bare.key} has {known} twice.", "Keep one.")
-        read, example = _KEYS[known]
-        try:
-            values[key.replace("-", "_")] = read(value)
-        except ValueError as error:
-            raise bare.error(key, f"{key} of {bare.key} {error}.", f"Write it as {known} = {example}") from error
-    declared = Declaration(bare.name, bare.file, bare.key, **values)
+    as_written: dict[str, str] = {}
+    for key in values:
+        if as_written.setdefault(key.replace("_", "-"), key) != key:
+            raise bare.error(key, f"{bare.key} has {key.replace('_', '-')} twice.", "Keep one.")
+    try:
+        declared = replace(bare, **validate(_PACKAGE, {key: values[written] for key, written in as_written.items()}))
+    except SchemaError as error:
+        key, written = error.keys[0], as_written[error.keys[0]]
+        if error.known:
+            fix = f"{suggest(key.lower(), _KEYS)}The keys are {', '.join(_KEYS)}."
+            raise bare.error(written, f"Unknown key '{written}' for {bare.key}.", fix) from error
+        message = f"{'.'.join([written, *error.keys[1:]])} of {bare.key} {error.problem}."
+        raise bare.error(written, message, f"Write it as {key} = {_KEYS[key][1]}") from error
     if declared.version and (declared.source or declared.ref):
         other = "source" if declared.source else "ref"
         raise bare.error("version", f"version and {other} both say which {bare.key} to build.", "Keep one.")
@@ -160,80 +172,35 @@ def _check_features(declared: Declaration) -> None:
             raise declared.error("features", f"'{name}' is not a feature of {recipe.name}.", fix, "unknown-feature")
 
 
-def _text(value: object) -> str:
-    if not isinstance(value, str):
-        raise ValueError("must be a string, in quotes")  # As a number, 1.10 would be 1.1.
-    if not value.strip():
-        raise ValueError("is empty")
-    if not value.strip().replace("\t", " ").isprintable():
-        raise ValueError(f"has a control or invisible character in {value!a}")
-    return value.strip()
-
-
-def _switch(value: object) -> bool:
-    if not isinstance(value, bool):
-        raise ValueError("must be true or false, without quotes")
-    return value
-
-
-def _texts(value: object) -> tuple[str, ...]:
-    if not isinstance(value, list) or not all(isinstance(item, str) and item.strip() for item in value):
-        raise ValueError("must be a list of strings, none of them empty")
-    return tuple(map(_text, value))
-
-
-def _words(words: Iterable[str], fits: Callable[[str], object], what: str) -> tuple[str, ...]:
-    found = tuple(dict.fromkeys(words))
-    for word in (word for word in found if not fits(word)):
-        raise ValueError(f"has '{word}', which is not {what}")
-    return found
-
-
-def _features(value: object) -> tuple[str, ...]:
-    return _words(map(feature_name, _texts(value)), re.compile(r"\w[\w.-]*").fullmatch, "a feature's name")
-
-
-def _modules(value: object) -> tuple[str, ...]:
-    return _words(_texts(value), lambda name: all(map(str.isidentifier, name.split("."))), "a module's name")
-
-
-def _source(value: object) -> str:
-    text = _text(value)
-    return text if _URL.match(text) else os.path.normpath(text)
-
-
-def _ref(value: object) -> str:
-    return _words([_text(value)], re.compile(r"[^\s-]\S*").fullmatch, "a commit, a tag or a branch")[0]
-
-
-def _version(value: object) -> str:
-    text = _text(value)
+def _version_range(text: str) -> str:
+    """A version or a range as a range: `1.6.2` is `==1.6.2`."""
     with contextlib.suppress(InvalidVersion):
         return f"=={Version(text)}"
     with contextlib.suppress(InvalidSpecifier):
-        specifier = SpecifierSet(f"=={text}" if text[0].isdigit() and text.endswith(".*") else text)
-        if specifier:
+        if specifier := SpecifierSet(f"=={text}" if text[0].isdigit() and text.endswith(".*") else text):
             return str(specifier)
-    raise ValueError(f"has '{text}', which is neither a version nor a range")
+    raise Invalid(f"has '{text}', which is neither a version nor a range")
 
 
-def _variables(value: object) -> dict[str, str]:
-    if not isinstance(value, dict):
-        raise ValueError("must be a table")
-    for name in _words(value, str.isidentifier, "a variable's name"):
-        if type(value[name]) not in (str, int) or "\0" in str(value[name]):
-            raise ValueError(f"must give {name} a plain string, in quotes")
-    return {name: str(value[name]) for name in sorted(value)}
-
-
-#: How each key is read, and an example.
-_KEYS: Mapping[str, tuple[Callable[[object], object], str]] = {
-    "features": (_features, '["cuda-ext"]'),
-    "version": (_version, '"1.6.2"'),
-    "ref": (_ref, '"v1.0"'),
-    "source": (_source, '"./my-extension"'),
-    "build-options": (_texts, '["--cpp_ext"]'),
-    "env": (_variables, '{ FORCE_CUDA = "1" }'),
-    "expect": (_modules, '["my_extension._C"]'),
-    "editable": (_switch, "true"),
+_TEXT = All(
+    TEXT,  # As a number, 1.10 would be 1.1.
+    str.strip,
+    check(bool, "is empty"),
+    check(lambda text: text.replace("\t", " ").isprintable(), "has a control or invisible character in {!a}"),
+)
+_VALUE = All(
+    check(lambda value: type(value) in (str, int) and "\0" not in str(value), "must be a string, in quotes"),
+    Coerce(str),
+)
+#: The rule for each key, and an example for messages.
+_KEYS: Mapping[str, tuple[Any, str]] = {
+    "features": (list_of(All(_TEXT, feature_name, matching(r"\w[\w.-]*", "a feature's name"))), '["cuda-ext"]'),
+    "version": (All(_TEXT, _version_range), '"1.6.2"'),
+    "ref": (All(_TEXT, matching(r"[^\s-]\S*", "a commit, a tag or a branch")), '"v1.0"'),
+    "source": (All(_TEXT, lambda text: text if _URL.match(text) else os.path.normpath(text)), '"./my-extension"'),
+    "build-options": (list_of(_TEXT), '["--cpp_ext"]'),
+    "env": (mapping_of(VARIABLE, _VALUE), '{ FORCE_CUDA = "1" }'),
+    "expect": (list_of(All(_TEXT, MODULE)), '["my_extension._C"]'),
+    "editable": (SWITCH, "true"),
 }
+_PACKAGE = table({key: rule for key, (rule, _) in _KEYS.items()})

@@ -5,29 +5,30 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterator, Mapping
 
-from packaging.version import VERSION_PATTERN
+from packaging.version import Version
 
+from extinstall._util.schema import TEXT, SchemaError, matching, parsed_by, table, validate
 from extinstall._util.storage import atomic_path
 from extinstall._util.toml import place_of, read_toml
 from extinstall.model.config import Declaration
-from extinstall.reporting.errors import StepFailed, UsageError
-from extinstall.reporting.redaction import without_login
+from extinstall.reporting import StepFailed, UsageError, without_login
 
 FORMAT = 1
 _HEADER = "# Written by `extinstall sync`. Commit it, and move its pins with `extinstall sync --upgrade`."
 _DECLARED = ("source", "ref", "version")
 #: What each kind of source is pinned by. A folder is built as it stands.
 _KINDS = {"git": ("commit",), "index": ("version", "sha256"), "archive": ("sha256",), "folder": ()}
-_FORMS = {
-    "commit": re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}"),
-    "sha256": re.compile(r"[0-9a-f]{64}"),
-    "version": re.compile(VERSION_PATTERN, re.VERBOSE | re.IGNORECASE),
+_RULES = {
+    "kind": TEXT,
+    "declared": table(dict.fromkeys(_DECLARED, TEXT)),
+    "commit": matching("[0-9a-f]{40}|[0-9a-f]{64}", "a commit"),
+    "sha256": matching("[0-9a-f]{64}", "a SHA-256"),
+    "version": parsed_by(Version),
 }
 
 
@@ -99,22 +100,15 @@ def rewritten(file: Path, pins: Mapping[str, Pin]) -> Iterator[None]:
         raise
 
 
-def _pin(file: Path, name: str, table: object) -> Pin:
-    def damaged(problem: str) -> UsageError:
-        return _damaged(place_of(file, ["packages", name]), f"the entry of {name} {problem}")
-
-    if not isinstance(table, dict) or str(table.get("kind")) not in _KINDS:
-        raise damaged("has no known kind")
-    values = dict(table)
-    kind, declared = values.pop("kind"), values.pop("declared", None)
-    if not isinstance(declared, dict) or not all(key in _DECLARED and type(declared[key]) is str for key in declared):
-        raise damaged("has no valid 'declared'")
-    for key in _KINDS[kind]:
-        if not isinstance(values.get(key), str) or not _FORMS[key].fullmatch(values[key]):
-            raise damaged(f"has no valid '{key}'")
-    for key in (key for key in values if key not in _KINDS[kind]):
-        raise damaged(f"has the unknown key '{key}'")
-    return Pin(declared, kind, **values)
+def _pin(file: Path, name: str, values: object) -> Pin:
+    problem = "has no known kind"
+    if isinstance(values, dict) and str(values.get("kind")) in _KINDS:
+        keys = ("kind", "declared", *_KINDS[values["kind"]])
+        try:
+            return Pin(**validate(table({key: _RULES[key] for key in keys}, required=keys), values))
+        except SchemaError as error:
+            problem = f"has the unknown key '{error.keys[-1]}'" if error.known else f"has no valid '{error.keys[0]}'"
+    raise _damaged(place_of(file, ["packages", name]), f"the entry of {name} {problem}")
 
 
 def _damaged(place: str, problem: str) -> UsageError:

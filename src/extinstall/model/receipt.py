@@ -11,21 +11,41 @@ import re
 import shlex
 import shutil
 import zipfile
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any
 from urllib.parse import quote
 
+from voluptuous import ALLOW_EXTRA, Match, Maybe, Schema
+
+from extinstall._util.schema import SchemaError, validate
 from extinstall._util.storage import stream_hash
-from extinstall.environment.distributions import Distribution
-from extinstall.environment.model import Torch
-from extinstall.reporting.redaction import without_login
+from extinstall.reporting import without_login
+
+#: Text that can be a path or an argument: no NUL, and no surrogate but those that stand for undecodable bytes.
+_TEXT = Match("[^\0\ud800-\udc7f\udd00-\udfff]*$")
+_SOURCE_TEXTS = ("kind", "location", "version", "ref", "subdirectory", "commit", "digest", "wheel")
+_SCHEMA = Schema(
+    {
+        **dict.fromkeys(("extinstall", "python", "via"), str),
+        **{key: [_TEXT] for key in ("features", "build_options", "expect")},
+        **{key: {_TEXT: _TEXT} for key in ("env", "inherited", "files")},
+        "recipe": Maybe(_TEXT),
+        "source": Schema(dict.fromkeys(_SOURCE_TEXTS, Maybe(_TEXT)), extra=ALLOW_EXTRA),
+        "torch": Maybe(Schema(dict.fromkeys(("version", "cuda", "commit"), Maybe(_TEXT)), extra=ALLOW_EXTRA)),
+        "toolkit": Maybe(dict),
+        "stock": bool,
+        "archs": [Match(r"[1-9][0-9]?\.[0-9][af]?(\+PTX)?$")],
+        "modules": {Match("[^\0]+$"): bool},
+        "watched": Maybe([_TEXT]),
+    }
+)
+
 
 FORMAT = 1
 FILE_NAME = "extinstall.json"
 #: It lists a hash for each file, and 200,000 of those take 30 MB.
 _MAX_BYTES = 100 * 10**6
-_SOURCE_TEXTS = ("kind", "location", "version", "ref", "subdirectory", "commit", "digest", "wheel")
 
 
 @dataclass(frozen=True)
@@ -48,11 +68,33 @@ class Receipt:
     modules: dict[str, bool]
     #: The sha256 of each file that is installed beside the dist-info.
     files: dict[str, str]
+    #: The names of the variables that count for `inherited`, set or not. None in a receipt that predates this key.
+    watched: list[str] | None = None
 
     @property
     def is_bundled(self) -> bool:
         """Its source ships with extinstall, wherever that is now."""
         return self.source.get("kind") == "folder" and bool(self.source.get("upstream"))
+
+    @property
+    def is_editable(self) -> bool:
+        return bool(self.source.get("editable"))
+
+    @property
+    def is_upstreams_wheel(self) -> bool:
+        """Upstream built the wheel, and extinstall only downloaded it."""
+        return bool(self.source.get("upstream_wheel"))
+
+    def was_built_from(self, digest: str | None) -> bool:
+        """Whether this is the digest of its source, or of the wheel that it was installed from."""
+        return digest is not None and digest in (self.source.get("digest"), self.source.get("wheel"))
+
+    def without_sources(self) -> Receipt:
+        """The receipt with only its compiled files. In an editable install, the user may edit all others."""
+        return replace(self, files={name: digest for name, digest in self.files.items() if is_library(name)})
+
+    def to_bytes(self) -> bytes:
+        return json.dumps({"format": FORMAT, **asdict(self)}, indent=1).encode()
 
     def origin(self) -> tuple[str, str | None]:
         """The TARGET and the --source that name the same source again: a fork stays a fork."""
@@ -73,7 +115,7 @@ class Receipt:
         """The command that builds the same again."""
         target, source = self.origin()
         words = [target, *(["--source", source] if source else [])]
-        words += ["-e"] * bool(self.source.get("editable"))
+        words += ["-e"] if self.is_editable else []
         words += [f"--{name}" for name in self.features]
         words += [f"--build-option={flag}" for flag in self.build_options]
         words += [f"--env={name}={value}" for name, value in self.env.items()]
@@ -82,9 +124,9 @@ class Receipt:
         return shlex.join(["extinstall", *words, "--python", str(python)])
 
 
-def read_receipt(distribution: Distribution) -> Receipt | None:
-    """None if it has none. Raises ValueError if it has one that cannot be used."""
-    path = distribution.info / FILE_NAME
+def read_receipt(dist_info: Path) -> Receipt | None:
+    """The receipt in a dist-info folder; None if there is none. Raises ValueError if it cannot be used."""
+    path = dist_info / FILE_NAME
     if not path.is_file():
         return None
     try:
@@ -96,7 +138,7 @@ def read_receipt(distribution: Distribution) -> Receipt | None:
 
 
 def parse_receipt(data: bytes) -> Receipt:
-    """Raises ValueError if it cannot be used."""
+    """Raises ValueError if it cannot be used. Keys that a later extinstall added are ignored."""
     try:
         document = json.loads(data)
     except RecursionError:
@@ -105,41 +147,10 @@ def parse_receipt(data: bytes) -> Receipt:
         raise ValueError("it has no format number")
     if document["format"] > FORMAT:
         raise ValueError(f"it has format {document['format']}, which needs a newer extinstall")
-    kinds = {"str": str, "dict": dict, "list": list, "bool": bool}
-    for item in fields(Receipt):
-        annotation, value = str(item.type), document.get(item.name)
-        optional = value is None and annotation.endswith("| None")
-        if not optional and not isinstance(value, kinds[annotation.partition("[")[0].partition(" ")[0]]):
-            raise ValueError(f"its '{item.name}' is missing or of the wrong type")
-    values: dict[str, Any] = {item.name: document.get(item.name) for item in fields(Receipt)}
-    receipt = Receipt(**values)
-    for name in _faulty_fields(receipt):
-        raise ValueError(f"its '{name}' holds a value that it cannot have")
-    return receipt
-
-
-def _faulty_fields(receipt: Receipt) -> Iterator[str]:
-    torch, source = receipt.torch or {}, receipt.source
-    texts = {
-        **{name: getattr(receipt, name) for name in ("features", "build_options", "expect", "archs", "modules")},
-        **{name: [*getattr(receipt, name), *getattr(receipt, name).values()] for name in ("env", "inherited", "files")},
-        "recipe": [receipt.recipe or ""],
-        "source": [source[key] for key in _SOURCE_TEXTS if source.get(key) is not None],
-        "torch": [torch[key] for key in ("version", "cuda", "commit") if torch.get(key) is not None],
-    }
-    yield from (name for name, values in texts.items() if not all(map(_is_text, values)))
-    if not all(re.fullmatch(r"[1-9][0-9]?\.[0-9][af]?(\+PTX)?", str(name)) for name in receipt.archs):
-        yield "archs"
-    if not all(name and isinstance(cuda, bool) for name, cuda in receipt.modules.items()):
-        yield "modules"
-
-
-def _is_text(value: object) -> bool:
-    """Such as can be a path or an argument."""
     try:
-        return isinstance(value, str) and b"\0" not in os.fsencode(value)
-    except UnicodeError:
-        return False
+        return Receipt(**validate(_SCHEMA, {item.name: document.get(item.name) for item in fields(Receipt)}))
+    except SchemaError as error:
+        raise ValueError(f"its '{error.keys[0]}' is missing, or holds a value that it cannot have") from error
 
 
 def hashes_in(wheel: Path) -> dict[str, str]:
@@ -158,8 +169,7 @@ def _sha256(bundle: zipfile.ZipFile, name: str) -> str:
 
 def add_receipt(wheel: Path, receipt: Receipt, destination: Path, compress: bool = True) -> None:
     """Copy `wheel` with the receipt in its dist-info and its RECORD, so that `pip uninstall` removes it."""
-    content = json.dumps({"format": FORMAT, **asdict(receipt)}, indent=1).encode()
-    digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=").decode()
+    content = receipt.to_bytes()
     with zipfile.ZipFile(wheel) as old, zipfile.ZipFile(destination, "w", zipfile.ZIP_DEFLATED) as new:
         record = next(name for name in old.namelist() if name.endswith(".dist-info/RECORD") and name.count("/") == 1)
         own = f"{record.partition('/')[0]}/{FILE_NAME}"
@@ -171,13 +181,17 @@ def add_receipt(wheel: Path, receipt: Receipt, destination: Path, compress: bool
                     shutil.copyfileobj(reader, writer)
         # As bytes: whether the other rows are valid is for the installer to say.
         rows = [row for row in old.read(record).splitlines() if row and not row.startswith(f"{own},".encode())]
-        rows.append(f"{own},sha256={digest},{len(content)}\n".encode())
+        rows.append(f"{own},{record_hash(content)},{len(content)}\n".encode())
         for name, data in ((own, content), (record, b"\n".join(rows))):
             member = zipfile.ZipInfo(name, old.getinfo(record).date_time)
             member.external_attr = 0o100644 << 16
             new.writestr(member, data, zipfile.ZIP_DEFLATED)
 
 
-def torch_record(torch: Torch | None) -> dict[str, Any] | None:
-    """What a receipt holds of the torch that it was built with."""
-    return {key: getattr(torch, key) for key in ("version", "cuda", "commit", "cxx11_abi")} if torch else None
+def is_library(name: str) -> bool:
+    return re.search(r"\.so(\.\d+)*$", name) is not None
+
+
+def record_hash(content: bytes) -> str:
+    """A file's hash, as a wheel's RECORD writes it."""
+    return "sha256=" + base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=").decode()

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Mapping
+from typing import Iterable, Mapping, Sequence
 
-from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from extinstall.environment.model import Environment, release
-from extinstall.reporting.findings import Severity
+from extinstall.reporting import Severity
+
+PACKAGE_NAME = r"[A-Za-z0-9]([A-Za-z0-9_.-]*[A-Za-z0-9])?"
 
 #: How far a recipe has been taken, from most to least.
 RESULTS = {"gpu": "run on a GPU", "built": "built only", "planned": "planned only"}
@@ -77,12 +77,6 @@ class Conditions:
     python: str = ""
     why: str = ""
 
-    def hold_for(self, target: Environment) -> bool:
-        torch = target.torch
-        have = (torch.version if torch else None, torch.cuda if torch else None, target.python_version)
-        ranges = zip((self.torch, self.cuda, self.python), have)
-        return all(version is None or release(version) in SpecifierSet(allowed) for allowed, version in ranges)
-
 
 @dataclass(frozen=True)
 class Revision(Conditions):
@@ -140,7 +134,7 @@ class Recipe:
     features: Mapping[str, Feature] = field(default_factory=dict)
     build_requires: tuple[str, ...] = ()
     #: For a Python package in the tree, what it imports and upstream does not declare.
-    undeclared: Mapping[str, list[str]] = field(default_factory=dict)
+    undeclared: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     #: Variables for every build, and for every build against a CUDA torch.
     env: Mapping[str, str] = field(default_factory=dict)
     cuda_env: Mapping[str, str] = field(default_factory=dict)
@@ -164,6 +158,10 @@ class Recipe:
     namesake_requires: str | None = None
     tested: tuple[Trial, ...] = ()
     file: Path | None = None
+    #: The sha256 of `file`.
+    digest: str | None = None
+    #: It ships with extinstall, as opposed to being the user's or the project's.
+    shipped: bool = False
     #: Stands in for a source that has no recipe.
     generic: bool = False
 
@@ -202,3 +200,22 @@ def generic_recipe(name: str, is_its_name: bool = True) -> Recipe:
         features={item.name: item for item in features},
         generic=True,
     )
+
+
+def with_needs(names: Iterable[str], known: Mapping[str, Feature]) -> tuple[Feature, ...]:
+    chosen, waiting = set(), list(names)
+    while waiting:
+        name = waiting.pop()
+        if name not in chosen:
+            chosen.add(name)
+            waiting += known[name].needs
+    chosen -= {name for item in chosen for name in known[item].replaces}
+    return tuple(feature for name, feature in known.items() if name in chosen)
+
+
+def expected_modules(
+    features: Sequence[Feature], names: Iterable[str], declared: Mapping[str, bool]
+) -> dict[str, bool]:
+    """`names` and all that setup.py declared. Device code is due from a CUDA feature or a .cu file."""
+    with_kernels = {name for item in features if item.kernels for name in (*item.modules, *item.later_modules)}
+    return {name: name in with_kernels or declared.get(name, False) for name in (*names, *declared)}

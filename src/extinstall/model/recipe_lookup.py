@@ -10,11 +10,10 @@ from typing import Mapping
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from extinstall.environment.interpreter import project_folders
+from extinstall._util.storage import project_folders
 from extinstall.model.recipe import Recipe
 from extinstall.model.recipe_parser import bad_recipe, load_recipe
-from extinstall.reporting.errors import UsageError
-from extinstall.reporting.findings import suggest
+from extinstall.reporting import UsageError, suggest
 
 _IN_PROJECT = Path(".extinstall", "recipes")
 
@@ -27,11 +26,11 @@ def all_recipes() -> Mapping[str, Recipe]:
 
 @lru_cache(maxsize=None)
 def shipped_recipes() -> Mapping[str, Recipe]:
-    package = Path(__file__).resolve().parent.parent
+    package = Path(__file__).resolve().parents[1]
     folder = package / "recipes"
     if not folder.is_dir():  # Running from a checkout.
         folder = package.parent.parent / "recipes"
-    return {recipe.name: recipe for recipe in map(load_recipe, _files_in(folder))}
+    return {recipe.name: recipe for recipe in (load_recipe(path, shipped=True) for path in _files_in(folder))}
 
 
 def own_recipe_folders() -> list[Path]:
@@ -41,10 +40,6 @@ def own_recipe_folders() -> list[Path]:
     top = list(project_folders())[-1]
     project = top if (top / "pyproject.toml").exists() or (top / ".git").exists() else Path.cwd()
     return [Path(platformdirs.user_config_dir("extinstall"), "recipes"), project / _IN_PROJECT]
-
-
-def is_shipped(recipe: Recipe) -> bool:
-    return shipped_recipes().get(recipe.name) is recipe
 
 
 def recipe_named(name: str) -> Recipe:
@@ -61,8 +56,9 @@ def recipe_named(name: str) -> Recipe:
 
 
 def recipe_for(distribution: str) -> Recipe | None:
-    name = canonicalize_name(distribution)
-    return min((item for item in all_recipes().values() if name in item.distributions), key=is_shipped, default=None)
+    """The recipe of the package that installs under this name. A user's own comes before a shipped one."""
+    matches = (item for item in all_recipes().values() if canonicalize_name(distribution) in item.distributions)
+    return min(matches, key=lambda item: item.shipped, default=None)
 
 
 def smoke_tested(recipe: Recipe, device: str) -> set[str]:

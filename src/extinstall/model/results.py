@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Iterable, Mapping, Sequence
+from typing import Any, Mapping, Sequence
 
-from extinstall.reporting.findings import Finding, errors_in
+from extinstall.reporting import ExtinstallError, Finding, errors_in
+
+#: Causes that lie in the machine or the environment, so that another build of the package would fail too.
+_MACHINE_FAULTS = ("no-gpu", "not-run", "gpu-out-of-memory", "driver-too-old", "shadowed", "torch-missing")
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,10 @@ class PackageResult:
     @property
     def ok(self) -> bool:
         return not errors_in(self.findings)
+
+    @property
+    def rebuild_may_help(self) -> bool:
+        return any(finding.code not in _MACHINE_FAULTS for finding in errors_in(self.findings))
 
     def to_json(self) -> dict[str, Any]:
         own = {"checks": self.checks, "modules": self.modules, "cached": self.cached}
@@ -54,6 +61,27 @@ class Verification:
         return all(item.ok for item in self.packages) and not errors_in(self.findings)
 
 
-def in_order(findings: Iterable[Finding]) -> list[Finding]:
-    """Errors, then warnings, then notes."""
-    return sorted(findings, key=lambda finding: ("error", "warning", "note").index(finding.severity))
+@dataclass(frozen=True)
+class Installation:
+    """The outcome of an install that succeeded."""
+
+    #: The folder of the environment.
+    prefix: str
+    #: Each plan as JSON, in the order of building. A recipe that another package requires has one too.
+    plans: Sequence[Mapping[str, Any]]
+    #: One for each plan.
+    packages: Sequence[PackageResult]
+    #: The names of the packages that were not in place already.
+    changed: Sequence[str] = ()
+
+
+class ResultRefused(ExtinstallError):
+    """A wheel or an installed package failed verification."""
+
+    exit_code = 5
+
+    def __init__(self, result: PackageResult, kept: Sequence[str] = ()) -> None:
+        """`kept` are lines that say where the build's log and wheel were saved."""
+        cause = errors_in(result.findings)[0]
+        super().__init__(cause.code, cause.message, cause.fix, cause.evidence)
+        self.result, self.kept = result, tuple(kept)

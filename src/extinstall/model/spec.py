@@ -1,4 +1,4 @@
-"""From the user's TARGET, --source and --ref to one place to fetch from. Touches no network."""
+"""Parse a package argument, with its --source and --ref, into a name and a place to fetch from. Uses no network."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from packaging.utils import canonicalize_name
 from extinstall._util.network import other_hash
 from extinstall.model.recipe import Recipe
 from extinstall.model.recipe_lookup import recipe_for, recipe_named
-from extinstall.model.request import Request
-from extinstall.reporting.errors import UsageError
+from extinstall.model.request import PackageRequest
+from extinstall.reporting import UsageError
 
 Kind = Literal["index", "git", "folder", "archive"]
 
@@ -39,10 +39,13 @@ class Location:
     why: str = "as given"
     other_hash: tuple[str, str] | None = None
 
+    def __str__(self) -> str:
+        return self.where + (f" at {self.ref}" if self.ref else "")
+
 
 @dataclass(frozen=True)
 class PackageSpec:
-    """A request, understood."""
+    """A package argument, parsed into its name, extras and location."""
 
     #: The project that the source must be, if the user named one.
     name: str | None
@@ -53,26 +56,33 @@ class PackageSpec:
     location: Location | None
 
 
-def parse_spec(request: Request) -> PackageSpec:
-    text = request.target.strip()
+class BadRef(UsageError):
+    """A git ref that cannot be used with its source."""
+
+    def __init__(self, message: str, fix: str) -> None:
+        super().__init__("bad-usage", message, fix)
+
+
+def parse_spec(request: PackageRequest) -> PackageSpec:
+    text = request.spec.strip()
     for given in (text, request.source or ""):
         _refuse_unescaped_password(given)
     if request.ref is not None and not _REF.fullmatch(request.ref):
-        raise UsageError("bad-usage", f"'{request.ref}' is not a git ref.", "Give a commit, a tag or a branch.")
+        raise BadRef(f"'{request.ref}' is not a git ref.", "Give a commit, a tag or a branch.")
     named = None if os.sep in text and os.path.exists(text) else _NAMED.fullmatch(text)  # As in job@2/src.
     if named and (_URL.match(named.group(2)) or _is_path(named.group(2))) and not _URL.match(text):
         requirement = _requirement(named.group(1))
         name, extras, place = canonicalize_name(requirement.name), requirement.extras, named.group(2)
-        wanted = PackageSpec(name, _recipe_of(name), tuple(sorted(extras)), SpecifierSet(), _location(place, request))
+        spec = PackageSpec(name, _recipe_of(name), tuple(sorted(extras)), SpecifierSet(), _location(place, request.ref))
     elif _URL.match(text) or _is_path(text):
         match = None if os.path.exists(text) else re.fullmatch(r"(.+)(\[[\w\s,.-]*\])", text)
         extras = _requirement(f"x{match.group(2)}").extras if match else set()
-        location = _location(match.group(1) if match else text, request)
-        wanted = PackageSpec(None, None, tuple(sorted(extras)), SpecifierSet(), location)
+        location = _location(match.group(1) if match else text, request.ref)
+        spec = PackageSpec(None, None, tuple(sorted(extras)), SpecifierSet(), location)
     else:
         requirement = _requirement(text)
         recipe = recipe_named(requirement.name)
-        source = None if request.source is None else _location(request.source, request)
+        source = None if request.source is None else _location(request.source, request.ref)
         return PackageSpec(recipe.name, recipe, tuple(sorted(requirement.extras)), requirement.specifier, source)
     if request.source is not None:
         raise UsageError(
@@ -80,7 +90,7 @@ def parse_spec(request: Request) -> PackageSpec:
             f"--source goes with a recipe's name, but '{text}' is a source itself.",
             "Give one of the two.",
         )
-    return wanted
+    return spec
 
 
 def _refuse_unescaped_password(text: str) -> None:
@@ -112,24 +122,18 @@ def _is_path(text: str) -> bool:
     return text.startswith((".", "~")) or os.sep in text or text.endswith(ARCHIVE_SUFFIXES)
 
 
-def _location(text: str, request: Request) -> Location:
+def _location(text: str, ref: str | None) -> Location:
     try:
         location = _from_url(text) if _URL.match(text) else _from_path(text)
     except ValueError as error:
         raise UsageError("bad-usage", f"'{text}' is not a valid path or URL: {error}.", _FORMS) from error
-    if request.ref is None:
+    if ref is None:
         return location
-    if location.ref not in (None, request.ref):
-        raise UsageError(
-            "bad-usage",
-            f"The URL names {location.ref}, but --ref names {request.ref}.",
-            "Give one of the two.",
-        )
+    if location.ref not in (None, ref):
+        raise BadRef(f"The URL names the ref {location.ref}, but the ref {ref} was given too.", "Give one of the two.")
     if location.kind == "archive" or (location.kind == "folder" and not _is_repository(Path(location.where))):
-        raise UsageError(
-            "bad-usage", f"--ref needs a git repository, and {location.where} is not one.", "Leave --ref out."
-        )
-    return replace(location, kind="git", ref=request.ref)
+        raise BadRef(f"A ref needs a git repository, and {location.where} is not one.", "Leave the ref out.")
+    return replace(location, kind="git", ref=ref)
 
 
 def _from_path(text: str) -> Location:

@@ -1,1 +1,1 @@
-"""Each command from start to end, without its arguments or its output: what the CLI and the API call."""
+"""What each command does beyond the main path, without its arguments or its output. The CLI and the API call these."""

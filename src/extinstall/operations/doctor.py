@@ -2,26 +2,34 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 import os
 import platform
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Callable, Iterator, Sequence
+from typing import Iterator, Sequence
 
-from extinstall import __version__
+from extinstall.__about__ import __version__
+from extinstall._util import process
 from extinstall._util.storage import cache_root
-from extinstall.environment.drift import Drift, measure_drift
-from extinstall.environment.model import Environment, checking_torch
-from extinstall.model.request import Request
-from extinstall.plan.compiler import choose_compiler
-from extinstall.plan.cuda import choose_cuda, cuda_findings
-from extinstall.plan.model import TO_FETCH, Facts
-from extinstall.plan.preconditions import require_python_header
-from extinstall.plan.requirements import require_torch
-from extinstall.reporting.errors import CannotBuild
-from extinstall.reporting.findings import Finding
-from extinstall.toolchain.choose import require_cuda_torch
+from extinstall.environment.model import READ_ONLY, Environment
+from extinstall.environment.probe import checking_torch
+from extinstall.environment.scripts import SCRIPTS
+from extinstall.model.request import RunOptions
+from extinstall.pipeline.context import Context
+from extinstall.reporting import CannotBuild, Finding
+from extinstall.toolchain.choose_archs import choose_archs
+from extinstall.toolchain.choose_compiler import choose_compiler
+from extinstall.toolchain.choose_toolkit import (
+    choose_toolkit,
+    require_cuda_torch,
+    require_torch_headers,
+    toolkit_findings,
+)
 from extinstall.toolchain.facts import probe_facts
+from extinstall.toolchain.headers import require_python_header
+from extinstall.toolchain.model import Facts, Origin, Toolkit
 
 
 @dataclass(frozen=True)
@@ -31,25 +39,38 @@ class Diagnosis:
     findings: list[Finding]
 
 
-def diagnose(request: Request, target: Environment, work: Path) -> Diagnosis:
-    """The checks are those of a real plan, but one fault does not hide the next."""
-    facts, torch = probe_facts(request, target, can_fetch=True), target.torch
-    findings: list[Finding] = []
-    toolkit = None
+@dataclass(frozen=True)
+class Drift:
+    operation: str
+    #: The relative error with TF32 allowed, and without.
+    on: float
+    off: float
+    #: Whether torch allows it unasked.
+    default: bool
 
-    def check(action: Callable[[], object]) -> None:
+
+def diagnose(context: Context) -> Diagnosis:
+    """Run the checks of a real plan, but so that one fault does not hide the next."""
+    target, torch, facts = context.target, context.target.torch, probe_facts(context.target, context.options)
+    findings: list[Finding] = []
+    toolkit, drifts = None, []
+
+    @contextlib.contextmanager
+    def going_on() -> Iterator[None]:
         try:
-            action()
+            yield
         except CannotBuild as refusal:
             findings.append(refusal.finding)
 
-    def check_cuda() -> None:
-        nonlocal toolkit
+    with going_on():
+        target.require_torch("An extension")
+        with checking_torch(target, context.work):
+            pass
+    with going_on():
         if torch and torch.cuda:
-            cuda = choose_cuda(torch.cuda, request, facts, strict=True)
-            toolkit = cuda.toolkit
-            findings.extend(cuda_findings(cuda, facts))
-            if toolkit.origin == TO_FETCH:
+            toolkit = _checked_toolkit(torch.cuda, facts, context.options)
+            findings += toolkit_findings(toolkit, facts)
+            if toolkit.origin is Origin.TO_FETCH:
                 message = f"No toolkit here has CUDA {torch.cuda}, so the first build will fetch one."
                 findings.append(Finding("nvcc-missing", message, "To fetch it now: extinstall env", severity="note"))
         elif torch and torch.hip:
@@ -57,23 +78,24 @@ def diagnose(request: Request, target: Environment, work: Path) -> Diagnosis:
         elif torch:
             message = f"torch {torch.version} has no CUDA, so only C++ modules can be built."
             findings.append(Finding("torch-cpu-only", message, "Install a CUDA build of torch.", severity="warning"))
-
-    def check_torch() -> None:
-        require_torch(target, "An extension")
-        with checking_torch(target, work):
-            pass
-
-    check(check_torch)
-    check(check_cuda)
-    check(lambda: findings.extend(choose_compiler(facts, torch, toolkit)[1]))
-    check(lambda: require_python_header(facts))
-    drifts: list[Drift] = []
-    if torch and torch.cuda and target.gpus and not {"torch-missing", "driver-too-old"} & {x.code for x in findings}:
-        check(lambda: drifts.extend(measure_drift(target, work)))
+    with going_on():
+        findings += choose_compiler(facts, torch, toolkit)[1]
+    with going_on():
+        require_python_header(facts)
+    if target.torch_cuda and target.gpus and not {"torch-missing", "driver-too-old"} & {x.code for x in findings}:
+        with going_on():
+            drifts = _measure_drift(target, context.work)
     rows = {label: lines or ["none"] for label, lines in _rows(facts)}
     if drifts:
         rows["TF32"] = [f"{item.operation}: off by {item.on:.1e} with it, {item.off:.1e} without" for item in drifts]
     return Diagnosis(rows, [*findings, *_drift_note(drifts)])
+
+
+def _checked_toolkit(cuda: str, facts: Facts, options: RunOptions) -> Toolkit:
+    toolkit = choose_toolkit(cuda, facts, options)
+    require_torch_headers(toolkit)
+    choose_archs(options.arch, facts.environ.get("TORCH_CUDA_ARCH_LIST"), facts.target.gpus, toolkit)
+    return toolkit
 
 
 def _drift_note(drifts: Sequence[Drift]) -> Iterator[Finding]:
@@ -98,3 +120,12 @@ def _rows(facts: Facts) -> Iterator[tuple[str, list[str]]]:
     yield "GPUs", ["{} ({}.{})".format(gpu.name, *gpu.capability) for gpu in target.gpus]
     yield "driver", [f"supports CUDA {target.driver}"] if target.driver else []
     yield "cache", [str(cache_root())]
+
+
+def _measure_drift(target: Environment, work: Path) -> list[Drift]:
+    answer = work / "drift.json"
+    result = process.run([target.python, SCRIPTS / "drift.py", answer], env=READ_ONLY, cwd=work, timeout=120)
+    if not result.ok:
+        fix = "Check `nvidia-smi`, and that this torch supports this GPU."
+        raise CannotBuild("no-gpu", "A GPU is visible, but torch cannot compute on it.", fix, result.tail(2))
+    return [Drift(name, **values) for name, values in json.loads(answer.read_text(encoding="utf-8")).items()]

@@ -1,48 +1,97 @@
-"""`plan`, `fetch` and `build`, from start to end. None of them changes the environment."""
+"""`plan`, `fetch` and `build`: the main path, stopped early. None of them changes the environment."""
 
 from __future__ import annotations
 
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Mapping, Sequence
+from typing import Sequence
 
-from extinstall._util.storage import nearest_existing, scratch, sharing_cache
-from extinstall.model.request import Request
+from extinstall._util.storage import atomic_path, nearest_existing, scratch, sharing_cache
+from extinstall.build.upstream_wheel import download_upstream_wheel
+from extinstall.build.wheel import BuiltWheel
+from extinstall.environment.probe import checking_torch
+from extinstall.model.receipt import add_receipt
+from extinstall.model.request import PackageRequest, RunOptions
 from extinstall.model.results import PackageResult
-from extinstall.pipeline.batch import Batch
-from extinstall.pipeline.context import open_target, workspace
-from extinstall.pipeline.old_pipeline import check_request
-from extinstall.reporting.errors import UsageError
-from extinstall.reporting.reporter import Reporter
+from extinstall.pipeline.candidates import stage_package
+from extinstall.pipeline.context import Context, read_environment, workspace
+from extinstall.pipeline.dependencies import prepare_build
+from extinstall.pipeline.main import stage_all
+from extinstall.pipeline.overlay import Overlay, StagedPackage
+from extinstall.pipeline.planning import check_requests, plan_all, with_toolchain
+from extinstall.pipeline.summary import report_plan
+from extinstall.plan.model import Plan
+from extinstall.reporting import Finding, Reporter, StepFailed, UsageError
+from extinstall.toolchain.fetch import describe_download
+from extinstall.toolchain.model import Origin, Toolkit
 
 
-def plan_all(requests: Sequence[Request], reporter: Reporter) -> list[Mapping[str, Any]]:
-    """The plans as JSON, in the order of building."""
+def plan_packages(requests: Sequence[PackageRequest], options: RunOptions, reporter: Reporter) -> None:
+    """Report each plan, with the tools that a build would download."""
+    check_requests(requests, options)
     with sharing_cache(), scratch() as work:
-        return [pipeline.describe() for pipeline in _batch(requests, work, reporter).pipelines]
+        context = read_environment(options, work, reporter)
+        for plan in plan_all(requests, context):
+            try:
+                downloads = [describe_download(tool, context.index, work) for tool in plan.toolchain.missing]
+            except StepFailed as failure:
+                report_plan(plan, context, [])
+                reporter.finding(replace(failure.finding, severity="warning"))
+            else:
+                report_plan(plan, context, downloads)
 
 
-def fetch_all(requests: Sequence[Request], all_tools: bool, reporter: Reporter) -> None:
-    """Put all that an offline install needs into the cache."""
+def fetch_packages(
+    requests: Sequence[PackageRequest], options: RunOptions, all_tools: bool, reporter: Reporter
+) -> None:
+    """Put all that an offline install needs into the cache. `all_tools` includes those that this machine has."""
+    check_requests(requests, options)
     with sharing_cache(), scratch() as work:
-        pipelines = _batch(requests, work, reporter).pipelines
-        for pipeline in pipelines:
-            pipeline.fetch(all_tools, {name for other in pipelines if other is not pipeline for name in other.names})
+        context = read_environment(options, work, reporter)
+        plans = plan_all(requests, context)
+        for plan in plans:
+            report_plan(plan, context)
+            others = frozenset(name for other in plans if other is not plan for name in other.names)
+            _fetch(plan, Overlay(unstaged=others), all_tools, context)
 
 
-def build_all(requests: Sequence[Request], output: Path, reporter: Reporter) -> list[tuple[Path, PackageResult]]:
-    """Each verified wheel, in `output`. The installed copies play no part."""
+def build_packages(
+    requests: Sequence[PackageRequest], options: RunOptions, output: Path, reporter: Reporter
+) -> list[tuple[Path, PackageResult]]:
+    """Put a verified wheel of each package into `output`. Returns each wheel with its verification."""
     existing = nearest_existing(output)
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         message = f"{existing} is not a folder that can be written to."
         raise UsageError("bad-usage", message, "Name another with -o DIR.")
+    check_requests(requests, options)
     with workspace(reporter) as work:
-        batch = _batch([replace(request, fresh=True) for request in requests], work, reporter)
-        return [(wheel, report.result) for wheel, report in batch.build(output)]
+        context = read_environment(replace(options, ignore_installed=True), work, reporter)
+        staged = stage_all(plan_all(requests, context), Overlay(), context)
+        output.mkdir(parents=True, exist_ok=True)
+        return [_save(package, output) for package in staged.packages]
 
 
-def _batch(requests: Sequence[Request], work: Path, reporter: Reporter) -> Batch:
-    for request in requests:
-        check_request(request)
-    return Batch(requests, open_target(requests[0], work, reporter), work, reporter)
+def _fetch(plan: Plan, others: Overlay, all_tools: bool, context: Context) -> None:
+    wheel = plan.source.wheel.path if plan.source.wheel else None
+    if plan.upstream_wheel:
+        wheel = download_upstream_wheel(plan.upstream_wheel, context.index, reuse=not plan.options.no_cache)
+    if wheel and plan.toolchain.compiler is None:  # There will be no build, even if this wheel fails its checks.
+        stage_package(BuiltWheel(wheel), plan, others, context)
+        return
+    plan = with_toolchain(with_toolchain(plan, context, only_fetched=True) if all_tools else plan, context)
+    with checking_torch(context.target, context.work, needed=plan.source.project.uses_torch):
+        prepare_build(plan, others, context)
+    local = [tool for tool in plan.toolchain.tools if tool.origin is not Origin.CACHE]
+    if local and not all_tools:
+        message = "These tools of this machine were not fetched, so the offline machine needs them too."
+        names = tuple(str(tool.root if isinstance(tool, Toolkit) else tool) for tool in local)
+        context.reporter.finding(Finding("usage", message, "If it lacks one, add --tools.", names, "note"))
+
+
+def _save(package: StagedPackage, output: Path) -> tuple[Path, PackageResult]:
+    built, receipt, report = package.built, package.spec.receipt, package.report
+    assert built and receipt and report  # No installed copy was kept, and no wheel was taken on trust.
+    with atomic_path(output / built.wheel.name) as file:
+        add_receipt(built.wheel, receipt, file)
+    return output / built.wheel.name, report.result

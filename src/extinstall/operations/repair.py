@@ -8,21 +8,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Iterator, Sequence
 
-from extinstall.environment import transaction
-from extinstall.environment.distributions import applicable
-from extinstall.environment.index import Index
 from extinstall.environment.model import Environment
 from extinstall.environment.modules import libraries_of
+from extinstall.environment.transaction import require_changeable
 from extinstall.model.receipt import Receipt
-from extinstall.model.request import Request
-from extinstall.pipeline.batch import Batch
-from extinstall.pipeline.commit import Change, commit, dependencies_of
-from extinstall.pipeline.context import changing_target
+from extinstall.model.request import PackageRequest, RunOptions
+from extinstall.model.torch import compare_torch
+from extinstall.model.versions import applicable
+from extinstall.pipeline.commit import commit
+from extinstall.pipeline.context import Context, locked_environment
+from extinstall.pipeline.installable import require_installable
+from extinstall.pipeline.main import stage_all
+from extinstall.pipeline.overlay import Overlay, StagedPackage
+from extinstall.pipeline.planning import check_requests, plan_all
+from extinstall.plan.model import Plan
 from extinstall.plan.variables import COMPILER_VARIABLES
-from extinstall.reporting.errors import CannotBuild
-from extinstall.reporting.findings import Finding, errors_in
-from extinstall.reporting.redaction import MASK, without_login
-from extinstall.reporting.reporter import Reporter
+from extinstall.reporting import MASK, CannotBuild, Finding, Reporter, errors_in, without_login
 from extinstall.verify.environment import EnvironmentReport, verify_environment
 from extinstall.verify.model import Report, VerifySpec
 
@@ -36,142 +37,154 @@ class Repaired:
     removed: list[Path]
 
 
-def repair(names: Sequence[str], how: Request, work: Path, reporter: Reporter) -> Repaired:
-    """All that is rejected, or nothing. `how` has the options that do not say what to build."""
-    with changing_target(how, work, reporter) as target:
-        found = verify_environment(names, target, replace(how.checks, archs=how.arch), work)
-        roots = {subject.distribution.root for subject, report in found.packages if subject and not report.ok}
+def repair(names: Sequence[str], options: RunOptions, no_binary: bool, reporter: Reporter) -> Repaired:
+    """Mend all that verification rejects, or nothing. With `no_binary`, upstream's wheels are replaced by builds."""
+    with locked_environment(replace(options, ignore_installed=True), reporter) as context:
+        target = context.target
+        found = verify_environment(names, target, replace(options.checks, archs=options.arch), context.work)
+        roots = {spec.distribution.root for spec, report in found.packages if spec and not report.ok}
         if target.place or roots != {target.user_site}:
-            return _repair(found, how, target, work, reporter)
-    return repair(names, replace(how, user=True), work, reporter)  # They were installed with --user.
+            _require_repairable(found, context)
+            return _repair(found, no_binary, context)
+    return repair(names, replace(options, user=True), no_binary, reporter)  # They were installed with --user.
 
 
-def _repair(found: EnvironmentReport, how: Request, target: Environment, work: Path, reporter: Reporter) -> Repaired:
-    faulty = [(subject, report) for subject, report in found.packages if not report.ok]
-    for finding in errors_in(found.findings):
-        raise CannotBuild(finding.code, finding.message, finding.fix)
-    reasons = [(report.name, list(_reasons_not_to(subject, report, target))) for subject, report in faulty]
-    refusals = [finding for _, findings in reasons for finding in findings]
-    if refusals:
-        mendable = [name for name, findings in reasons if not findings]
-        command = shlex.join(["extinstall", "repair", *mendable, *target.options_for()])
-        others = f" To repair the rest: {command}" if mendable else ""
-        for finding in refusals[:-1]:
-            reporter.finding(finding)
-        last = refusals[-1]
-        raise CannotBuild(last.code, last.message, last.fix + others, last.evidence)
+def _repair(found: EnvironmentReport, no_binary: bool, context: Context) -> Repaired:
+    faulty = [(spec, report) for spec, report in found.packages if spec and not report.ok]
     if not faulty:
         return Repaired([report for _, report in found.packages], [], [])
-
-    transaction.require_installable(target, Index(target, how.offline, reporter), how.break_system_packages)
+    require_changeable(context.target, context.index, context.options.break_system_packages)
     for _, report in faulty:
-        reporter.step(f"Repairing {report.name}: {report.errors[0].message}")
-    lingering = [subject for subject, report in faulty if subject and _only_lingering(subject, report)]
-    broken = [subject for subject, report in faulty if subject and not _only_lingering(subject, report)]
-    changes = [
-        *(
-            Change(replace(item, duplicates=()), replaces=item.recipe.distributions, spared=item.distribution)
-            for item in lingering
-        ),
-        *_rebuilt(broken, how, target, work, reporter),
-    ]
-    replaced = {item.distribution.name for item in dependencies_of(changes)}
-    changes += [
-        Change(subject, tried=report)
-        for subject, report in found.packages
-        if subject and report.ok and subject.distribution.name not in replaced
-    ]
-    reports = commit(changes, target, how.checks, work, reporter)
-    changed = [report.name for change, report in zip(changes, reports) if not change.is_idle]
-    absent = [report for subject, report in found.packages if subject is None]
+        context.reporter.step(f"Repairing {report.name}: {report.errors[0].message}")
+
+    # All are staged together, since a new torch breaks a package along with those that it needs.
+    broken = [spec for spec, report in faulty if not _only_duplicated(spec, report)]
+    staged = stage_all(_plans_from_receipts(broken, no_binary, context), Overlay(), context)
+    replaced = {wheel.distribution.name for wheel in staged.dependencies.wheels}
+    for spec, report in found.packages:
+        if spec and report.ok and spec.distribution.name not in replaced:
+            staged = staged.adding(StagedPackage(spec, report))  # It must go on working beside the new builds.
+        elif spec and not report.ok and _only_duplicated(spec, report):
+            staged = staged.adding(StagedPackage(replace(spec, duplicates=()), is_completed=True))
+    reports = commit(staged, context)
     return Repaired(
-        [*absent, *reports],
-        changed,
-        [duplicate.info for item in (*lingering, *broken) for duplicate in item.duplicates],
+        reports=[*(report for spec, report in found.packages if spec is None), *reports],
+        changed=[report.name for item, report in zip(staged.packages, reports) if item.changes_environment],
+        removed=[duplicate.info for spec, _ in faulty for duplicate in spec.duplicates],
     )
 
 
-def _rebuilt(
-    subjects: Sequence[VerifySpec], how: Request, target: Environment, work: Path, reporter: Reporter
-) -> list[Change]:
-    """As one batch, since a new torch breaks a package together with those that it needs."""
-    orders = [(_request(item, item.receipt, how), item.receipt) for item in subjects if item.receipt]
-    batch = Batch([request for request, _ in orders], target, work, reporter)
-    for pipeline in batch.pipelines:
-        for receipt in (receipt for request, receipt in orders if request is pipeline.request):
-            pipeline.require_source_of(receipt)
-    return batch.changes()
+def _plans_from_receipts(specs: Sequence[VerifySpec], no_binary: bool, context: Context) -> list[Plan]:
+    orders = [(_request(spec, spec.receipt, no_binary), spec.receipt) for spec in specs if spec.receipt]
+    requests = [request for request, _ in orders]
+    check_requests(requests, context.options)
+    plans = plan_all(requests, context)
+    for plan in plans:
+        for receipt in (receipt for request, receipt in orders if request is plan.request):
+            _require_same_source(plan, receipt)
+        require_installable(plan, context)
+    return plans
 
 
-def _request(subject: VerifySpec, receipt: Receipt, how: Request) -> Request:
+def _require_same_source(plan: Plan, receipt: Receipt) -> None:
+    """Refuse a source that has changed since the receipt was written, and a wheel for another torch."""
+    target = plan.target
+    if not (receipt.was_built_from(plan.source.digest) or receipt.is_bundled or receipt.is_editable):
+        message = f"{receipt.source.get('location')} has changed since {plan.name} was built from it."
+        fix = f"Restore it, or build it as it is now: {receipt.command(target.python)}"
+        raise CannotBuild("source-changed", message, fix)
+    if (
+        plan.source.wheel
+        and receipt.torch
+        and target.torch
+        and (mismatch := compare_torch(receipt.torch, target.torch))
+    ):
+        message = f"{plan.name} came as a wheel, so it cannot be rebuilt. It was built for {mismatch.built_for}."
+        raise CannotBuild(mismatch.code, message, f"Install it from its source, or for torch {target.torch.version}.")
+
+
+def _require_repairable(found: EnvironmentReport, context: Context) -> None:
+    """Refuse if any faulty package cannot be repaired. Reports each reason, and the command that repairs the rest."""
+    for finding in errors_in(found.findings):
+        raise CannotBuild.from_finding(finding)
+    faulty = [(spec, report) for spec, report in found.packages if not report.ok]
+    reasons = [(report.name, list(_reasons_not_to(spec, report, context.target))) for spec, report in faulty]
+    refusals = [finding for _, findings in reasons for finding in findings]
+    if refusals:
+        repairable = [name for name, findings in reasons if not findings]
+        command = shlex.join(["extinstall", "repair", *repairable, *context.target.options_for()])
+        for finding in refusals[:-1]:
+            context.reporter.finding(finding)
+        others = f" To repair the rest: {command}" if repairable else ""
+        raise CannotBuild.from_finding(replace(refusals[-1], fix=refusals[-1].fix + others))
+
+
+def _request(spec: VerifySpec, receipt: Receipt, no_binary: bool) -> PackageRequest:
+    """The request that builds what the receipt describes. Masked secrets are taken from the shell."""
     # The compiler that suited the earlier torch need not suit this one, but setup.py's own switches stay.
     switches = {name: value for name, value in receipt.inherited.items() if name not in COMPILER_VARIABLES}
-    env, assumed = (
+    env, earlier_variables = (
         {name: os.environ[name] if MASK in value else value for name, value in variables.items()}
         for variables in (receipt.env, switches)
     )
-    target, source = receipt.origin()
-    # Upstream's wheel may hold more than a build of the same features does.
-    held = () if receipt.source.get("upstream_wheel") else subject.libraries
-    return replace(
-        how,
-        target=target,
-        source=source,
+    # Upstream's wheel may hold more modules than a build of the same features does.
+    held = () if receipt.is_upstreams_wheel else spec.libraries
+    return PackageRequest(
+        *receipt.origin(),
+        editable=receipt.is_editable,
         features=tuple(receipt.features),
         exact=True,
-        fresh=True,
         build_options=tuple(receipt.build_options),
         env=env,
-        assumed=assumed,
         expect=tuple(dict.fromkeys([*receipt.expect, *receipt.modules, *held])),
-        earlier_archs=tuple(receipt.archs),
         stock=receipt.stock,
-        no_binary=how.no_binary or not receipt.source.get("upstream_wheel"),
-        editable=bool(receipt.source.get("editable")),
+        no_binary=no_binary or not receipt.is_upstreams_wheel,
+        earlier_variables=earlier_variables,
+        earlier_archs=tuple(receipt.archs),
     )
 
 
-def _only_lingering(subject: VerifySpec, report: Report) -> bool:
-    return bool(subject.duplicates) and all(item.code in ("duplicate-install", "shadowed") for item in report.errors)
+def _only_duplicated(spec: VerifySpec, report: Report) -> bool:
+    return bool(spec.duplicates) and all(item.code in ("duplicate-install", "shadowed") for item in report.errors)
 
 
-def _reasons_not_to(subject: VerifySpec | None, report: Report, target: Environment) -> Iterator[Finding]:
+def _reasons_not_to(spec: VerifySpec | None, report: Report, target: Environment) -> Iterator[Finding]:
     cause = report.errors[0]
     unmet = [item for item in report.errors if item.code == "out-of-sync"]
     if unmet:  # The build that it had would lack the same.
         yield from unmet
-    elif subject is None or not (report.rebuild_may_help or subject.duplicates):
+    elif spec is None or not (report.result.rebuild_may_help or spec.duplicates):
         yield cause
-    elif subject.receipt is None:
-        yield _choices(subject, cause, target)
+    elif spec.receipt is None:
+        yield _choices(spec, cause, target)
     else:
-        yield from _losses(subject)
-        if not _only_lingering(subject, report):
-            yield from _lost_inputs(subject.receipt, report.name, target)
+        yield from _losses(spec)
+        if not _only_duplicated(spec, report):
+            yield from _lost_inputs(spec.receipt, report.name, target)
 
 
-def _choices(subject: VerifySpec, cause: Finding, target: Environment) -> Finding:
-    own, fix = subject.distribution, cause.fix
+def _choices(spec: VerifySpec, cause: Finding, target: Environment) -> Finding:
+    own, fix = spec.distribution, cause.fix
     if cause.code in ("torch-mismatch", "cxx-abi-mismatch", "cuda-runtime-mismatch"):
         pins = [
             str(item) for item in applicable(own.requires, target.markers) if item.name == "torch" and "==" in str(item)
         ]
         restore = f"pip install {shlex.quote(pins[0])}" if pins else "its image or its lock file says which"
-        fix = f"Either restore the torch that it was built for ({restore}), or replace it: {subject.rebuild}"
+        fix = f"Either restore the torch that it was built for ({restore}), or replace it: {spec.rebuild}"
     message = f"extinstall did not build {own.name}, so its source is unknown and it is left as it is."
-    held = f"it holds {', '.join(subject.libraries)}; another source may lack some of these"
-    return Finding(cause.code, message, fix, (cause.message, *([held] if subject.libraries else [])))
+    held = f"it holds {', '.join(spec.libraries)}; another source may lack some of these"
+    return Finding(cause.code, message, fix, (cause.message, *([held] if spec.libraries else [])))
 
 
-def _losses(subject: VerifySpec) -> Iterator[Finding]:
-    for duplicate in subject.duplicates:
-        own, theirs = {*subject.libraries, *subject.modules}, libraries_of(duplicate)
+def _losses(spec: VerifySpec) -> Iterator[Finding]:
+    for duplicate in spec.duplicates:
+        own, theirs = {*spec.libraries, *spec.modules}, libraries_of(duplicate)
         lost = [name for name, path in theirs.items() if name not in own and path.is_file()]
-        is_later = theirs and duplicate.info.stat().st_mtime > subject.distribution.info.stat().st_mtime
+        is_later = theirs and duplicate.info.stat().st_mtime > spec.distribution.info.stat().st_mtime
         if lost or is_later:
             loss = ", ".join(lost) or "a build that was installed after ours, and may be a fork"
             message = f"Removing the other copy of {duplicate.name} would lose {loss}."
-            fix = f"Install {subject.recipe.name} again with the features that you need, which replaces every copy."
+            fix = f"Install {spec.recipe.name} again with the features that you need, which replaces every copy."
             yield Finding("duplicate-install", message, fix, (str(duplicate.info),))
 
 

@@ -6,17 +6,14 @@ import os
 import shutil
 import signal
 from pathlib import Path
-from typing import TYPE_CHECKING, Sequence
+from typing import Sequence
 
 from extinstall._util import process
 from extinstall._util.storage import atomic_path, cache_dir, key_of
 from extinstall.diagnose.crash import bare_crash, read_crash
 from extinstall.environment.scripts import SCRIPTS
-from extinstall.reporting.findings import Finding
-from extinstall.reporting.reporter import Reporter
-
-if TYPE_CHECKING:
-    from extinstall.operations.shell import Shell
+from extinstall.operations.shell import Shell
+from extinstall.reporting import Finding, Reporter
 
 #: People and pipelines end programs with these, so they need no report.
 _ORDINARY = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGPIPE, signal.SIGQUIT)

@@ -5,24 +5,21 @@ from __future__ import annotations
 import os
 import shutil
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Mapping
 
 from packaging.requirements import Requirement
 
 from extinstall._util.storage import atomic_path, cache_dir, plain_folder
-from extinstall.build.command import compiler_scripts, toolchain_variables
 from extinstall.environment.index import Index
-from extinstall.environment.machine import build_path, probe_machine
+from extinstall.environment.machine import build_path
 from extinstall.environment.staging import stage_wheel
-from extinstall.model.request import Request
-from extinstall.pipeline.context import open_target
-from extinstall.plan.model import Toolchain
+from extinstall.pipeline.context import Context
 from extinstall.plan.toolchain import toolchain_for_torch
-from extinstall.reporting.reporter import Reporter
-from extinstall.toolchain.cuda_home import compose_cuda_home
+from extinstall.toolchain.activate import compiler_scripts, compose_cuda_home, toolchain_variables
 from extinstall.toolchain.facts import GUESSED_ARCHS, probe_facts
-from extinstall.toolchain.fetch import Supplier
+from extinstall.toolchain.fetch import ensure_toolchain
 
 
 @dataclass(frozen=True)
@@ -33,23 +30,20 @@ class Shell:
     cc: tuple[str, ...]
 
 
-def make_shell(request: Request, work: Path, reporter: Reporter) -> Shell:
-    target = open_target(request, work, reporter)
-    index = Index(target, request.offline, reporter)
-
-    def choose(can_fetch: bool) -> Toolchain:
-        return toolchain_for_torch(request, probe_facts(request, target, can_fetch))
-
-    toolchain = Supplier(index, work).complete(choose(True), choose)
+def make_shell(context: Context) -> Shell:
+    """Choose and fetch the toolchain for the target's torch, and name it in variables."""
+    options, target = context.options, context.target
+    probe, choose = partial(probe_facts, target, options), partial(toolchain_for_torch, options)
+    facts = ensure_toolchain(probe(), choose, probe, context.index, context.work)
+    toolchain = choose(facts)
     for finding in toolchain.findings:
-        reporter.finding(finding)
-    cuda_home = compose_cuda_home(toolchain.cuda, plain_folder()) if toolchain.cuda else None
-    first = [cuda_home / "bin"] if cuda_home else []
-    first.append(Path(target.scheme["scripts"]))
-    first += [] if probe_machine(target, os.environ).ninja else [_ninja(index, work)]
+        context.reporter.finding(finding)
+    cuda_home = compose_cuda_home(toolchain.toolkit, plain_folder()) if toolchain.toolkit else None
+    first = [*([cuda_home / "bin"] if cuda_home else []), Path(target.scheme["scripts"])]
+    first += [] if facts.machine.ninja else [_ninja(context.index, context.work)]
     folders = [*map(str, first), *build_path(target, os.environ).split(os.pathsep)]
     variables = {**toolchain_variables(toolchain, cuda_home), "PATH": os.pathsep.join(dict.fromkeys(folders))}
-    if toolchain.cuda and not toolchain.cuda.archs_named:
+    if toolchain.toolkit and not toolchain.arch_choice.named:
         variables[GUESSED_ARCHS] = variables["TORCH_CUDA_ARCH_LIST"]
     if variables.get("CC"):  # A CC of the user's own stays as it is.
         variables.update(compiler_scripts(toolchain, plain_folder(), {}))

@@ -1,86 +1,67 @@
-"""How an installed package differs from what is declared and pinned. It needs no network, cache or compiler."""
+"""Whether an installed package is the build that the project declares and pins. It needs no network or compiler.
+
+`install` takes a `BuildIdentity` from its plan. A plan needs the source, which `sync --check` may not download, so
+here the same identity is put together from the declaration, the pin and the receipt.
+"""
 
 from __future__ import annotations
 
-import tempfile
 from dataclasses import replace
-from pathlib import Path
-from typing import Iterator
 
 from extinstall._util.storage import file_sha256
-from extinstall.environment.index import Index
-from extinstall.environment.model import Environment
-from extinstall.model.archs import option_archs, were_built
 from extinstall.model.lock import Pin
-from extinstall.model.receipt import Receipt, torch_record
+from extinstall.model.receipt import Receipt
 from extinstall.model.recipe import feature_name
 from extinstall.operations.members import Member
-from extinstall.plan.features import AUTO, is_feature_flag, required_features
-from extinstall.reporting.redaction import redact, redact_variable
-from extinstall.reporting.reporter import Reporter
+from extinstall.pipeline.context import Context
+from extinstall.plan.features import is_feature_flag, required_features
+from extinstall.plan.identity import BuildIdentity
+from extinstall.plan.variables import inherited_variables, watched_variables
 from extinstall.source.fetch import fetch_source
+from extinstall.toolchain.choose_archs import named_archs, without_too_old
+from extinstall.toolchain.facts import build_environ
+from extinstall.toolchain.find_toolkits import toolkit_at
+from extinstall.toolchain.model import ArchChoice
 
 
-def differences(member: Member, pin: Pin, receipt: Receipt, target: Environment, work: Path) -> list[str]:
-    """Each is a reason for the pipeline to build it again."""
-    found = [*_of_source(member, pin, receipt, target, work), *_of_contents(member, receipt, target)]
-    return found if member.is_wheel else [*found, *_of_build(member, receipt, target)]
+def stale_reasons(member: Member, pin: Pin, receipt: Receipt, context: Context) -> list[str]:
+    """The reasons why `sync` would build the package again."""
+    reasons = _declared_identity(member, pin, receipt, context).differences(receipt)
+    if member.archive and file_sha256(member.archive) != pin.sha256:
+        reasons.append(f"{member.archive} is no longer the file that was pinned")
+    return reasons
 
 
-def _of_source(member: Member, pin: Pin, receipt: Receipt, target: Environment, work: Path) -> Iterator[str]:
-    built, location = (receipt.source.get("digest"), receipt.source.get("wheel")), member.wanted.location
-    subdirectory = location.subdirectory if location else None
+def _declared_identity(member: Member, pin: Pin, receipt: Receipt, context: Context) -> BuildIdentity:
+    request, recipe, options, target = member.request, member.recipe, context.options, context.target
+    digest, location, environ = pin.digest or "", member.spec.location, build_environ(request)
     if member.folder:
-        index = Index(target, True, Reporter())
-        source = fetch_source(member.wanted, member.folder, index, Path(tempfile.mkdtemp(dir=work)))
-        subdirectory = source.location.subdirectory
-        if source.digest not in built:
-            yield f"it was not built from {member.folder.where} as that is now"
-        elif member.request.editable and receipt.source.get("location") != source.to_json()["location"]:
-            yield f"it was built from {receipt.source.get('location')}"
-    elif pin.digest not in built:
-        yield f"it was not built from the pinned source, {pin}"
-    elif receipt.source.get("upstream_wheel"):
-        yield "it is upstream's wheel, which the lock does not pin"
-    elif member.archive and file_sha256(member.archive) != pin.sha256:
-        yield f"{member.archive} is no longer the file that was pinned"
-    if bool(receipt.source.get("editable")) != member.request.editable:
-        yield "it is not editable" if member.request.editable else "it is editable, and is not declared so"
-    if not member.is_wheel and receipt.source.get("subdirectory") != subdirectory:
-        yield "it was built from another folder of its source"
+        source = fetch_source(member.spec, member.folder, context.index, context.work)
+        digest, location = source.digest, source.location
 
-
-def _of_contents(member: Member, receipt: Receipt, target: Environment) -> Iterator[str]:
-    request, recipe = member.request, member.recipe
-    flags = [feature_name(flag) for flag in request.build_options if is_feature_flag(flag, recipe)]
-    named = (*request.features, *flags)
-    # A wheel has what it has, and must have what is asked for.
+    named = (*request.features, *(feature_name(x) for x in request.build_options if is_feature_flag(x, recipe)))
     known = (
         required_features(replace(request, features=named), recipe, (), target) if named or not member.is_wheel else []
     )
-    due, have = {*known, *(set(named) - recipe.features.keys())} - {AUTO}, set(receipt.features) - {AUTO}
-    if due - have:
-        yield f"it lacks the features {', '.join(sorted(due - have))}"
-    if have - due and not member.is_wheel:
-        yield f"it has features that are not declared: {', '.join(sorted(have - due))}"
-    if not set(request.expect) <= receipt.modules.keys():
-        yield f"it was not built to hold {', '.join(name for name in request.expect if name not in receipt.modules)}"
+    watched = receipt.watched
+    if watched is None:  # An older receipt lists only the variables that were set.
+        watched = list(watched_variables(receipt.inherited, {*recipe.switches, *request.env}))
+    archs = named_archs(options.arch, environ.get("TORCH_CUDA_ARCH_LIST")) if receipt.archs else ArchChoice()
+    return BuildIdentity(
+        request=request,
+        digest=digest,
+        location=location,
+        is_wheel=member.is_wheel,
+        features={*known, *(set(named) - recipe.features.keys())},
+        modules=request.expect,
+        inherited=inherited_variables(set(watched) - request.env.keys(), environ),
+        torch=target.torch,
+        named_archs=without_too_old(archs, [recipe.features[name] for name in known], ()).archs if archs.named else (),
+        named_toolkit=_toolkit_record(options.cuda_home) if options.cuda_home and receipt.toolkit else None,
+    )
 
 
-def _of_build(member: Member, receipt: Receipt, target: Environment) -> Iterator[str]:
-    request = member.request
-    if receipt.build_options != [redact(flag) for flag in request.build_options]:
-        yield f"it was built with other build-options: {' '.join(receipt.build_options) or 'none'}"
-    env = {name: redact_variable(name, value) for name, value in request.env.items()}
-    if receipt.env != env:
-        yield f"its env differs in {', '.join(sorted({name for name, _ in env.items() ^ receipt.env.items()}))}"
-    was, now = receipt.torch or {}, target.torch
-    if receipt.torch != torch_record(now):
-        version = now.version if now else "none"
-        other = "another build of it" if was.get("version") == version else version
-        yield f"it was built with torch {was.get('version', 'absent')}, and the target has {other}"
-    if request.stock and not receipt.stock:
-        yield "it was not built with --stock"
-    named = option_archs(request.arch or None)
-    if receipt.archs and not were_built(named, receipt.archs):
-        yield f"it was built for the archs {' '.join(receipt.archs)}"
+def _toolkit_record(folder: str) -> dict[str, str]:
+    """For a folder without a toolkit, a record that no receipt has. The plan then refuses that folder."""
+    toolkit = toolkit_at(folder, "--cuda-home")
+    return toolkit.record if toolkit else {}

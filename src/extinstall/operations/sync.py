@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import shlex
-import tempfile
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Iterator, Mapping, Sequence
 
 from extinstall._util.locking import locked
@@ -14,14 +12,13 @@ from extinstall._util.storage import scratch
 from extinstall.environment.model import Environment
 from extinstall.model.config import Config, require_config
 from extinstall.model.lock import Pin, declared_source, read_lock, rewritten
-from extinstall.model.request import Request
-from extinstall.model.results import Verification
-from extinstall.operations.install import Installation, install_all, remembered
+from extinstall.model.request import RunOptions
+from extinstall.model.results import Installation, Verification
+from extinstall.operations.install import install_packages
 from extinstall.operations.members import Member, members_of
-from extinstall.operations.verify import check_environment
-from extinstall.reporting.errors import CannotBuild
-from extinstall.reporting.findings import Finding
-from extinstall.reporting.reporter import Reporter
+from extinstall.operations.verify import verify_packages
+from extinstall.pipeline.earlier import earlier_installation, install_results
+from extinstall.reporting import CannotBuild, Finding, Reporter
 
 
 @dataclass(frozen=True)
@@ -38,14 +35,13 @@ class _Project:
     stored: Mapping[str, Pin] | None
 
     @classmethod
-    def read(cls, how: Request) -> _Project:
+    def read(cls, stock: bool) -> _Project:
         config = require_config()
-        return cls(config, members_of(config, how), read_lock(config.lock_file))
+        return cls(config, members_of(config, stock), read_lock(config.lock_file))
 
-    @property
-    def due(self) -> list[Member]:
-        """Those to install. The lock is the same with --no-deps."""
-        return [item for item in self.members if not (item.is_implied and item.request.no_deps)]
+    def to_install(self, options: RunOptions) -> list[Member]:
+        """--no-deps leaves out the recipes that only another one needs. The lock pins them all the same."""
+        return [item for item in self.members if not (item.is_implied and options.no_deps)]
 
     @property
     def pins(self) -> dict[str, Pin]:
@@ -68,49 +64,51 @@ class _Project:
         return Finding("lock-outdated", f"{file} does not match pyproject.toml.", fix, reasons) if reasons else None
 
 
-def sync(how: Request, reporter: Reporter, *, locked_only: bool = False, upgrade: bool = False) -> Synced:
-    """All or none, the lock included. `how` has the options that do not say what to build."""
-    project = _Project.read(how)
+def sync(
+    options: RunOptions, reporter: Reporter, *, stock: bool = False, locked_only: bool = False, upgrade: bool = False
+) -> Synced:
+    """Make the lock match the project, and the environment match the lock. After a failure, both are as they were."""
+    project = _Project.read(stock)
     drift = project.drift
     if drift and locked_only:
-        raise CannotBuild(drift.code, drift.message, drift.fix, drift.evidence)
+        raise CannotBuild.from_finding(drift)
     if not (drift or upgrade):
-        return Synced(_install(project, project.pins, how, reporter), lock_changed=False)
+        return Synced(_install(project, project.pins, options, reporter), lock_changed=False)
     with locked(project.config.file.parent):
-        project = _Project.read(how)  # Another run may have written the lock meanwhile.
-        pins = _resolve(project, upgrade, how, reporter)
+        project = _Project.read(stock)  # Another run may have written the lock meanwhile.
+        pins = _choose_pins(project, upgrade, options, reporter)
         changed = pins != project.stored
         with rewritten(project.config.lock_file, pins) if changed else contextlib.nullcontext():
-            return Synced(_install(project, pins, how, reporter), changed)
+            return Synced(_install(project, pins, options, reporter), changed)
 
 
-def check_project(how: Request, reporter: Reporter) -> Verification:
-    """It passes only if `sync` would do nothing. It changes nothing, and uses no network."""
+def check_project(options: RunOptions, reporter: Reporter, stock: bool = False) -> Verification:
+    """`sync --check`: passes only if `sync` would do nothing. It changes nothing, and uses no network."""
     from extinstall.environment.recovery import interruptions
 
-    project = _Project.read(how)
-    target, stale = _stale(project, project.pins, how, reporter)
-    current = [item.name for item in project.due if item.name not in stale]
-    checked = _verify(current, how, reporter) if current else Verification([], interruptions(target))
+    project = _Project.read(stock)
+    target, stale = _find_stale(project, project.pins, options, reporter)
+    current = sorted(item.name for item in project.to_install(options) if item.name not in stale)
+    checked = verify_packages(current, options, reporter) if current else Verification([], interruptions(target))
     return replace(checked, findings=[*filter(None, [project.drift]), *stale.values(), *checked.findings])
 
 
-def _resolve(project: _Project, upgrade: bool, how: Request, reporter: Reporter) -> dict[str, Pin]:
+def _choose_pins(project: _Project, upgrade: bool, options: RunOptions, reporter: Reporter) -> dict[str, Pin]:
+    """The pins that still hold, and a new one for each other package."""
     pins = {} if upgrade else project.pins
     pins.update({item.name: Pin(declared_source(item.declared), "folder") for item in project.members if item.folder})
     unpinned = [item for item in project.members if item.name not in pins]
     if not unpinned:
         return pins
 
-    from extinstall.pipeline.context import open_target, workspace
-    from extinstall.pipeline.old_pipeline import Pipeline
+    from extinstall.pipeline.context import read_environment, workspace
+    from extinstall.pipeline.planning import plan_package
 
     with workspace(reporter) as work:
-        target = open_target(how, work, reporter)
+        # A first pin keeps the installed version, as `install` does.
+        context = read_environment(replace(options, ignore_installed=upgrade), work, reporter)
         for member in unpinned:
-            # A first pin keeps the installed version, as `install` does.
-            request, name = replace(member.request, fresh=upgrade, no_binary=True), member.name
-            source = Pipeline(request, Path(tempfile.mkdtemp(dir=work)), reporter, target).plan.source
+            name, source = member.name, plan_package(member.request, context).source
             kind = source.location.kind
             digest = {"commit" if kind == "git" else "sha256": source.digest}
             version = source.project.metadata.version if kind == "index" else None
@@ -121,52 +119,47 @@ def _resolve(project: _Project, upgrade: bool, how: Request, reporter: Reporter)
     return pins
 
 
-def _install(project: _Project, pins: Mapping[str, Pin], how: Request, reporter: Reporter) -> Installation:
-    requests = [item.pinned(pins[item.name]) for item in project.due]
+def _install(project: _Project, pins: Mapping[str, Pin], options: RunOptions, reporter: Reporter) -> Installation:
+    """Install the pinned packages. If all are in place and sound, their sources are not even fetched."""
+    members = project.to_install(options)
+    requests = [item.pinned(pins[item.name]) for item in members]
     if not requests:
         return Installation("", [], [])
-    done = None if how.force else remembered(requests, reporter) or _in_place(project, pins, how, reporter)
+    if earlier := earlier_installation(install_results(requests, options), options, reporter):
+        return earlier
+    if not options.force:
+        target, stale = _find_stale(project, pins, options, reporter)
+        for item in stale.values():
+            reporter.step(f"{item.message[:-1]}: {'; '.join(item.evidence)}" if item.evidence else item.message)
+        checked = None if stale else verify_packages(sorted(item.name for item in members), options, reporter)
+        if checked and checked.ok:
+            return Installation(str(target.home), [], checked.packages)
     with _blaming_pins(project, pins):
-        return done or install_all(requests, reporter)
+        return install_packages(requests, options, reporter)
 
 
-def _in_place(project: _Project, pins: Mapping[str, Pin], how: Request, reporter: Reporter) -> Installation | None:
-    target, stale = _stale(project, pins, how, reporter)
-    for finding in stale.values():
-        reporter.step(f"{finding.message[:-1]}: {'; '.join(finding.evidence)}" if finding.evidence else finding.message)
-    checked = None if stale else _verify([item.name for item in project.due], how, reporter)
-    return Installation(str(target.home), [], checked.packages) if checked and checked.ok else None
-
-
-def _stale(
-    project: _Project, pins: Mapping[str, Pin], how: Request, reporter: Reporter
+def _find_stale(
+    project: _Project, pins: Mapping[str, Pin], options: RunOptions, reporter: Reporter
 ) -> tuple[Environment, dict[str, Finding]]:
     """The target, and a finding for each package that is missing or is not the declared build."""
     from extinstall.environment.installed import find_installed
-    from extinstall.operations.staleness import differences
-    from extinstall.pipeline.context import open_target
+    from extinstall.operations.staleness import stale_reasons
+    from extinstall.pipeline.context import read_environment
 
     found = {}
     with scratch() as work:
-        target = open_target(how, work, reporter, warn=False)
-        fix = shlex.join(["extinstall", "sync", *target.options_for()])
-        for member in project.due:
-            name, current = member.name, find_installed(member.recipe, None, target)
-            if current is None:
+        context = read_environment(options, work, reporter, warn=False)
+        target, fix = context.target, shlex.join(["extinstall", "sync", *context.target.options_for()])
+        for member in project.to_install(options):
+            name, installed = member.name, find_installed(member.recipe, None, target)
+            if installed is None:
                 found[name] = Finding("not-installed", f"{name} is not installed.", fix)
-            elif current.receipt is None:
-                message = f"The {name} in {current.distribution.root} is not extinstall's build for {target.site}."
+            elif installed.receipt is None:
+                message = f"The {name} in {installed.distribution.root} is not extinstall's build for {target.site}."
                 found[name] = Finding("out-of-sync", message, fix)
-            elif name in pins:
-                reasons = tuple(differences(member, pins[name], current.receipt, target, work))
-                if reasons:
-                    found[name] = Finding("out-of-sync", f"The installed {name} is stale.", fix, reasons)
+            elif name in pins and (reasons := stale_reasons(member, pins[name], installed.receipt, context)):
+                found[name] = Finding("out-of-sync", f"The installed {name} is stale.", fix, tuple(reasons))
     return target, found
-
-
-def _verify(names: Sequence[str], how: Request, reporter: Reporter) -> Verification:
-    place = Request(python=how.python, user=how.user, prefix=how.prefix, no_cache=how.no_cache, checks=how.checks)
-    return check_environment(sorted(names), place, reporter)
 
 
 @contextlib.contextmanager

@@ -1,95 +1,73 @@
-"""Make changes to an environment, all or none, and keep them only if the result passes verification."""
+"""Move the staged packages into the environment, and keep them only if they pass verification there."""
 
 from __future__ import annotations
 
 import os
 import shlex
-from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Sequence
+from dataclasses import replace
+from typing import Iterator
 
-from extinstall.environment import transaction
-from extinstall.environment.distributions import Distribution
-from extinstall.environment.model import Environment
-from extinstall.environment.staging import Dependencies, StagedWheel
-from extinstall.model.request import CheckOptions
+from extinstall.environment.transaction import transaction
+from extinstall.model.results import ResultRefused
+from extinstall.pipeline.context import Context
 from extinstall.pipeline.editable import make_editable
-from extinstall.reporting.findings import Finding
-from extinstall.reporting.reporter import Reporter
+from extinstall.pipeline.overlay import Overlay, Placement, StagedPackage
+from extinstall.reporting import Finding
 from extinstall.verify.checks import verify
-from extinstall.verify.model import Report, ResultRefused, VerifySpec
+from extinstall.verify.model import Report
 
 
-@dataclass(frozen=True)
-class Change:
-    #: The package as it should be afterwards.
-    subject: VerifySpec
-    #: None if the installed one stays.
-    package: StagedWheel | None = None
-    dependencies: Dependencies = field(default_factory=Dependencies)
-    #: The distributions of these names go, and so do older copies of what is staged.
-    replaces: Sequence[str] = ()
-    #: One of them that stays.
-    spared: Distribution | None = None
-    #: To report once it is made.
-    findings: Sequence[Finding] = ()
-    #: The pass that these files got before the change, if they were tried.
-    tried: Report | None = None
-    #: The project's folder, if the package is to be imported from there.
-    checkout: Path | None = None
-    #: Files that no distribution lists, and that go too.
-    outdated: Sequence[Path] = ()
-
-    @property
-    def is_idle(self) -> bool:
-        """It changes nothing. Its package must only go on working after the other changes."""
-        return self.package is None and self.spared is None
-
-
-def dependencies_of(changes: Sequence[Change]) -> Sequence[StagedWheel]:
-    """The last to have any had them resolved for all."""
-    return next((change.dependencies.staged for change in reversed(changes) if change.dependencies.needs), ())
-
-
-def commit(
-    changes: Sequence[Change], target: Environment, options: CheckOptions, work: Path, reporter: Reporter
-) -> list[Report]:
-    if all(change.is_idle for change in changes):
-        return [change.tried for change in changes if change.tried]
-    changes = [_in_checkout(change, target, work) for change in changes]
-    packages = {change.package.distribution.name: change.package for change in changes if change.package}
-    # A dependency may in turn require one of the packages.
-    staged = [
-        *(item for item in dependencies_of(changes) if item.distribution.name not in packages),
-        *packages.values(),
-    ]
-    if staged:
-        names = ", ".join(f"{item.distribution.name} {item.distribution.version}" for item in reversed(staged))
+def commit(staged: Overlay, context: Context) -> list[Report]:
+    """Install all of the overlay or none of it. Returns the verification of each package."""
+    target, reporter = context.target, context.reporter
+    if not any(item.changes_environment for item in staged.packages):
+        return [item.report for item in staged.packages if item.report]
+    placed = [_placed(item, context) for item in staged.packages]
+    own = {item.wheel.distribution.name: item.wheel for item in placed if item.wheel}
+    # A dependency may in turn require one of the packages, whose wheel from the index must not be installed.
+    wheels = [*(item for item in staged.dependencies.wheels if item.distribution.name not in own), *own.values()]
+    if wheels:
+        names = ", ".join(f"{item.distribution.name} {item.distribution.version}" for item in reversed(wheels))
         reporter.step(f"Installing {names}")
-    replaces = [name for change in changes for name in change.replaces]
-    spared = [change.spared for change in changes if change.spared]
-    outdated = [path for change in changes for path in change.outdated]
+    changing = [item.spec for item in staged.packages if item.changes_environment]
+    replaced = {name for spec in changing for name in (spec.distribution.name, *spec.recipe.distributions)}
+    spared = [item.spec.distribution for item in staged.packages if item.is_completed]
+    outdated = [path for item in placed for path in item.outdated]
+
     reports = []
-    with transaction.installed(staged, replaces, spared, outdated, target, work, reporter):
-        for change in changes:  # Without the staging folders and the old copy, as the user's program will see it.
-            reports.append(verify(change.subject, target, options, work, change.tried))
+    with transaction(wheels, replaced, spared, outdated, target, context.work, reporter):
+        for package, item in zip(staged.packages, placed):  # As the user's program will see it, without the old copy.
+            reports.append(verify(item.spec, target, context.options.checks, context.work, package.report))
             if not reports[-1].ok:
-                raise ResultRefused(reports[-1])
+                raise ResultRefused(reports[-1].result)
         reporter.committing()
-    for finding in (finding for change in changes for finding in change.findings):
-        reporter.finding(finding)
+
+    for package, item in zip(staged.packages, placed):
+        for finding in (*_lost_modules(package), *item.findings):
+            reporter.finding(finding)
     if target.added_path:
         folders = shlex.quote(os.pathsep.join(map(str, target.added_path)))
-        fix = f"export PYTHONPATH={folders}${{PYTHONPATH:+:$PYTHONPATH}}"
+        message = f"{target.python} does not look in {target.home} by itself."
         reporter.finding(
-            Finding("usage", f"{target.python} does not look in {target.home} by itself.", fix, (), "note")
+            Finding("usage", message, f"export PYTHONPATH={folders}${{PYTHONPATH:+:$PYTHONPATH}}", (), "note")
         )
     return reports
 
 
-def _in_checkout(change: Change, target: Environment, work: Path) -> Change:
-    if change.checkout is None or change.package is None:
-        return change
-    made = make_editable(change.package, change.subject, change.checkout, target, work)
-    findings = [*change.findings, *made.findings]
-    return replace(change, subject=made.subject, package=made.staged, findings=findings, outdated=made.outdated)
+def _placed(package: StagedPackage, context: Context) -> Placement:
+    wheel, spec, checkout = package.wheel, package.spec, package.plan.checkout if package.plan else None
+    if wheel is None:
+        return Placement(None, spec)
+    libraries = {name: wheel.home_of(path) for name, path in spec.libraries.items()}
+    spec = replace(spec, distribution=wheel.installed, libraries=libraries, staged=())
+    return make_editable(wheel, spec, checkout, context.target, context.work) if checkout else Placement(wheel, spec)
+
+
+def _lost_modules(package: StagedPackage) -> Iterator[Finding]:
+    """Warn of the compiled modules that the replaced copy had, and that the new one lacks."""
+    old, receipt = package.plan.installed if package.plan else None, package.spec.receipt
+    if old and receipt and package.wheel:
+        kept = {path.partition(".")[0].replace("/", ".") for path in receipt.files if path.endswith(".so")}
+        if lost := [module for module in old.modules if module not in kept]:
+            message = f"The {old.distribution.name} that Python found until now also had {', '.join(lost)}."
+            yield Finding("feature-dropped", message, severity="warning")

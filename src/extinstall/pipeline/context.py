@@ -1,25 +1,77 @@
-"""What a run that builds starts with: a scratch folder, a share of the cache, and the target."""
+"""What every stage of a run is given: the options, the probed target, a scratch folder and the reporter."""
 
 from __future__ import annotations
 
 import contextlib
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Iterator
 
 from extinstall._util import process
 from extinstall._util.eviction import prune
 from extinstall._util.storage import scratch, sharing_cache, size_limit
-from extinstall.environment import recovery, transaction
+from extinstall.environment import recovery
 from extinstall.environment.distributions import scan
-from extinstall.environment.model import Environment, probe_environment
-from extinstall.model.request import Request
-from extinstall.reporting.errors import Terminated
-from extinstall.reporting.reporter import Reporter
+from extinstall.environment.index import Index
+from extinstall.environment.interpreter import find_interpreter
+from extinstall.environment.model import Environment
+from extinstall.environment.probe import probe_environment
+from extinstall.environment.resolver import DependencyResolver
+from extinstall.environment.transaction import install_lock
+from extinstall.model.request import RunOptions
+from extinstall.reporting import Reporter, Terminated
+from extinstall.verify.forkserver import forkserver
+
+
+@dataclass(frozen=True)
+class Context:
+    options: RunOptions
+    target: Environment
+    #: The scratch folder of the run, which is removed afterwards.
+    work: Path
+    reporter: Reporter
+
+    @cached_property
+    def index(self) -> Index:
+        return Index(self.target, self.options.offline, self.reporter)
+
+    @property
+    def resolver(self) -> DependencyResolver:
+        return DependencyResolver(self.index, self.work)
+
+
+@contextlib.contextmanager
+def locked_environment(options: RunOptions, reporter: Reporter) -> Iterator[Context]:
+    """The context of a run that may change the target. Other such runs wait, and a killed install is undone first."""
+    python, _ = find_interpreter(options.python)
+    with workspace(reporter) as work, forkserver(python, options.checks.timeout, work):
+        target = _probe(options, work, reporter)
+        with install_lock(target, reporter) as waited:
+            if recovery.recover(target, reporter) or waited or tuple(scan(target.path)) != target.copies:
+                target = _probe(options, work, reporter)
+            for finding in recovery.interruptions(target, "warning"):  # In an environment that this one inherits from.
+                reporter.finding(finding)
+            try:
+                yield Context(options, target, work, reporter)
+            except (KeyboardInterrupt, Terminated):  # It may have come just as the transaction began to undo itself.
+                recovery.recover(target, Reporter())
+                raise
+
+
+def read_environment(options: RunOptions, work: Path, reporter: Reporter, warn: bool = True) -> Context:
+    """The context of a run that only reads the target. Waits for a running install, and can `warn` of a killed one."""
+    target = _probe(options, work, reporter)
+    if recovery.await_running(target, reporter):
+        target = _probe(options, work, reporter)
+    for finding in recovery.interruptions(target, "warning") if warn else ():
+        reporter.finding(finding)
+    return Context(options, target, work, reporter)
 
 
 @contextlib.contextmanager
 def workspace(reporter: Reporter) -> Iterator[Path]:
-    """The scratch folder of a run that may add to the cache, which is then pruned to its limit."""
+    """The scratch folder of a run that may add to the cache. Afterwards, the cache is pruned to its limit."""
     limit = size_limit()
     try:
         with sharing_cache(), scratch() as work, process.removed_if_killed(work):
@@ -31,33 +83,7 @@ def workspace(reporter: Reporter) -> Iterator[Path]:
                 reporter.step(f"The cache was over its limit, and lost its {len(removed)} least recently used entries")
 
 
-def open_target(request: Request, work: Path, reporter: Reporter, warn: bool = True) -> Environment:
-    """For a run that only reads it. Waits while its files are being replaced, and can `warn` of a killed install."""
-    target = _probe(request, work, reporter)
-    if recovery.await_running(target, reporter):
-        target = _probe(request, work, reporter)
-    for finding in recovery.interruptions(target, "warning") if warn else ():
-        reporter.finding(finding)
-    return target
-
-
-@contextlib.contextmanager
-def changing_target(request: Request, work: Path, reporter: Reporter) -> Iterator[Environment]:
-    """For a run that may change it, of which there is one at a time. An install that was killed is undone first."""
-    target = _probe(request, work, reporter)
-    with transaction.reserved(target, reporter) as waited:
-        if recovery.recover(target, reporter) or waited or tuple(scan(target.path)) != target.copies:
-            target = _probe(request, work, reporter)
-        for finding in recovery.interruptions(target, "warning"):  # In an environment that this one inherits from.
-            reporter.finding(finding)
-        try:
-            yield target
-        except (KeyboardInterrupt, Terminated):  # It may have come just as the transaction began to undo itself.
-            recovery.recover(target, Reporter())
-            raise
-
-
-def _probe(request: Request, work: Path, reporter: Reporter) -> Environment:
-    target = probe_environment(request.python, work, request.user, request.prefix)
+def _probe(options: RunOptions, work: Path, reporter: Reporter) -> Environment:
+    target = probe_environment(options.python, work, options.user, options.prefix)
     reporter.target(str(target))
     return target

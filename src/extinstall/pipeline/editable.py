@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-import base64
 import csv
-import hashlib
 import json
 import os
 import shutil
 import tempfile
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Iterator, Mapping, Sequence
 
 from extinstall._util.storage import file_sha256
 from extinstall.environment.distributions import Distribution
-from extinstall.environment.installed import usable_receipt
 from extinstall.environment.model import Environment
-from extinstall.environment.modules import is_library, libraries_in, without_sources
+from extinstall.environment.modules import libraries_in
 from extinstall.environment.staging import StagedWheel
-from extinstall.model.receipt import FILE_NAME, FORMAT, Receipt
-from extinstall.reporting.errors import StepFailed
-from extinstall.reporting.findings import Finding
+from extinstall.model.receipt import FILE_NAME, Receipt, is_library, record_hash
+from extinstall.pipeline.overlay import Placement
+from extinstall.reporting import Finding, StepFailed
 from extinstall.source.folder import copy_folder
 from extinstall.source.git import tracked_libraries
 from extinstall.verify.model import VerifySpec
@@ -30,45 +27,33 @@ from extinstall.verify.model import VerifySpec
 _DEPTH = 3
 
 
-@dataclass(frozen=True)
-class Editable:
-    #: The metadata, the scripts and the .pth file, and what is written to the checkout.
-    staged: StagedWheel
-    subject: VerifySpec
-    #: Modules in the checkout that would hide the new ones, or that only our last build there had.
-    outdated: Sequence[Path]
-    findings: Sequence[Finding]
-
-
-def make_editable(
-    package: StagedWheel, subject: VerifySpec, checkout: Path, target: Environment, work: Path
-) -> Editable:
-    """`subject` is the package as an ordinary install would leave it."""
-    assert subject.receipt is not None
+def make_editable(package: StagedWheel, spec: VerifySpec, checkout: Path, target: Environment, work: Path) -> Placement:
+    """`spec` is the package as an ordinary install would leave it."""
+    assert spec.receipt is not None
     content = _importable(package)
-    roots = _roots(content, checkout, subject.recipe.name)
+    roots = _roots(content, checkout, spec.recipe.name)
     places = {file: roots[name.parts[0]] / name for name, file in content.items()}
     earlier = _earlier_receipt(package.distribution.name, target)
     ours = {file: place for file, place in places.items() if _is_ours(place, earlier)}
 
     hashes = {str(place): file_sha256(file) for file, place in ours.items()}
     writes = {place: file for file, place in ours.items() if not _holds(place, hashes[str(place)])}
-    source = {**subject.receipt.source, "editable": True, "digest": _digest_after(writes, subject.receipt, work)}
-    receipt = replace(subject.receipt, source=source, files=hashes)
+    source = {**spec.receipt.source, "editable": True, "digest": _digest_after(writes, spec.receipt, work)}
+    receipt = replace(spec.receipt, source=source, files=hashes)
     rest = {home: file for home, file in package.files().items() if file not in places}
     staged = _stage({**rest, **writes}, package, work)
     homes = {top.partition(".")[0]: root for top, root in roots.items()}
     _describe(staged, rest, receipt, checkout, homes)
 
     moved = {package.home_of(file): place for file, place in places.items()}
-    libraries = {name: moved.get(path, path) for name, path in subject.libraries.items()}
+    libraries = {name: moved.get(path, path) for name, path in spec.libraries.items()}
     present = libraries_in({top: root / top for top, root in homes.items()}, target.suffixes)
     dropped = [path for name, path in _built(earlier, checkout).items() if name not in libraries]
     outdated = [*_hiding(libraries, target), *dropped]
     foreign = [path for name, path in present.items() if name not in libraries and path not in outdated]
     findings = _findings([path for path in writes if not is_library(path.name)], foreign)
-    subject = replace(subject, libraries=libraries, receipt=without_sources(receipt))
-    return Editable(staged, subject, outdated, list(findings))
+    spec = replace(spec, libraries=libraries, receipt=receipt.without_sources())
+    return Placement(staged, spec, outdated, list(findings))
 
 
 def _importable(package: StagedWheel) -> dict[Path, Path]:
@@ -110,8 +95,8 @@ def _likeness(sources: Mapping[Path, Path], folder: Path) -> tuple[int, int]:
 
 
 def _earlier_receipt(name: str, target: Environment) -> Receipt | None:
-    receipts = (usable_receipt(item) for item in target.own_copies if item.name == name)
-    return next((item for item in receipts if item and item.source.get("editable")), None)
+    receipts = (item.receipt for item in target.own_copies if item.name == name)
+    return next((item for item in receipts if item and item.is_editable), None)
 
 
 def _is_ours(place: Path, earlier: Receipt | None) -> bool:
@@ -188,15 +173,14 @@ def _describe(
         info.parent / f"__editable__.{info.stem}.pth": "".join(f"{root}\n" for root in dict.fromkeys(homes.values())),
         info / "top_level.txt": "".join(f"{name}\n" for name in homes),
         info / "direct_url.json": json.dumps(origin),
-        info / FILE_NAME: json.dumps({"format": FORMAT, **asdict(receipt)}, indent=1),
+        info / FILE_NAME: receipt.to_bytes().decode(),
     }
     for file, text in written.items():
         file.write_bytes(os.fsencode(text))
     rows = [[f"{info.name}/RECORD", "", ""]]
     for file in sorted({*written, *(staged.root / home.relative_to("/") for home in kept)} - {info / "RECORD"}):
         data = file.read_bytes()
-        digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
-        rows.append([os.path.relpath(staged.home_of(file), site), f"sha256={digest}", str(len(data))])
+        rows.append([os.path.relpath(staged.home_of(file), site), record_hash(data), str(len(data))])
     with (info / "RECORD").open("w", encoding="utf-8", newline="") as stream:
         csv.writer(stream, lineterminator="\n").writerows(rows)
 

@@ -1,4 +1,4 @@
-"""A plan, for people and for programs."""
+"""A plan as it is shown to people and to programs."""
 
 from __future__ import annotations
 
@@ -6,17 +6,63 @@ from pathlib import Path
 from typing import Iterator, Sequence
 
 from extinstall._util import process
-from extinstall.build.command import chosen_variables, pip_command
-from extinstall.plan.model import TO_FETCH, Plan
-from extinstall.reporting.redaction import redact
+from extinstall.build.build_env import chosen_variables
+from extinstall.build.wheel import pip_command
+from extinstall.model.archs import Arch
+from extinstall.pipeline.context import Context
+from extinstall.plan.model import Plan
+from extinstall.reporting import redact
+from extinstall.toolchain.activate import compose_cuda_home
 from extinstall.toolchain.fetch import Download
+from extinstall.toolchain.model import Origin
 
 
-def plan_rows(
-    plan: Plan, cuda_home: Path | None, downloads: Sequence[Download], full: bool
-) -> Iterator[tuple[str, str]]:
-    """Each decision with its reason. Without `full`, only those that most people want to see."""
-    source, target, cuda, delivery = plan.source, plan.target, plan.cuda, plan.delivery
+def report_plan(plan: Plan, context: Context, downloads: Sequence[Download] | None = None) -> None:
+    """Show a plan, with its warnings and notes. `plan` passes the `downloads` of the tools that it does not fetch."""
+    context.reporter.plan(plan_document(plan, downloads or ()))
+    # What is said of a tool that is not here yet may turn out wrong, so it waits for the plan that has the tool.
+    of_tools = plan.toolchain.findings if downloads is not None or not plan.toolchain.missing else ()
+    for finding in (*of_tools, *plan.findings):
+        context.reporter.finding(finding)
+
+
+def plan_document(plan: Plan, downloads: Sequence[Download] = ()) -> dict[str, object]:
+    """The plan as JSON. docs/formats.md describes the keys."""
+    target, torch, toolkit, compiler = plan.target, plan.target.torch, plan.toolchain.toolkit, plan.toolchain.compiler
+    is_here = toolkit is not None and toolkit.origin is not Origin.TO_FETCH
+    cuda_home = compose_cuda_home(toolkit, plan.source.work) if toolkit and is_here else None
+    return {
+        "name": plan.name,
+        "python": str(target.python),
+        "python_version": target.python_version,
+        "pip": target.version_of("pip"),
+        "setuptools": target.version_of("setuptools"),
+        "torch": torch.version if torch else None,
+        "torch_cuda": target.torch_cuda,
+        "cxx11_abi": torch.cxx11_abi if torch else None,
+        "gpus": [{"name": gpu.name, "arch": str(Arch(gpu.capability))} for gpu in target.gpus],
+        "driver": target.driver,
+        "source": plan.source.to_json(),
+        "features": [feature.name for feature in plan.features],
+        "cuda_home": str(cuda_home) if cuda_home else None,
+        "toolkit": str(toolkit.root) if toolkit else None,
+        "nvcc": toolkit.version if toolkit else None,
+        "archs": [str(arch) for arch in plan.archs],
+        "compiler": str(compiler) if compiler else None,
+        "downloads": [{"what": item.what, "from": item.origin, "bytes": item.size} for item in downloads],
+        "via": plan.delivery.via if compiler else None,
+        "build_pip": ("private" if plan.delivery.private_pip else "target") if compiler else None,
+        "build_requires": [redact(str(item)) for item in plan.build_requires],
+        "jobs": plan.jobs,
+        "expects": list(plan.expects),
+        "upstream_wheel": redact(plan.upstream_wheel) if plan.upstream_wheel else None,
+        "reasons": {label: redact(text) for label, text in _reasons(plan, cuda_home, downloads)},
+    }
+
+
+def _reasons(plan: Plan, cuda_home: Path | None, downloads: Sequence[Download]) -> Iterator[tuple[str, str]]:
+    """Each decision with its reason, under a label."""
+    source, target, delivery, toolchain = plan.source, plan.target, plan.delivery, plan.toolchain
     revision = " ".join(filter(None, [source.project.metadata.version, source.commit and f"at {source.commit[:8]}"]))
     recipe = "no recipe" if source.recipe.generic else f"recipe {plan.name}"
     yield "source", f"{source.location.where} {revision}".strip() + f" ({recipe}; {source.location.why})"
@@ -25,69 +71,34 @@ def plan_rows(
         yield "needs", ", ".join(plan.required_recipes)
     if plan.upstream_wheel:
         yield "wheel", f"{plan.upstream_wheel}, if it exists and passes verification (--no-binary builds)"
-    if cuda:
-        toolkit, filling = cuda.toolkit, cuda.filling
-        origin = (
-            "to be fetched, as none here matches" if toolkit.origin == TO_FETCH else f"found through {toolkit.origin}"
-        )
+    if toolkit := toolchain.toolkit:
+        is_missing = toolkit.origin is Origin.TO_FETCH
+        origin = "to be fetched, as none here matches" if is_missing else f"found through {toolkit.origin}"
         yield "toolkit", f"CUDA {toolkit.version} in {toolkit.root} ({origin})"
-        if full and cuda_home:
-            added = f"{len(filling.headers)} headers and {len(filling.libraries)} libraries"
+        if cuda_home:
+            added = f"{len(toolkit.from_wheels.headers)} headers and {len(toolkit.from_wheels.libraries)} libraries"
             yield "CUDA_HOME", f"{cuda_home} (that toolkit, and {added} from torch's wheels)"
-        yield "archs", f"{' '.join(map(str, cuda.archs))} ({cuda.archs_why})"
-    compiler = plan.toolchain.compiler
-    if compiler is None:
+    if plan.archs:
+        yield "archs", f"{toolchain.arch_choice} ({toolchain.arch_choice.why})"
+    if toolchain.compiler is None:
         return
-    yield "compiler", f"{compiler} as {' '.join(compiler.cxx)} ({compiler.origin})"
+    yield "compiler", f"{toolchain.compiler} as {' '.join(toolchain.compiler.cxx)} ({toolchain.compiler.origin})"
     if downloads:
         yield "downloads", "; ".join(map(str, downloads))
     pip = "a private pip" if delivery.private_pip else f"the target's pip {target.version_of('pip')}"
     yield "options", f"via {delivery.via}, with {pip} ({delivery.why})"
     yield "jobs", f"{plan.jobs} ({plan.jobs_why})"
-    if full:
-        used = {
-            "one job pool": plan.pooled,
-            "modules side by side": plan.side_by_side,
-            "trimmed headers": plan.trim_headers,
-        }
-        yield "speed-ups", ", ".join(name for name, on in used.items() if on) or "none"
-        yield "target has", target.versions("pip", "setuptools", "wheel", "ninja")
-        if target.torch and target.torch.cxx11_abi is not None:
-            yield "C++ ABI", "C++11" if target.torch.cxx11_abi else "pre-C++11"
-        gpus = ", ".join(gpu.name for gpu in target.gpus) or "none visible"
-        yield "GPUs", gpus + (f"; the driver supports CUDA {target.driver}" if target.driver else "")
-        yield "build layer", ", ".join(map(str, plan.build_requires)) or "nothing to add"
-        yield "expects", ", ".join([*plan.expects, "every module that setup.py declares"])
-        yield "command", process.describe(pip_command(plan, "WHEEL_DIR"), chosen_variables(plan, cuda_home))
-
-
-def plan_json(plan: Plan, cuda_home: Path | None, downloads: Sequence[Download]) -> dict[str, object]:
-    target, torch, cuda = plan.target, plan.target.torch, plan.cuda
-    builds = plan.source.wheel is None
-    return {
-        "name": plan.name,
-        "python": str(target.python),
-        "python_version": target.python_version,
-        "pip": target.version_of("pip"),
-        "setuptools": target.version_of("setuptools"),
-        "torch": torch.version if torch else None,
-        "torch_cuda": torch.cuda if torch else None,
-        "cxx11_abi": torch.cxx11_abi if torch else None,
-        "gpus": [{"name": gpu.name, "arch": "{}.{}".format(*gpu.capability)} for gpu in target.gpus],
-        "driver": target.driver,
-        "source": plan.source.to_json(),
-        "features": [feature.name for feature in plan.features],
-        "cuda_home": str(cuda_home) if cuda_home else None,
-        "toolkit": str(cuda.toolkit.root) if cuda else None,
-        "nvcc": cuda.toolkit.version if cuda else None,
-        "archs": [str(arch) for arch in plan.archs],
-        "compiler": str(plan.toolchain.compiler) if builds else None,
-        "downloads": [{"what": item.what, "from": item.origin, "bytes": item.size} for item in downloads],
-        "via": plan.delivery.via if builds else None,
-        "build_pip": ("private" if plan.delivery.private_pip else "target") if builds else None,
-        "build_requires": [redact(str(item)) for item in plan.build_requires],
-        "jobs": plan.jobs,
-        "expects": list(plan.expects),
-        "upstream_wheel": redact(plan.upstream_wheel) if plan.upstream_wheel else None,
-        "reasons": {label: redact(text) for label, text in plan_rows(plan, cuda_home, downloads, full=True)},
+    used = {
+        "one job pool": plan.speed_ups.pooled,
+        "modules side by side": plan.speed_ups.side_by_side,
+        "trimmed headers": plan.speed_ups.trim_headers,
     }
+    yield "speed-ups", ", ".join(name for name, on in used.items() if on) or "none"
+    yield "target has", target.versions("pip", "setuptools", "wheel", "ninja")
+    if target.torch and target.torch.cxx11_abi is not None:
+        yield "C++ ABI", "C++11" if target.torch.cxx11_abi else "pre-C++11"
+    gpus = ", ".join(gpu.name for gpu in target.gpus) or "none visible"
+    yield "GPUs", gpus + (f"; the driver supports CUDA {target.driver}" if target.driver else "")
+    yield "build layer", ", ".join(map(str, plan.build_requires)) or "nothing to add"
+    yield "expects", ", ".join([*plan.expects, "every module that setup.py declares"])
+    yield "command", process.describe(pip_command(plan, "WHEEL_DIR"), chosen_variables(plan, cuda_home))

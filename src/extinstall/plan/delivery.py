@@ -6,8 +6,8 @@ import shlex
 from dataclasses import dataclass
 from typing import Sequence
 
-from extinstall.environment.model import release
-from extinstall.reporting.errors import CannotBuild
+from extinstall.model.versions import release
+from extinstall.reporting import CannotBuild
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,11 @@ from dataclasses import dataclass, replace
 from typing import Iterable, Mapping, Sequence
 
 from extinstall.environment.model import Environment
-from extinstall.model.recipe import Feature, Recipe, feature_name
-from extinstall.model.request import Request
-from extinstall.reporting.errors import CannotBuild, UsageError
-from extinstall.reporting.findings import suggest
-from extinstall.source.fetch import Source
+from extinstall.model.recipe import Feature, Recipe, feature_name, with_needs
+from extinstall.model.request import PackageRequest
+from extinstall.reporting import CannotBuild, UnknownFeature, UsageError, suggest
+from extinstall.source.model import Source
 from extinstall.source.project import Project
-from extinstall.source.setup_py import variables_read
 
 #: What a source without a recipe gets when no feature is named: whatever its setup.py builds unasked.
 AUTO = "auto"
@@ -27,17 +25,8 @@ class Switches:
     env: Mapping[str, str]
 
 
-def with_switch_files(source: Source) -> Source:
-    """Count the switches and variables that the recipe's further files read as setup.py's own."""
-    files = (path for pattern in source.recipe.switch_files for path in source.tree.glob(pattern) if path.is_file())
-    text = "\n".join(path.read_text("utf-8", "replace") for path in files)
-    read = variables_read(text) | source.recipe.switches.intersection(re.findall(r"[\w-]+", text))
-    setup = replace(source.project.setup, words=source.project.setup.words | read)
-    return replace(source, project=replace(source.project, setup=setup))
-
-
 def choose_features(
-    request: Request, source: Source, installed: Sequence[str], cuda_torch: bool
+    request: PackageRequest, source: Source, installed: Sequence[str], cuda_torch: bool
 ) -> tuple[Feature, ...]:
     """Those asked for, or else the core that suits this torch; plus the installed ones, and what they all need."""
     recipe, project = source.recipe, source.project
@@ -60,10 +49,12 @@ def choose_features(
     return with_needs([*names, *kept], known)
 
 
-def required_features(request: Request, recipe: Recipe, installed: Sequence[str], target: Environment) -> list[str]:
+def required_features(
+    request: PackageRequest, recipe: Recipe, installed: Sequence[str], target: Environment
+) -> list[str]:
     """Those of the recipe's features that a revision must have, as far as is known before there is a source."""
     names = [feature_name(text.rpartition(":")[2]) for text in request.features]
-    names = names or _core(recipe, bool(target.torch and target.torch.cuda))
+    names = names or _core(recipe, bool(target.torch_cuda))
     known = [name for name in (*names, *(() if request.exact else installed)) if name in recipe.features]
     return [feature.name for feature in with_needs(known, recipe.features)]
 
@@ -92,7 +83,7 @@ def known_features(recipe: Recipe, project: Project) -> dict[str, Feature]:
 
 
 def named_features(names: Iterable[str], known: Mapping[str, Feature], recipe: Recipe) -> list[str]:
-    """Each `[NAME:]FEATURE` as a key of `known`."""
+    """Turn each `[NAME:]FEATURE` that the user typed into a key of `known`. Refuses one that is unknown."""
     found = []
     for text in names:
         owner, _, name = text.rpartition(":")
@@ -100,26 +91,16 @@ def named_features(names: Iterable[str], known: Mapping[str, Feature], recipe: R
             raise UsageError("unknown-feature", f"'{text}' is not for {recipe.name}.", f"Write {recipe.name}:{name}.")
         name = feature_name(name)
         if name not in known:
-            fix = f"{suggest(name, known, '--')}Its features are {', '.join(f'--{key}' for key in known)}."
+            message, near = f"--{name} is neither an option nor a feature of {recipe.name}.", suggest(name, known, "--")
+            fix = f"{near}Its features are {', '.join(f'--{key}' for key in known)}."
             if recipe.generic:
                 fix += " Pass any other flag to its setup.py with --build-option=FLAG."
-            raise UsageError("unknown-feature", f"--{name} is neither an option nor a feature of {recipe.name}.", fix)
+            raise UsageError("unknown-feature", message, fix) if near else UnknownFeature(f"--{name}", message, fix)
         found.append(name)
     return found
 
 
-def with_needs(names: Iterable[str], known: Mapping[str, Feature]) -> tuple[Feature, ...]:
-    chosen, waiting = set(), list(names)
-    while waiting:
-        name = waiting.pop()
-        if name not in chosen:
-            chosen.add(name)
-            waiting += known[name].needs
-    chosen -= {name for item in chosen for name in known[item].replaces}
-    return tuple(feature for name, feature in known.items() if name in chosen)
-
-
-def choose_switches(features: Sequence[Feature], source: Source, request: Request) -> Switches:
+def choose_switches(features: Sequence[Feature], source: Source, request: PackageRequest) -> Switches:
     """Variables where setup.py reads them, since no pip drops those; otherwise flags."""
     recipe, project, via = source.recipe, source.project, request.via
     flags: list[str] = []

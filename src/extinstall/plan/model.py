@@ -1,135 +1,98 @@
-"""The facts that planning starts from, and the plan that it ends with."""
+"""The plan for one package."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Mapping
+import os
+from dataclasses import dataclass
+from pathlib import Path
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from extinstall._util.process import Variables
-from extinstall._util.storage import FROM_CACHE
-from extinstall.environment.machine import Machine
+from extinstall.environment.installed import InstalledCopy
 from extinstall.environment.model import Environment
-from extinstall.model.archs import NAMED, Arch
+from extinstall.model.archs import Arch
 from extinstall.model.recipe import Feature
-from extinstall.model.request import Request
-from extinstall.model.spec import PackageSpec
+from extinstall.model.request import PackageRequest, RunOptions
+from extinstall.model.versions import applicable
 from extinstall.plan.delivery import Delivery
-from extinstall.reporting.findings import Finding
-from extinstall.source.fetch import Source
-from extinstall.toolchain.compilers import Compiler
-from extinstall.toolchain.toolkits import Parts, Toolkit
-
-#: The origin of a toolkit or a compiler that is not here yet.
-TO_FETCH = "a download"
-
-
-@dataclass(frozen=True)
-class Facts:
-    target: Environment
-    machine: Machine
-    toolkits: tuple[Toolkit, ...]
-    wheel_parts: Parts
-    compilers: tuple[Compiler, ...]
-    torch_gcc_limits: Mapping[str, int]
-    newest_loadable_gcc: int | None
-    #: Our environment, with --env on top.
-    environ: Mapping[str, str]
-    #: A toolkit or a compiler may be downloaded.
-    can_fetch: bool
-    #: The oldest C++ that torch's headers accept, as 17.
-    torch_cxx_standard: int | None = None
-
-
-@dataclass(frozen=True)
-class Cuda:
-    toolkit: Toolkit
-    #: What the toolkit lacks and torch's wheels supply.
-    filling: Parts
-    archs: tuple[Arch, ...]
-    archs_why: str
-
-    @property
-    def archs_named(self) -> bool:
-        """The user chose them, by option or by variable."""
-        return self.archs_why.startswith(NAMED)
-
-
-@dataclass(frozen=True)
-class Toolchain:
-    cuda: Cuda | None = None
-    #: None if nothing is compiled.
-    compiler: Compiler | None = None
-    #: Warnings and notes on these choices.
-    findings: tuple[Finding, ...] = ()
-
-    @property
-    def missing(self) -> list[Toolkit | Compiler]:
-        return [tool for tool in self._tools if tool.origin == TO_FETCH]
-
-    @property
-    def fetched(self) -> list[Toolkit | Compiler]:
-        return [tool for tool in self._tools if tool.origin == FROM_CACHE]
-
-    @property
-    def local(self) -> list[Toolkit | Compiler]:
-        """Those that belong to this machine, and are not in the cache."""
-        return [tool for tool in self._tools if tool.origin not in (TO_FETCH, FROM_CACHE)]
-
-    @property
-    def _tools(self) -> list[Toolkit | Compiler]:
-        return [tool for tool in (self.cuda.toolkit if self.cuda else None, self.compiler) if tool]
+from extinstall.plan.flags import Replacements
+from extinstall.plan.identity import BuildIdentity
+from extinstall.plan.speed import SpeedUps
+from extinstall.reporting import Finding
+from extinstall.source.model import Source
+from extinstall.toolchain.model import Facts, Toolchain
 
 
 @dataclass(frozen=True)
 class Plan:
-    request: Request
-    wanted: PackageSpec
-    target: Environment
+    """What will be built, with which tools, and how. It holds what it was made from, so that it can be made again."""
+
+    request: PackageRequest
+    options: RunOptions
     source: Source
+    facts: Facts
+    #: The copy that the target has now; None if it has none, or if that is to be ignored.
+    installed: InstalledCopy | None
+
     features: tuple[Feature, ...]
     #: The modules known to be due before the build has declared its own.
     expects: tuple[str, ...]
+    #: Decides whether an installed copy or a cached wheel is this very build.
+    identity: BuildIdentity
+    #: The URL of a wheel that, if it exists and passes verification, stands in for the build.
+    upstream_wheel: str | None
     toolchain: Toolchain
     delivery: Delivery
-    #: The variables that switch features on and off.
+    #: The variables that switch features on and off. None removes one.
     env: Variables
-    #: The variables of our own environment that this build will read.
-    inherited: Mapping[str, str]
+    #: The names of the shell's variables that this build may read.
+    watched: tuple[str, ...]
     #: Flags and variables that a setup.py without a recipe reads and is not given: a hint if it builds nothing.
     unused_flags: tuple[str, ...]
-    #: What the build layer supplies.
+    #: The build requirements that the target lacks.
     build_requires: tuple[Requirement, ...]
     jobs: int
     jobs_why: str
-    #: PATH as it is with the target activated.
-    path: str
-    #: Its compilers go through our job pool.
-    pooled: bool
-    #: They all do, and no module is optional, so every file may be started at once and wait there.
-    queue_all: bool
-    side_by_side: bool
-    trim_headers: bool
-    #: Warnings and notes.
+    speed_ups: SpeedUps
+    replacements: Replacements
+    #: Warnings and notes. Those that depend on the tools are in `toolchain`.
     findings: tuple[Finding, ...]
-    #: Other recipes that it needs in order to be imported.
-    required_recipes: tuple[str, ...] = ()
-    #: Compiler flags of upstream's, and what stands in for each. An empty string drops it.
-    replaced_flags: Mapping[str, str] = field(default_factory=dict)
-    #: Upstream hard-codes its archs, and the plan's take their place.
-    replaces_archs: bool = False
-    #: The URL of a wheel that, if it exists and passes verification, stands in for the build.
-    upstream_wheel: str | None = None
 
     @property
     def name(self) -> str:
         return self.source.recipe.name
 
     @property
-    def cuda(self) -> Cuda | None:
-        return self.toolchain.cuda
+    def names(self) -> set[str]:
+        """The names that the package may be installed under."""
+        return {self.name, *self.source.recipe.distributions}
+
+    @property
+    def target(self) -> Environment:
+        return self.facts.target
 
     @property
     def archs(self) -> tuple[Arch, ...]:
-        return self.cuda.archs if self.cuda else ()
+        return self.toolchain.arch_choice.archs
+
+    @property
+    def required_recipes(self) -> list[str]:
+        """The other recipes that the package needs in order to be imported."""
+        needs = applicable(self.source.recipe.needs, self.target.markers, self.source.spec.extras)
+        return [canonicalize_name(item.name) for item in needs]
+
+    @property
+    def checkout(self) -> Path | None:
+        """For an editable install, the user's own project folder."""
+        location = self.source.location
+        return (
+            Path(os.path.normpath(Path(location.where, location.subdirectory or ""))) if self.request.editable else None
+        )
+
+    @property
+    def is_in_place(self) -> bool:
+        """This very build is installed, though it may have been damaged since."""
+        receipt = self.installed.receipt if self.installed else None
+        return receipt is not None and not self.options.force and not self.identity.differences(receipt)

@@ -9,48 +9,37 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
-from extinstall.environment.distributions import applicable
-from extinstall.environment.model import Environment, Torch, allows, release
+from extinstall.environment.model import Environment
 from extinstall.model.recipe import Feature, Recipe
-from extinstall.model.recipe_lookup import all_recipes
 from extinstall.model.spec import PackageSpec
-from extinstall.reporting.errors import CannotBuild, UsageError
-from extinstall.reporting.findings import suggest
-from extinstall.source.fetch import Source
+from extinstall.model.versions import allows, applicable, release
+from extinstall.reporting import CannotBuild, UsageError, suggest
+from extinstall.source.model import Source
 from extinstall.source.project import Metadata, Project
 from extinstall.source.revision import nearest_fix
+from extinstall.toolchain.model import Facts
 
 #: A setup.py that imports one of these seldom declares it, as older environments all had them.
 _BUILD_TOOLS = ("wheel", "packaging")
 
 
-def require_torch(target: Environment, needed_by: str) -> Torch:
-    if target.torch is None:
-        raise CannotBuild(
-            "torch-missing",
-            f"{needed_by} is built against torch, and {target.python} has none.",
-            "Install the torch that you will run with, or name another environment with --python PATH.",
-        )
-    return target.torch
-
-
 def runtime_requirements(
-    metadata: Metadata, wanted: PackageSpec, source: Source, target: Environment, features: Sequence[Feature] = ()
+    metadata: Metadata, source: Source, target: Environment, features: Sequence[Feature] = ()
 ) -> list[Requirement]:
     """All but torch. Refuses a package that does not fit the request, the target's Python or its torch."""
-    name, undeclared = source.recipe.name, source.recipe.undeclared
+    spec, name, undeclared = source.spec, source.recipe.name, source.recipe.undeclared
     lines = [*(metadata.requires or ()), *(line for key in source.project.packages for line in undeclared.get(key, ()))]
     lines += [line for feature in features for line in feature.requires]
-    _check_name(metadata, wanted)
-    _check_version(metadata, wanted.specifier, name)
+    _check_name(metadata, spec)
+    _check_version(metadata, spec.specifier, name)
     _check_python(metadata, name, target)
-    _check_extras(metadata, wanted.extras, name)
-    extras = set(wanted.extras)
+    _check_extras(metadata, spec.extras, name)
+    extras = set(spec.extras)
     while True:  # An extra may ask for the package's own other extras.
         found = applicable(lines, target.markers, extras)
         own = [item for item in found if canonicalize_name(item.name) == metadata.name]
         if extras.issuperset(extra for item in own for extra in item.extras):
-            return _without_torch([item for item in found if item not in own], name, target)
+            return _without_torch([item for item in found if item not in own], source.recipe, target)
         extras.update(*(item.extras for item in own))
 
 
@@ -76,10 +65,12 @@ def _setuptools_ceiling(project: Project, target: Environment) -> str | None:
 
 
 def build_requirements(
-    project: Project, recipe: Recipe, target: Environment, min_setuptools: str | None, has_ninja: bool
+    source: Source, facts: Facts, min_setuptools: str | None = None, asked_by_backend: Iterable[str] = ()
 ) -> list[Requirement]:
-    """What the build needs and the target lacks, or has in an unsuitable version."""
-    needs = _without_torch(stated_build_requirements(project, recipe, target), recipe.name, target)
+    """The requirements of the build that the target lacks, or has in an unsuitable version."""
+    project, recipe, target, has_ninja = source.project, source.recipe, facts.target, facts.machine.ninja is not None
+    stated = [*stated_build_requirements(project, recipe, target), *applicable(asked_by_backend, target.markers)]
+    needs = _without_torch(stated, recipe, target)
     if project.backend.startswith("setuptools") or project.setup.words:
         # 42 brought the plugin hook that shows us the declared modules; 61 reads [project].
         floor = min_setuptools or ("61" if project.has_project_table else "42")
@@ -120,28 +111,28 @@ def _setuptools_and_wheel(needs: list[Requirement], target: Environment, legacy:
     return [*others, Requirement("wheel")]
 
 
-def _without_torch(requirements: Iterable[Requirement], name: str, target: Environment) -> list[Requirement]:
-    others, recipe = [], all_recipes().get(name)
+def _without_torch(requirements: Iterable[Requirement], recipe: Recipe, target: Environment) -> list[Requirement]:
+    """The requirements other than torch. Refuses if the one on torch is not met."""
+    others, name = [], recipe.name
     for requirement in requirements:
         if canonicalize_name(requirement.name) != "torch":
             others.append(requirement)
-        elif not allows(requirement, require_torch(target, name).version):
+        elif not allows(requirement, version := target.require_torch(name).version):
             raise CannotBuild(
                 "source-version-mismatch",
-                f"This {name} needs {requirement}, and the target has torch {require_torch(target, name).version}. "
-                "extinstall never changes torch.",
-                f"{nearest_fix(recipe, (), target) if recipe else ''}"
+                f"This {name} needs {requirement}, and the target has torch {version}. extinstall never changes torch.",
+                f"{nearest_fix(recipe, (), target)}"
                 f"Choose a version of {name} that suits this torch, or change torch yourself first.",
             )
     return others
 
 
-def _check_name(metadata: Metadata, wanted: PackageSpec) -> None:
+def _check_name(metadata: Metadata, spec: PackageSpec) -> None:
     """For a setup.py that computes its name, which is known only once it has run."""
-    names = wanted.recipe.distributions if wanted.recipe else (wanted.name,)
-    if wanted.name and metadata.name and metadata.name not in names:
-        message = f"This source is not {wanted.name}: it is the project '{metadata.name}'."
-        raise CannotBuild("wrong-package", message, f"Name a copy of {wanted.name}.")
+    names = spec.recipe.distributions if spec.recipe else (spec.name,)
+    if spec.name and metadata.name and metadata.name not in names:
+        message = f"This source is not {spec.name}: it is the project '{metadata.name}'."
+        raise CannotBuild("wrong-package", message, f"Name a copy of {spec.name}.")
 
 
 def _check_version(metadata: Metadata, specifier: SpecifierSet, name: str) -> None:

@@ -1,69 +1,120 @@
-"""The toolkit, the archs and the host compiler, chosen together."""
+"""Work out which tools a package needs, and choose them together: the toolkit, the archs and the host compiler."""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Iterator, Sequence
 
-from extinstall.environment.model import Torch
-from extinstall.model.recipe import Feature
-from extinstall.model.request import Request
-from extinstall.plan.compiler import choose_compiler
-from extinstall.plan.cuda import choose_cuda, cuda_findings, within_reach
+from extinstall.environment.model import Environment
+from extinstall.model.recipe import Feature, Recipe
+from extinstall.model.request import PackageRequest, RunOptions
+from extinstall.model.torch import Torch
 from extinstall.plan.features import AUTO
-from extinstall.plan.flags import named_archs
-from extinstall.plan.libraries import require_headers, require_libraries
-from extinstall.plan.model import Cuda, Facts, Toolchain
-from extinstall.plan.requirements import require_torch
-from extinstall.reporting.errors import CannotBuild
-from extinstall.reporting.findings import Finding
-from extinstall.source.fetch import Source
-from extinstall.toolchain.choose import require_cuda_torch
+from extinstall.plan.flags import hard_coded_archs
+from extinstall.reporting import CannotBuild, Finding
+from extinstall.source.model import Source
+from extinstall.toolchain.choose_archs import choose_archs, with_earlier_archs, without_too_old
+from extinstall.toolchain.choose_compiler import choose_compiler
+from extinstall.toolchain.choose_toolkit import (
+    choose_toolkit,
+    require_cuda_torch,
+    require_torch_headers,
+    toolkit_findings,
+)
+from extinstall.toolchain.headers import require_headers, require_libraries, require_python_header
+from extinstall.toolchain.model import ArchChoice, Facts, Origin, Toolchain, Toolkit
 
 
-def toolchain_for_build(request: Request, facts: Facts, source: Source, features: Sequence[Feature]) -> Toolchain:
-    recipe, project, torch = source.recipe, source.project, facts.target.torch
+def choose_toolchain(
+    request: PackageRequest, options: RunOptions, source: Source, features: Sequence[Feature], facts: Facts
+) -> Toolchain:
+    """The tools that compile these features. Refuses if this machine neither has them nor may fetch them."""
+    recipe, project, target = source.recipe, source.project, facts.target
     if recipe.allow_minor_mismatch:
-        request = replace(request, allow_minor_mismatch=True)
-    needing = [item for item in features if item.cuda or (item.runs_nvcc and "CUDA_HOME" in project.setup.words)]
+        options = replace(options, allow_minor_mismatch=True)
+    needing = _needing_cuda(source, features)
     # What flags of its own make setup.py compile is unknown, so a toolkit is offered where one can be had.
-    own_switches = request.build_options or any(item.name not in recipe.features for item in features)
-    cuda: Cuda | None = None
-    warnings: list[Finding] = []
+    has_own_switches = request.build_options or any(item.name not in recipe.features for item in features)
+    toolchain = Toolchain()
     if needing:
-        needed_by = recipe.name if needing[-1].name == AUTO else f"{recipe.name} --{needing[-1].name}"
-        version = require_cuda_torch(require_torch(facts.target, recipe.name), needed_by, needing[0].runs_nvcc)
-        cuda = choose_cuda(version, request, facts, strict=not recipe.generic and needing[-1].cuda)
-        cuda = within_reach(cuda, features, facts)
-        require_libraries(features, cuda, facts)
-        warnings += _fixed_archs(features, source, cuda)
-    elif torch and torch.cuda and project.uses_torch and project.has_cuda_sources and own_switches:
-        try:
-            cuda = choose_cuda(torch.cuda, request, facts, strict=False)
-        except CannotBuild as refusal:
-            if request.cuda_home is not None or request.arch is not None:
-                raise
-            message = f"{refusal.finding.message} The build goes on without CUDA."
-            warnings.append(replace(refusal.finding, message=message, severity="warning"))
-    require_headers(features, cuda, facts)
-    return _with_compiler(cuda, torch if project.uses_torch else None, facts, warnings)
+        toolkit = choose_toolkit(_cuda_for(needing, recipe, target), facts, options)
+        if needing[-1].cuda and not recipe.generic:
+            require_torch_headers(toolkit)
+        archs = _archs(toolkit, options, facts, request.earlier_archs, features)
+        require_libraries(features, toolkit, facts)
+        toolchain = Toolchain(toolkit, archs, findings=tuple(_fixed_archs(features, source, archs)))
+    elif target.torch_cuda and project.uses_torch and project.has_cuda_sources and has_own_switches:
+        toolchain = _optional_cuda(target.torch_cuda, request, options, facts)
+    require_headers(features, toolchain.toolkit, facts)
+    toolchain = _with_compiler(toolchain, target.torch if project.uses_torch else None, facts)
+    require_python_header(facts)
+    return toolchain
 
 
-def toolchain_for_torch(request: Request, facts: Facts) -> Toolchain:
-    """For builds that are not ours: all that this torch can use."""
-    torch = require_torch(facts.target, "An extension")
-    cuda = choose_cuda(torch.cuda, request, facts, strict=False) if torch.cuda else None
-    return _with_compiler(cuda, torch, facts, [])
+def without_tools(
+    refusal: Finding,
+    request: PackageRequest,
+    options: RunOptions,
+    source: Source,
+    features: Sequence[Feature],
+    facts: Facts,
+) -> Toolchain:
+    """For a machine that cannot compile, where upstream's wheel may do. That must still have the right archs."""
+    archs, needing = ArchChoice(), _needing_cuda(source, features)
+    if needing:
+        unseen = Toolkit(Path("nvcc"), _cuda_for(needing, source.recipe, facts.target), Origin.TO_FETCH)
+        archs = _archs(unseen, options, facts, request.earlier_archs, features)
+    message = f"{refusal.message} So only upstream's wheel can be installed."
+    return Toolchain(arch_choice=archs, findings=(replace(refusal, message=message, severity="note"),))
 
 
-def _fixed_archs(features: Sequence[Feature], source: Source, cuda: Cuda) -> Iterator[Finding]:
+def toolchain_for_torch(options: RunOptions, facts: Facts) -> Toolchain:
+    """The tools for builds that the user runs: all that this torch can use."""
+    torch, toolchain = facts.target.require_torch("An extension"), Toolchain()
+    if torch.cuda:
+        toolkit = choose_toolkit(torch.cuda, facts, options)
+        toolchain = Toolchain(toolkit, _archs(toolkit, options, facts))
+    return _with_compiler(toolchain, torch, facts)
+
+
+def _needing_cuda(source: Source, features: Sequence[Feature]) -> list[Feature]:
+    return [item for item in features if item.cuda or (item.runs_nvcc and "CUDA_HOME" in source.project.setup.words)]
+
+
+def _cuda_for(needing: Sequence[Feature], recipe: Recipe, target: Environment) -> str:
+    """The version of CUDA to build with, which is torch's. Refuses a torch without CUDA."""
+    needed_by = recipe.name if needing[-1].name == AUTO else f"{recipe.name} --{needing[-1].name}"
+    return require_cuda_torch(target.require_torch(recipe.name), needed_by, needing[0].runs_nvcc)
+
+
+def _optional_cuda(cuda: str, request: PackageRequest, options: RunOptions, facts: Facts) -> Toolchain:
+    try:
+        toolkit = choose_toolkit(cuda, facts, options)
+        return Toolchain(toolkit, _archs(toolkit, options, facts, request.earlier_archs))
+    except CannotBuild as refusal:
+        if options.cuda_home is not None or options.arch is not None:
+            raise
+        message = f"{refusal.finding.message} The build goes on without CUDA."
+        return Toolchain(findings=(replace(refusal.finding, message=message, severity="warning"),))
+
+
+def _archs(
+    toolkit: Toolkit, options: RunOptions, facts: Facts, earlier: Sequence[str] = (), features: Sequence[Feature] = ()
+) -> ArchChoice:
+    gpus = facts.target.gpus
+    choice = choose_archs(options.arch, facts.environ.get("TORCH_CUDA_ARCH_LIST"), gpus, toolkit)
+    return without_too_old(with_earlier_archs(choice, earlier, bool(gpus), toolkit), features, gpus)
+
+
+def _fixed_archs(features: Sequence[Feature], source: Source, ours: ArchChoice) -> Iterator[Finding]:
     modules = ", ".join(name for item in features for name in item.fixed_archs)
     if modules:
-        ours = " ".join(map(str, cuda.archs))
         message = f"Its setup.py sets archs of its own for {modules}, which may replace {ours}."
-        yield Finding("fixed-archs", message, evidence=named_archs(source), severity="note")
+        yield Finding("fixed-archs", message, evidence=hard_coded_archs(source), severity="note")
 
 
-def _with_compiler(cuda: Cuda | None, torch: Torch | None, facts: Facts, warnings: list[Finding]) -> Toolchain:
-    compiler, notes = choose_compiler(facts, torch, cuda.toolkit if cuda else None)
-    return Toolchain(cuda, compiler, (*warnings, *(cuda_findings(cuda, facts) if cuda else ()), *notes))
+def _with_compiler(toolchain: Toolchain, torch: Torch | None, facts: Facts) -> Toolchain:
+    compiler, notes = choose_compiler(facts, torch, toolchain.toolkit)
+    warnings = toolkit_findings(toolchain.toolkit, facts) if toolchain.toolkit else ()
+    return replace(toolchain, compiler=compiler, findings=(*toolchain.findings, *warnings, *notes))

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Iterator
+import re
+from typing import Iterable, Iterator, Mapping
 
 from extinstall._util.process import Variables
-from extinstall.model.request import Request
+from extinstall.model.request import PackageRequest
 from extinstall.plan.features import Switches
-from extinstall.plan.model import Cuda, Facts
-from extinstall.reporting.findings import Finding
-from extinstall.reporting.redaction import redact_variable
-from extinstall.source.fetch import Source
-from extinstall.source.setup_py import variables_read
+from extinstall.reporting import Finding, redact_variable
+from extinstall.source.model import Source
+from extinstall.toolchain.model import Facts, Toolkit
 
 COMPILER_VARIABLES = (
     *("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "LDSHARED", "LDCXXSHARED"),
@@ -22,50 +21,57 @@ COMPILER_VARIABLES = (
 )
 #: These differ from shell to shell, and either do not shape the result or are set by us.
 _INCIDENTAL_VARIABLES = ("PATH", "HOME", "PYTHONPATH", "TMPDIR", "CUDA_HOME", "MAX_JOBS", "TORCH_CUDA_ARCH_LIST")
-_GPUS = "CUDA_VISIBLE_DEVICES"
+VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 
 
 def choose_variables(
-    request: Request, source: Source, switches: Switches, cuda: Cuda | None, cuda_torch: bool
+    request: PackageRequest, source: Source, switches: Switches, toolkit: Toolkit | None, cuda_torch: bool
 ) -> dict[str, str | None]:
     """An inherited switch must neither turn the build off nor add a feature that nobody asked for."""
     recipe = source.recipe
     others = [name for item in recipe.features.values() for name in item.env] if not recipe.generic else []
     env: dict[str, str | None] = dict.fromkeys([*recipe.unset, *others])
-    if cuda is None and source.project.has_cuda_sources:
-        env[_GPUS] = ""  # Or setup.py sees a GPU, and compiles with whatever nvcc it finds.
+    if toolkit is None and source.project.has_cuda_sources:
+        env[VISIBLE_GPUS] = ""  # Or setup.py sees a GPU, and compiles with whatever nvcc it finds.
     return {**env, **recipe.env, **(recipe.cuda_env if cuda_torch else {}), **request.env, **switches.env}
 
 
 def overridden_variables(source: Source, facts: Facts, ours: Variables) -> Iterator[Finding]:
     for name, value in ours.items() if source.wheel is None else ():
         had = facts.environ.get(name)
-        if had and had != value and name != _GPUS:
+        if had and had != value and name != VISIBLE_GPUS:
             now = "is run without it" if value is None else f"sets it to {redact_variable(name, value)}"
             message = f"{name} is {redact_variable(name, had)} here, which would change the result; the build {now}."
             yield Finding("variable-overridden", message, severity="note")
 
 
-def inherited_variables(source: Source, facts: Facts, ours: Variables) -> dict[str, str]:
-    names = {*source.project.setup.words, *COMPILER_VARIABLES} - {*ours, *_INCIDENTAL_VARIABLES}
-    return {name: facts.environ[name] for name in sorted(names) if name.isupper() and name in facts.environ}
+def watched_variables(words: Iterable[str], ours: Iterable[str]) -> tuple[str, ...]:
+    """The variables that a build may take from the shell: the compilers', and any in capitals among setup.py's words.
+
+    `ours` are those that extinstall sets or removes, whose value in the shell therefore does not matter.
+    """
+    names = {*words, *COMPILER_VARIABLES} - {*ours, *_INCIDENTAL_VARIABLES}
+    return tuple(sorted(name for name in names if name.isupper() and re.fullmatch(r"[\w.-]+", name)))
+
+
+def inherited_variables(watched: Iterable[str], environ: Mapping[str, str]) -> dict[str, str]:
+    """The watched variables that are set, with their values."""
+    return {name: environ[name] for name in watched if name in environ}
 
 
 def unused_switches(source: Source, facts: Facts, switches: Switches) -> tuple[str, ...]:
     """The flags, and then the variables, that a setup.py without a recipe reads and is not given."""
     if not source.recipe.generic:
         return ()
-    setup, file = source.project.setup, source.tree / "setup.py"
-    text = file.read_text("utf-8", "replace") if file.is_file() else ""
-    read = variables_read(text) & setup.words  # Not those in comments.
-    known = {*switches.env, *facts.environ, *COMPILER_VARIABLES, *_INCIDENTAL_VARIABLES, _GPUS}
-    return (*sorted(setup.flags - set(switches.flags)), *sorted(read - known))
+    setup = source.project.setup
+    known = {*switches.env, *facts.environ, *COMPILER_VARIABLES, *_INCIDENTAL_VARIABLES, VISIBLE_GPUS}
+    return (*sorted(setup.flags - set(switches.flags)), *sorted(setup.variables - known))
 
 
-def unforced_cuda(source: Source, facts: Facts, switches: Switches, cuda: Cuda | None) -> Iterator[Finding]:
+def unforced_cuda(source: Source, facts: Facts, switches: Switches, toolkit: Toolkit | None) -> Iterator[Finding]:
     """Said before the compile, which may be long and end in a refusal."""
     asks = source.recipe.generic and "is_available" in source.project.setup.words
-    if asks and cuda and not facts.target.gpus and not switches.env and not switches.flags:
+    if asks and toolkit and not facts.target.gpus and not switches.env and not switches.flags:
         yield Finding(
             "no-gpu",
             "Its setup.py asks torch whether a GPU is available. None is, so it may leave its CUDA code out.",

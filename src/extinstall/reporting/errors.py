@@ -1,4 +1,4 @@
-"""One exception for each exit code. That for exit 5 carries a report, and is in verify/model.py."""
+"""One exception for each exit code. `ResultRefused`, for exit 5, is in model/results.py."""
 
 from __future__ import annotations
 
@@ -22,10 +22,22 @@ class UsageError(ExtinstallError):
     exit_code = 2
 
 
+class UnknownFeature(UsageError):
+    """A `--word` that is no feature of the package, and is not close to one. It may be a misspelt option."""
+
+    def __init__(self, word: str, message: str, fix: str) -> None:
+        super().__init__("unknown-feature", message, fix)
+        self.word = word
+
+
 class CannotBuild(ExtinstallError):
     """Refused before compiling: this environment cannot build that."""
 
     exit_code = 3
+
+    @classmethod
+    def from_finding(cls, finding: Finding) -> CannotBuild:
+        return cls(finding.code, finding.message, finding.fix, finding.evidence)
 
 
 class StepFailed(ExtinstallError):

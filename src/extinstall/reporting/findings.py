@@ -43,3 +43,8 @@ def suggest(word: str, known: Iterable[str], prefix: str = "") -> str:
 
     near = difflib.get_close_matches(word, list(known), n=1)
     return f"Did you mean {prefix}{near[0]}? " if near else ""
+
+
+def in_order(findings: Iterable[Finding]) -> list[Finding]:
+    """Errors, then warnings, then notes."""
+    return sorted(findings, key=lambda finding: ("error", "warning", "note").index(finding.severity))

@@ -42,6 +42,10 @@ def redact_variable(name: str, value: str) -> str:
     return MASK if _is_secret(name, value) else redact(value)
 
 
+def redact_variables(variables: Mapping[str, str]) -> dict[str, str]:
+    return {name: redact_variable(name, value) for name, value in variables.items()}
+
+
 def without_login(url: str) -> str:
     """For git and pip to read, which can log in through the user's own settings. A signature stays masked."""
     return redact(url).replace(f"//{MASK}@", "//")

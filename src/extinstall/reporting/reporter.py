@@ -1,25 +1,20 @@
-"""How the pipeline tells its caller what is happening."""
+"""How the lower layers tell a front end what is happening."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Sequence
+from typing import Any, Mapping
 
-if TYPE_CHECKING:
-    from pathlib import Path
-
-    from extinstall.plan.model import Plan
-    from extinstall.reporting.findings import Finding
-    from extinstall.toolchain.fetch import Download
+from extinstall.reporting.findings import Finding
 
 
 class Reporter:
-    """Ignores everything; a front end overrides what it shows."""
+    """Receives the events of a run. This base class ignores them; the CLI and the API override what they show."""
 
     def target(self, description: str) -> None:
-        """The environment is known."""
+        """The target environment has been probed."""
 
-    def plan(self, plan: Plan, cuda_home: Path | None, downloads: Sequence[Download] = ()) -> None:
-        """Everything is decided. Comes again, with more detail, once a missing tool has been fetched."""
+    def plan(self, document: Mapping[str, Any]) -> None:
+        """A package has been planned. `document` is the plan as JSON. It comes again if a tool is fetched."""
 
     def step(self, text: str) -> None:
         """A stage has begun."""
@@ -28,13 +23,13 @@ class Reporter:
         """`done` of `total` source files are compiled."""
 
     def downloading(self, name: str, done: int, total: int) -> None:
-        """`done` bytes of a file have come. `total` is 0 if unknown."""
+        """`done` bytes of a file have been downloaded. `total` is 0 if unknown."""
 
     def output(self, line: str) -> None:
         """The build wrote a line."""
 
     def committing(self) -> None:
-        """The change is about to become final, so from now on the run must end in success."""
+        """The install is about to become final, so from now on the run must end in success."""
 
     def finding(self, finding: Finding) -> None:
-        """A warning or a note; the work goes on."""
+        """There is a warning or a note, and the work goes on."""

@@ -10,8 +10,7 @@ from pathlib import Path
 from extinstall._util import process
 from extinstall._util.locking import locked
 from extinstall._util.storage import cache_dir, key_of
-from extinstall.reporting.errors import StepFailed
-from extinstall.reporting.redaction import redact, without_login
+from extinstall.reporting import StepFailed, redact, without_login
 from extinstall.source import git
 
 _DEFAULT_BRANCH = "refs/extinstall/default"

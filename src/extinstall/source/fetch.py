@@ -4,70 +4,36 @@ from __future__ import annotations
 
 import codecs
 import os
-from dataclasses import dataclass, replace
+import re
+import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from extinstall._util.archive import top_of, unpack
-from extinstall._util.links import leads_outside, links_outside
+from extinstall._util.archive import leads_outside, links_outside, top_of, unpack
 from extinstall._util.network import Artifact
 from extinstall._util.storage import cache_dir, file_sha256, key_of
 from extinstall._util.toml import MAX_BYTES
-from extinstall.environment.distributions import wheel_info
 from extinstall.environment.index import Index
 from extinstall.model.recipe import Recipe, generic_recipe
-from extinstall.model.recipe_lookup import recipe_for
+from extinstall.model.recipe_lookup import recipe_for, smoke_tested
 from extinstall.model.spec import Location, PackageSpec
-from extinstall.reporting.errors import CannotBuild, UsageError
-from extinstall.reporting.redaction import redact
+from extinstall.reporting import CannotBuild, UsageError, redact
 from extinstall.source import git
 from extinstall.source.checkout import check_out
 from extinstall.source.folder import Copied, copy_folder, remove_build_output
-from extinstall.source.project import Metadata, Project, packages_in, project_name, read_project
-from extinstall.source.setup_py import read_setup_py
+from extinstall.source.model import Source
+from extinstall.source.project import Project, project_name, read_project
+from extinstall.source.setup_py import read_setup_py, variables_read
 from extinstall.source.submodules import fetch_submodules
+from extinstall.source.wheel import read_given_wheel, read_wheel_project
 
 
-@dataclass(frozen=True)
-class Source:
-    location: Location
-    #: Our private copy; for a wheel, its unpacked files.
-    root: Path
-    #: The project's folder in it.
-    tree: Path
-    project: Project
-    recipe: Recipe
-    #: Changes whenever the content does: a commit, or the hash of an archive or a folder.
-    digest: str
-    commit: str | None = None
-    #: Set if the source is a wheel already.
-    wheel: Path | None = None
-    #: Modules of an earlier build that were not copied.
-    left_out: tuple[str, ...] = ()
-    #: For a folder, the user's own files, if watching them tells of every change.
-    files: tuple[Path, ...] = ()
-
-    @property
-    def is_upstream(self) -> bool:
-        return self.location.kind == "index" or self.location.where in (self.recipe.git, str(self.recipe.folder))
-
-    def to_json(self) -> dict[str, object]:
-        return {
-            "kind": self.location.kind,
-            "location": redact(self.location.where),
-            "upstream": self.is_upstream,
-            "version": self.project.metadata.version,
-            "ref": self.location.ref,
-            "subdirectory": self.location.subdirectory,
-            "commit": self.commit,
-            "digest": self.digest,
-        }
-
-
-def fetch_source(wanted: PackageSpec, location: Location, index: Index, work: Path) -> Source:
-    root, commit, wheel, label = work / "source", None, None, Path(location.subdirectory or location.where).stem
-    copied = Copied("", (), ())
+def fetch_source(spec: PackageSpec, location: Location, index: Index, scratch: Path) -> Source:
+    """Copy the source at `location` into a new folder under `scratch`, and read its packaging files."""
+    work, label = Path(tempfile.mkdtemp(prefix="", dir=scratch)), Path(location.subdirectory or location.where).stem
+    root, commit, wheel, copied = work / "source", None, None, Copied("", (), ())
     if location.kind == "git":
         digest = commit = check_out(location.where, location.ref, root, index.offline)
         _refuse_links_outside(root, location)
@@ -88,12 +54,33 @@ def fetch_source(wanted: PackageSpec, location: Location, index: Index, work: Pa
     if wheel is None:
         remove_build_output(tree)
         _drop_bom(tree / "pyproject.toml")
-    shown = location.where + (f" at {location.ref}" if location.ref else "")
-    project = _read_wheel(tree, shown) if wheel else read_project(tree, shown)
-    recipe = _identify(wanted, project, shown, fallback=label, is_wheel=wheel is not None)
+    project = read_wheel_project(tree, str(location)) if wheel else read_project(tree, str(location))
+    recipe = _identify(spec, project, str(location), fallback=label, is_wheel=wheel is not None)
     if location.kind == "git" and recipe.generic:
         fetch_submodules(root, index.offline)
-    return Source(location, root, tree, project, recipe, digest, commit, wheel, copied.left_out, copied.originals)
+    return Source(
+        spec=spec,
+        location=location,
+        work=work,
+        root=root,
+        tree=tree,
+        project=_with_switch_files(project, recipe, tree),
+        recipe=recipe,
+        digest=digest,
+        commit=commit,
+        wheel=read_given_wheel(wheel, tree, recipe) if wheel else None,
+        gpu_tested=frozenset(smoke_tested(recipe, "cuda")),
+        left_out=copied.left_out,
+        files=copied.originals,
+    )
+
+
+def _with_switch_files(project: Project, recipe: Recipe, tree: Path) -> Project:
+    """Count the switches and variables that the recipe's `switch-files` read as setup.py's own."""
+    files = (path for pattern in recipe.switch_files for path in tree.glob(pattern) if path.is_file())
+    text = "\n".join(path.read_text("utf-8", "replace") for path in files)
+    read = variables_read(text) | recipe.switches.intersection(re.findall(r"[\w-]+", text))
+    return replace(project, setup=replace(project.setup, words=project.setup.words | read))
 
 
 def _drop_bom(file: Path) -> None:
@@ -133,28 +120,20 @@ def _archive(location: Location, index: Index) -> Path:
     return Path(location.where)
 
 
-def _read_wheel(tree: Path, shown: str) -> Project:
-    found = wheel_info([tree])
-    if len(found) != 1 or not all((found[0].info / name).is_file() for name in ("METADATA", "RECORD", "WHEEL")):
-        message = f"{shown} is not a wheel: it needs one .dist-info, with METADATA, RECORD and WHEEL."
-        raise CannotBuild("bad-source", message, "Build or download it again.")
-    return Project(Metadata.parse(found[0].metadata), packages=packages_in(tree))
-
-
-def _identify(wanted: PackageSpec, project: Project, shown: str, fallback: str, is_wheel: bool) -> Recipe:
+def _identify(spec: PackageSpec, project: Project, shown: str, fallback: str, is_wheel: bool) -> Recipe:
     """The source's recipe. A name alone does not make it that package: PyPI's apex is another one."""
     name = project.metadata.name
-    recipe = wanted.recipe or (recipe_for(name) if name else None)
+    recipe = spec.recipe or (recipe_for(name) if name else None)
     if recipe and name in (None, *recipe.distributions) and (is_wheel or recipe.fits(project.setup.words)):
         return recipe
-    if wanted.recipe is None and (wanted.name is None or name in (None, wanted.name)):
-        return generic_recipe(name or wanted.name or project_name(fallback) or "source", bool(name or wanted.name))
+    if spec.recipe is None and (spec.name is None or name in (None, spec.name)):
+        return generic_recipe(name or spec.name or project_name(fallback) or "source", bool(name or spec.name))
     if recipe and name in (None, *recipe.distributions):
         reason = f"its setup.py has none of {recipe.name}'s build switches"
     else:
         reason = f"it is the project '{name}'"
     raise CannotBuild(
         "wrong-package",
-        f"{shown} is not {wanted.name}: {reason}.",
-        f"Name a copy of {wanted.name}, or give this source alone as the target to build it without a recipe.",
+        f"{shown} is not {spec.name}: {reason}.",
+        f"Name a copy of {spec.name}, or give this source alone as the target to build it without a recipe.",
     )

@@ -15,8 +15,12 @@ from packaging.utils import canonicalize_name
 
 from extinstall._util import limits
 from extinstall._util.toml import read_toml
-from extinstall.reporting.errors import CannotBuild
+from extinstall.reporting import CannotBuild
 from extinstall.source.setup_py import SetupPy, read_setup_py
+
+_PACKAGING_FILES = ("setup.py", "setup.cfg", "pyproject.toml")
+
+_HAS_SCRIPTS = re.compile(r"console_scripts|\[project\.(gui-)?scripts\]|^\s*scripts\s*=", re.M)
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,10 @@ class Project:
     build_requires: tuple[str, ...] = ()
     backend: str = "setuptools.build_meta:__legacy__"
     backend_path: tuple[str, ...] = ()
+    #: Its files state every build requirement, so the backend need not be asked for more.
+    states_build_requires: bool = False
+    #: It installs commands into the environment's bin folder.
+    has_scripts: bool = False
 
     @property
     def uses_torch(self) -> bool:
@@ -77,6 +85,7 @@ def read_project(tree: Path, shown_as: str) -> Project:
             value = system.get(key, kind())
             if not isinstance(value, kind) or not all(isinstance(item, str) for item in value):
                 raise TypeError(f"build-system.{key} must be a {'list of strings' if kind is list else 'string'}")
+        backend = system.get("build-backend", Project.backend)
         return Project(
             metadata=_metadata(tree, document.get("project", {}), setup),
             setup=setup,
@@ -85,8 +94,10 @@ def read_project(tree: Path, shown_as: str) -> Project:
             has_cuda_sources=next(tree.rglob("*.cu"), None) is not None,
             packages=packages_in(tree),
             build_requires=tuple(str(Requirement(line)) for line in system.get("requires", ())),
-            backend=system.get("build-backend", Project.backend),
+            backend=backend,
             backend_path=tuple(system.get("backend-path", ())),
+            states_build_requires=_states_build_requires(backend, setup, _text_of(tree / "setup.cfg")),
+            has_scripts=any(_HAS_SCRIPTS.search(_text_of(tree / name)) for name in _PACKAGING_FILES),
         )
     except (ValueError, TypeError, AttributeError, configparser.Error) as error:
         raise CannotBuild(
@@ -107,13 +118,23 @@ def packages_in(tree: Path) -> frozenset[str]:
     return frozenset(".".join(path.parent.relative_to(tree).parts) for path in files)
 
 
+def _text_of(file: Path) -> str:
+    return file.read_text("utf-8", "replace") if file.is_file() else ""
+
+
+def _states_build_requires(backend: str, setup: SetupPy, setup_cfg: str) -> bool:
+    """Whether setuptools' hook could add nothing to what the files say. Asking it would import torch once more."""
+    if not backend.startswith("setuptools.") or setup.arguments is None or "setup_requires" in setup_cfg:
+        return False
+    is_literal = isinstance(setup.arguments.get("setup_requires", []), (list, tuple))
+    return is_literal and "fetch_build_eggs" not in setup.words
+
+
 def _metadata(tree: Path, table: dict[str, Any], setup: SetupPy) -> Metadata:
     config = configparser.ConfigParser(interpolation=None, strict=False)
     if (tree / "setup.cfg").is_file():
         config.read(tree / "setup.cfg", encoding="utf-8")
-    packed = Metadata()
-    if (tree / "PKG-INFO").is_file():
-        packed = Metadata.parse(HeaderParser().parsestr((tree / "PKG-INFO").read_text("utf-8", "replace")))
+    packed = Metadata.parse(HeaderParser().parsestr(_text_of(tree / "PKG-INFO")))
     arguments = setup.arguments or {}
 
     def first(*values: object) -> str | None:

@@ -6,18 +6,18 @@ from typing import Collection
 
 from packaging.specifiers import SpecifierSet
 
-from extinstall.environment.model import Environment, release
+from extinstall.environment.model import Environment
 from extinstall.model.recipe import Recipe, Revision
 from extinstall.model.spec import Location
-from extinstall.reporting.errors import CannotBuild, UsageError
+from extinstall.model.versions import release
+from extinstall.reporting import CannotBuild, UsageError
 
 
-def upstream(
+def upstream_location(
     recipe: Recipe, ref: str | None, specifier: SpecifierSet, features: Collection[str], target: Environment
 ) -> Location:
     """Where a recipe builds from when the user names no source. `features` includes those that they bring."""
     if ref is not None:
-        _refuse_known_failure(recipe, ref, features, target)
         return Location("git", _repository(recipe), ref, why="--ref")
     if recipe.folder:
         return Location("folder", str(recipe.folder), why="the recipe's own folder")
@@ -53,7 +53,7 @@ def best_revision(
     """The newest that the recipe lists for this target and these features, and that starts `within` a range."""
     for item in recipe.revisions:
         in_range = not within or release(item.ref or item.version.lstrip("=>~")) in within
-        if in_range and not set(item.lacks) & set(features) and item.hold_for(target):
+        if in_range and not set(item.lacks) & set(features) and target.meets(item):
             return item
     return None
 
@@ -66,13 +66,26 @@ def nearest_fix(recipe: Recipe, features: Collection[str], target: Environment) 
     return f"Use {f'--ref {revision.ref}' if revision.ref else repr(recipe.name + revision.version)}. "
 
 
-def _refuse_known_failure(recipe: Recipe, ref: str, features: Collection[str], target: Environment) -> None:
+def refuse_known_failure(
+    recipe: Recipe, features: Collection[str], target: Environment, upstream: Location | None, commit: str | None = None
+) -> None:
+    """Refuse a revision that the recipe says cannot build one of these features for this target.
+
+    `upstream` is None for a fork or a folder, which may have mended the fault and is tried, unless it is a clone at
+    the very `commit` that fails.
+    """
     for failure in recipe.known_failures:
-        if ref in failure.refs and failure.feature in features and failure.hold_for(target):
+        by_commit = commit is not None and any(len(ref) >= 7 and commit.startswith(ref) for ref in failure.refs)
+        by_ref = upstream is not None and (not failure.refs or upstream.ref in failure.refs)
+        if (by_commit or by_ref) and failure.feature in features and target.meets(failure):
+            better = best_revision(recipe, features, target)
+            helps = failure.refs and better and better.ref not in failure.refs
+            name = f"{recipe.name} {upstream.ref}" if upstream and upstream.ref in failure.refs else recipe.name
             raise CannotBuild(
                 "source-version-mismatch",
-                f"{recipe.name} {ref} cannot build --{failure.feature} here: {failure.why}.",
-                f"{nearest_fix(recipe, features, target)}To try a patched copy, name it with --source.",
+                f"{name} cannot build --{failure.feature} here: {failure.why}.",
+                f"{nearest_fix(recipe, features, target) if helps else 'Leave that feature out. '}"
+                "To try a patched copy, name it with --source.",
             )
 
 

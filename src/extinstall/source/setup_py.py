@@ -31,6 +31,8 @@ class SetupPy:
     reaches_up: bool = False
     #: The flags that it looks for among its arguments.
     flags: frozenset[str] = frozenset()
+    #: The variables that setup.py itself looks up by a literal name.
+    variables: frozenset[str] = frozenset()
     #: The keyword arguments of setup(); None if some cannot be seen.
     arguments: Mapping[str, object] | None = field(default_factory=dict)
 
@@ -39,16 +41,19 @@ def read_setup_py(path: Path) -> SetupPy:
     if not path.is_file():
         return SetupPy()
     limits.check_packaging_file(path)
-    module = _parse(path)
+    module, text = _parse(path), path.read_text("utf-8", "replace")
     if module is None:  # It may be written for a newer Python than ours.
-        words = frozenset(re.findall(r"[\w.-]+", re.sub(r"#.*", "", path.read_text("utf-8", "replace"))))
-        return SetupPy(words, words, flags=frozenset(filter(_FLAG.fullmatch, words)), arguments=None)
+        words = frozenset(re.findall(r"[\w.-]+", re.sub(r"#.*", "", text)))
+        flags = frozenset(filter(_FLAG.fullmatch, words))
+        return SetupPy(words, words, flags=flags, variables=words & variables_read(text), arguments=None)
     nodes = [node for tree in _with_helpers(module, path.parent) for node in ast.walk(tree)]
+    words = frozenset(_words(nodes))
     return SetupPy(
-        words=frozenset(_words(nodes)),
+        words=words,
         imports=frozenset(name.partition(".")[0] for node in nodes for name in _imports(node)),
         reaches_up=any(map(_reaches_up, ast.walk(module))),
         flags=frozenset(_flags(nodes)),
+        variables=words & variables_read(text),  # Not those in comments.
         arguments=_setup_arguments(module),
     )
 
@@ -128,11 +133,7 @@ def _flags(nodes: list[ast.AST]) -> Iterator[str]:
         candidates: list[ast.expr] = []
         if isinstance(node, ast.Compare):
             candidates = [node.left, *node.comparators]
-        elif isinstance(node, ast.Call) and _called(node) not in (
-            "append",
-            "insert",
-            "startswith",
-        ):
+        elif isinstance(node, ast.Call) and _called(node) not in ("append", "insert", "startswith"):
             candidates = node.args[:1]
         for item in candidates:
             if isinstance(item, ast.Constant) and isinstance(item.value, str) and _FLAG.fullmatch(item.value):

@@ -7,8 +7,8 @@ import posixpath
 from pathlib import Path
 from typing import Collection
 
-from extinstall._util.links import leads_outside
-from extinstall.reporting.errors import CannotBuild, StepFailed
+from extinstall._util.archive import leads_outside
+from extinstall.reporting import CannotBuild, StepFailed
 from extinstall.source import git
 from extinstall.source.checkout import check_out, origin_of
 

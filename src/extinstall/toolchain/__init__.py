@@ -1,1 +1,1 @@
-"""Find, choose and fetch the CUDA toolkit and the host compiler. The `choose_` modules are pure functions of `Facts`."""
+"""Find, choose and fetch the CUDA toolkit and the host compiler. The `choose_` modules are pure."""

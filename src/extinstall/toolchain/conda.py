@@ -17,7 +17,7 @@ from extinstall._util.network import Artifact, Transient
 from extinstall._util.storage import cache_dir
 from extinstall.environment.index import Index
 from extinstall.environment.scripts import SCRIPTS
-from extinstall.reporting.errors import StepFailed
+from extinstall.reporting import StepFailed
 
 #: Tens of megabytes that most runs never need, so it is fetched rather than required.
 _SOLVER = Requirement("py-rattler>=0.20")
@@ -66,16 +66,22 @@ class Conda:
 
 
 def channel() -> str:
-    """conda-forge, or the user's mirror of it."""
-    alias = os.environ.get("CONDA_CHANNEL_ALIAS")
-    config = Path(os.environ.get("CONDARC") or os.path.expanduser("~/.condarc"))
-    text = config.read_text("utf-8-sig", "replace") if config.is_file() else ""
-    # As in conda, an entry of custom_channels comes before the alias of all channels.
-    custom = re.search(r"""^custom_channels:.*\n(?:[ \t#].*\n|\n)*?[ \t]+conda-forge:\s*["']?([^\s"']+)""", text, re.M)
-    general = re.search(r"""^channel_alias:\s*["']?([^\s"']+)""", text, re.M)
-    alias = re.sub(r"/conda-forge/?$", "", custom[1]) if custom else alias or (general[1] if general else None)
-    mirrored = f"{alias.rstrip('/')}/conda-forge" if alias else "conda-forge"
-    return os.environ.get("EXTINSTALL_CONDA_CHANNEL") or mirrored
+    """conda-forge, or the user's mirror of it. As in conda, an entry of custom_channels comes before the alias."""
+    if named := os.environ.get("EXTINSTALL_CONDA_CHANNEL"):
+        return named
+    import yaml
+
+    file = Path(os.environ.get("CONDARC") or os.path.expanduser("~/.condarc"))
+    try:
+        config = (yaml.safe_load(file.read_bytes()) if file.is_file() else None) or {}
+        custom = (config.get("custom_channels") or {}).get("conda-forge")
+        mirror = custom or os.environ.get("CONDA_CHANNEL_ALIAS") or config.get("channel_alias")
+        return re.sub(r"(/conda-forge)?/*$", "/conda-forge", mirror, count=1) if mirror else "conda-forge"
+    except (yaml.YAMLError, AttributeError, TypeError) as error:
+        fix = "Correct it, or name a mirror of conda-forge in EXTINSTALL_CONDA_CHANNEL."
+        raise StepFailed(
+            "fetch-failed", f"{file} is not valid conda settings.", fix, str(error).splitlines()[:1]
+        ) from error
 
 
 def _merge(source: Path, destination: Path, skip: str = "") -> None:

@@ -1,17 +1,26 @@
-"""Gather what planning needs to know. The rest of this package only chooses."""
+"""Gather the facts about this machine that planning needs, so that planning itself reads nothing."""
 
 from __future__ import annotations
 
 import os
 from dataclasses import replace
+from pathlib import Path
+from typing import Iterable
 
-from extinstall._util.storage import FROM_CACHE
+from extinstall._util.storage import cache_root
 from extinstall.environment.machine import probe_machine
 from extinstall.environment.model import Environment
-from extinstall.model.request import Request
-from extinstall.plan.model import Facts
-from extinstall.toolchain.compilers import find_compilers, newest_loadable_gcc, torch_cxx_standard, torch_gcc_limits
-from extinstall.toolchain.toolkits import Parts, find_toolkits, toolkit_at, wheel_parts
+from extinstall.model.recipe import Feature
+from extinstall.model.request import PackageRequest, RunOptions
+from extinstall.toolchain.find_compilers import (
+    find_compilers,
+    newest_loadable_gcc,
+    torch_cxx_standard,
+    torch_gcc_limits,
+)
+from extinstall.toolchain.find_toolkits import find_toolkits, toolkit_at, wheel_parts
+from extinstall.toolchain.headers import find_headers
+from extinstall.toolchain.model import Facts, Origin, Parts, Toolkit
 
 #: `env` and `run` copy an arch list here if they chose it themselves, so that it is not taken for the user's.
 GUESSED_ARCHS = "EXTINSTALL_GUESSED_ARCHS"
@@ -19,39 +28,50 @@ GUESSED_ARCHS = "EXTINSTALL_GUESSED_ARCHS"
 FETCHABLE_MACHINES = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
 
 
-def probe_facts(request: Request, target: Environment, can_fetch: bool, uses_torch: bool = True) -> Facts:
-    environ = {**os.environ, **request.assumed, **request.env}
-    if environ.get(GUESSED_ARCHS) == environ.get("TORCH_CUDA_ARCH_LIST"):
-        environ.pop("TORCH_CUDA_ARCH_LIST", None)
-    toolkits, parts = [], Parts()
-    if target.torch and target.torch.cuda:
-        parts = wheel_parts(target)
-        if request.cuda_home is None:
-            toolkits = find_toolkits(target, environ)
-        else:
-            toolkits = list(filter(None, [toolkit_at(request.cuda_home, "--cuda-home")]))
-    return Facts(
+def probe_facts(
+    target: Environment,
+    options: RunOptions,
+    request: PackageRequest | None = None,
+    features: Iterable[Feature] = (),
+    needs_cxx: bool = True,
+) -> Facts:
+    """Find the toolkits and compilers, and the headers that these `features` need. `request` adds its variables."""
+    environ = build_environ(request)
+    toolkits: list[Toolkit] = []
+    if target.torch_cuda and options.cuda_home is not None:
+        toolkits += filter(None, [toolkit_at(options.cuda_home, "--cuda-home")])
+    elif target.torch_cuda:
+        toolkits += find_toolkits(target, environ)
+    facts = Facts(
         target=target,
         machine=probe_machine(target, environ),
+        environ=environ,
+        cache=cache_root(),
+        can_fetch=not options.offline and options.cuda_home is None and os.uname().machine in FETCHABLE_MACHINES,
         toolkits=tuple(toolkits),
-        wheel_parts=parts,
-        compilers=tuple(find_compilers(target, environ, needs_cxx=uses_torch)),
+        compilers=tuple(find_compilers(target, environ, needs_cxx)),
+        wheel_parts=wheel_parts(target) if target.torch_cuda else Parts(),
+        cuda_home=Path(os.path.realpath(environ["CUDA_HOME"])) if environ.get("CUDA_HOME") else None,
         torch_gcc_limits=torch_gcc_limits(target),
         newest_loadable_gcc=newest_loadable_gcc(),
-        environ=environ,
-        can_fetch=can_fetch
-        and not request.offline
-        and request.cuda_home is None
-        and os.uname().machine in FETCHABLE_MACHINES,
         torch_cxx_standard=torch_cxx_standard(target),
     )
+    return replace(facts, headers=find_headers(features, facts))
+
+
+def build_environ(request: PackageRequest | None) -> dict[str, str]:
+    """The shell's variables, with those of the request on top."""
+    environ = {**os.environ, **request.earlier_variables, **request.env} if request else dict(os.environ)
+    if environ.get(GUESSED_ARCHS) == environ.get("TORCH_CUDA_ARCH_LIST"):
+        environ.pop("TORCH_CUDA_ARCH_LIST", None)
+    return environ
 
 
 def without_local_tools(facts: Facts) -> Facts:
     """As on a machine that shares the cache, and has no toolkit and no compiler."""
     return replace(
         facts,
-        toolkits=tuple(item for item in facts.toolkits if item.origin == FROM_CACHE),
-        compilers=tuple(item for item in facts.compilers if item.origin == FROM_CACHE),
+        toolkits=tuple(item for item in facts.toolkits if item.origin is Origin.CACHE),
+        compilers=tuple(item for item in facts.compilers if item.origin is Origin.CACHE),
         environ={name: value for name, value in facts.environ.items() if name not in ("CC", "CXX", "CUDA_HOME")},
     )

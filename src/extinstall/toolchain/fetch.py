@@ -7,7 +7,7 @@ import re
 import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Callable
+from typing import Callable, Sequence
 
 from packaging.requirements import Requirement
 
@@ -16,14 +16,11 @@ from extinstall._util.locking import locked
 from extinstall._util.network import Artifact
 from extinstall._util.storage import atomic_path, cache_dir, mark_used
 from extinstall.environment.index import Index
-from extinstall.environment.model import release
-from extinstall.plan.model import Toolchain
-from extinstall.reporting.errors import CannotBuild, StepFailed
-from extinstall.reporting.findings import Finding
-from extinstall.toolchain.compilers import Compiler
+from extinstall.model.versions import release
+from extinstall.reporting import CannotBuild, StepFailed
 from extinstall.toolchain.conda import Conda
 from extinstall.toolchain.facts import FETCHABLE_MACHINES
-from extinstall.toolchain.toolkits import Toolkit
+from extinstall.toolchain.model import Compiler, Facts, Origin, Toolchain, Toolkit
 
 # The libraries, such as cuBLAS, are left out: torch's own wheels supply them.
 _WHEELS = ("cuda-nvcc", "cuda-crt", "nvvm", "cuda-cccl", "cuda-runtime", "cuda-profiler-api")
@@ -32,10 +29,13 @@ _CONDA_PACKAGES = ("cuda-nvcc-impl", "cuda-cudart-dev", "cuda-cccl", "cuda-profi
 
 @dataclass(frozen=True)
 class Download:
+    """The files of one tool."""
+
+    tool: Toolkit | Compiler
+    #: The tool's name and where it comes from, for display.
     what: str
     origin: str
-    artifacts: tuple[Artifact, ...]
-    destination: Path
+    artifacts: Sequence[Artifact]
 
     @property
     def size(self) -> int | None:
@@ -46,71 +46,80 @@ class Download:
         return f"{self.what} from {self.origin}" + (f", {self.size / 1e6:.0f} MB" if self.size else "")
 
 
-class Supplier:
-    def __init__(self, index: Index, work: Path) -> None:
-        self.index, self.conda = index, Conda(index, work)
+def ensure_toolchain(
+    facts: Facts, choose: Callable[[Facts], Toolchain], probe: Callable[[], Facts], index: Index, work: Path
+) -> Facts:
+    """Fetch the tools that `choose` wants and this machine lacks. Returns facts from which it finds none missing.
 
-    def complete(self, toolchain: Toolchain, choose: Callable[[bool], Toolchain]) -> Toolchain:
-        """Fetch what `toolchain` lacks. `choose(can_fetch)` chooses afresh, from what is there by then."""
-        fetched = set()
-        while toolchain.missing:  # Which compiler suits is known for sure only once the toolkit is here.
-            tool = toolchain.missing[0]
-            try:
-                download = self.describe(tool)
-                if download.destination in fetched:
-                    message = f"The {download.what} in {download.destination} does not run on this machine."
-                    raise CannotBuild("unsupported-platform", message, "Delete it and try again, or install your own.")
-                fetched.add(download.destination)
-                self._fetch(download, tool)
-            except StepFailed as failure:
-                try:  # Another minor version may be allowed.
-                    fallback = choose(False)
-                except CannotBuild as refusal:
-                    failure.finding = replace(failure.finding, fix=f"{failure.finding.fix} Or: {refusal.finding.fix}")
-                    raise failure from None
-                if toolchain.cuda and not fallback.cuda:  # A passing network fault must not cost the kernels.
-                    raise
-                warning: Finding = replace(failure.finding, severity="warning")
-                return replace(fallback, findings=(warning, *fallback.findings))
-            toolchain = choose(True)
-        for tool in toolchain.fetched:
-            mark_used(tool.root)
-        return toolchain
+    It chooses again after each download, since only the real toolkit tells which compilers it accepts.
+    """
+    fetched = set()
+    while (toolchain := choose(facts)).missing:
+        try:
+            download = describe_download(toolchain.missing[0], index, work)
+            if download.tool.root in fetched:
+                message = f"The {download.what} in {download.tool.root} does not run on this machine."
+                raise CannotBuild("unsupported-platform", message, "Delete it and try again, or install your own.")
+            fetched.add(download.tool.root)
+            _fetch(download, index, work)
+        except StepFailed as failure:
+            facts = replace(facts, can_fetch=False)
+            _require_fallback(facts, choose, toolchain, failure)
+            index.reporter.finding(replace(failure.finding, severity="warning"))
+        else:
+            facts = probe()
+    for tool in (tool for tool in toolchain.tools if tool.origin is Origin.CACHE):
+        mark_used(tool.root)
+    return facts
 
-    def describe(self, tool: Toolkit | Compiler) -> Download:
-        """Asks the index, and downloads none of the tool."""
-        if isinstance(tool, Compiler):
-            subdir, glibc = FETCHABLE_MACHINES[os.uname().machine], os.confstr("CS_GNU_LIBC_VERSION") or "glibc 2.17"
-            # Code linked against a newer glibc than this machine's would not load here.
-            specs = [f"gxx_impl_{subdir}={tool.major}", f"sysroot_{subdir}<={glibc.split()[-1]}"]
-            return Download(f"GCC {tool.major}", "conda-forge", tuple(self.conda.solve(specs)), tool.root)
-        what = f"CUDA {tool.version}"
-        if release(tool.version).major < 13:  # NVIDIA's wheels for 12 hold no whole nvcc.
-            packages = self.conda.solve([f"cuda-version={tool.version}", *_CONDA_PACKAGES])
-            return Download(what, "conda-forge", tuple(packages), tool.root)
-        wheels = [self.index.find(Requirement(f"nvidia-{name}=={tool.version}.*"), sdist=False) for name in _WHEELS]
-        sized = tuple(replace(wheel, size=self.index.size_of(wheel)) for wheel in wheels)
-        return Download(what, "NVIDIA's wheels", sized, tool.root)
 
-    def _fetch(self, download: Download, tool: Toolkit | Compiler) -> None:
-        self.index.reporter.step(f"Fetching {download}")
-        # Whole files outlive a failure, so that the next try goes on from them.
-        holding = cache_dir("partial") / download.destination.name
-        with locked(cache_dir(download.destination.parent.name)):
-            if download.destination.is_dir():
-                return
-            holding.mkdir(exist_ok=True)
-            files = [self.index.download(artifact, holding / artifact.name) for artifact in download.artifacts]
-            with atomic_path(download.destination) as folder:
-                if files[0].suffix == ".whl":
-                    for wheel in files:
-                        unpack(wheel, folder.with_name("wheels"))
-                    next(folder.parent.glob("wheels/nvidia/*/bin")).parent.rename(folder)
-                else:
-                    self.conda.extract(files, folder)
-                if isinstance(tool, Compiler):
-                    _finish_compiler(folder)
-            shutil.rmtree(holding)
+def describe_download(tool: Toolkit | Compiler, index: Index, work: Path) -> Download:
+    """Ask the index or conda-forge which files a tool consists of, without downloading them."""
+    conda = Conda(index, work)
+    if isinstance(tool, Compiler):
+        subdir, glibc = FETCHABLE_MACHINES[os.uname().machine], os.confstr("CS_GNU_LIBC_VERSION") or "glibc 2.17"
+        # Code linked against a newer glibc than this machine's would not load here.
+        specs = [f"gxx_impl_{subdir}={tool.major}", f"sysroot_{subdir}<={glibc.split()[-1]}"]
+        return Download(tool, f"GCC {tool.major}", "conda-forge", conda.solve(specs))
+    what = f"CUDA {tool.version}"
+    if release(tool.version).major < 13:  # NVIDIA's wheels for 12 hold no whole nvcc.
+        return Download(tool, what, "conda-forge", conda.solve([f"cuda-version={tool.version}", *_CONDA_PACKAGES]))
+    wheels = [index.find(Requirement(f"nvidia-{name}=={tool.version}.*"), sdist=False) for name in _WHEELS]
+    return Download(tool, what, "NVIDIA's wheels", [replace(wheel, size=index.size_of(wheel)) for wheel in wheels])
+
+
+def _require_fallback(
+    facts: Facts, choose: Callable[[Facts], Toolchain], wanted: Toolchain, failure: StepFailed
+) -> None:
+    """After a failed download, raise its error unless a local tool will do, such as another minor version of CUDA."""
+    try:
+        fallback = choose(facts)
+    except CannotBuild as refusal:
+        failure.finding = replace(failure.finding, fix=f"{failure.finding.fix} Or: {refusal.finding.fix}")
+        raise failure from None
+    if wanted.toolkit and not fallback.toolkit:  # A passing network fault must not cost the kernels.
+        raise failure
+
+
+def _fetch(download: Download, index: Index, work: Path) -> None:
+    index.reporter.step(f"Fetching {download}")
+    destination = download.tool.root
+    holding = cache_dir("partial") / destination.name  # Whole files outlive a failure, for the next try.
+    with locked(cache_dir(destination.parent.name)):
+        if destination.is_dir():
+            return
+        holding.mkdir(exist_ok=True)
+        files = [index.download(artifact, holding / artifact.name) for artifact in download.artifacts]
+        with atomic_path(destination) as folder:
+            if files[0].suffix == ".whl":
+                for wheel in files:
+                    unpack(wheel, folder.with_name("wheels"))
+                next(folder.parent.glob("wheels/nvidia/*/bin")).parent.rename(folder)
+            else:
+                Conda(index, work).extract(files, folder)
+            if isinstance(download.tool, Compiler):
+                _finish_compiler(folder)
+        shutil.rmtree(holding)
 
 
 def _finish_compiler(prefix: Path) -> None:

@@ -6,28 +6,27 @@ from typing import Iterator, Mapping, Sequence
 
 from extinstall.environment.model import Gpu
 from extinstall.model.archs import Arch, parse_archs
-from extinstall.reporting.findings import Finding, Severity
-from extinstall.verify.model import Binary, Outcome, VerifySpec
+from extinstall.model.binary import Binary
+from extinstall.reporting import Finding, Severity
+from extinstall.verify.model import Outcome, VerifySpec
 
 
-def check_device_code(
-    subject: VerifySpec, binaries: Sequence[Binary], gpus: Sequence[Gpu], named: str | None
-) -> Outcome:
+def check_device_code(spec: VerifySpec, binaries: Sequence[Binary], gpus: Sequence[Gpu], named: str | None) -> Outcome:
     """`named` is a list of archs that stands in for the GPUs."""
-    hollow = [item.module for item in binaries if subject.modules.get(item.module) and not item.archs]
+    hollow = [item.module for item in binaries if spec.modules.get(item.module) and not item.archs]
     with_code = [item for item in binaries if item.archs]
-    if not with_code and any(feature.kernels for feature in subject.features):
+    if not with_code and any(feature.kernels for feature in spec.features):
         hollow = hollow or [item.module for item in binaries]
     findings = []
     if hollow:
         message = f"CUDA was asked for, but there is no device code in {', '.join(hollow)}: it is a CPU-only build."
         staged_fix = "Find the switch that makes its setup.py build CUDA, and pass it with --env or --build-option."
-        fix = (subject.untried_switches or staged_fix) if subject.fresh else subject.rebuild
+        fix = (spec.untried_switches or staged_fix) if spec.fresh else spec.rebuild
         findings.append(Finding("cpu-only-build", message, fix))
     due = {gpu.capability: f"the {gpu.name} ({Arch(gpu.capability)})" for gpu in gpus}
     if named is not None:
         due = {arch.capability: f"arch {Arch(arch.capability)}" for arch in parse_archs(named, "--arch")}
-    findings += _uncovered(subject, with_code, due)
+    findings += _uncovered(spec, with_code, due)
     return Outcome.of(findings, ran=bool(with_code))
 
 
@@ -35,24 +34,22 @@ def runs_on(binary: Binary, capability: tuple[int, int]) -> bool:
     return any(arch.runs_on(capability) for arch in binary.archs)
 
 
-def _uncovered(
-    subject: VerifySpec, binaries: Sequence[Binary], due: Mapping[tuple[int, int], str]
-) -> Iterator[Finding]:
-    fixed = {name for feature in subject.features for name in feature.fixed_archs}
-    for capability in dict.fromkeys([*due, *(arch.capability for arch in subject.archs)]):
+def _uncovered(spec: VerifySpec, binaries: Sequence[Binary], due: Mapping[tuple[int, int], str]) -> Iterator[Finding]:
+    fixed = {name for feature in spec.features for name in feature.fixed_archs}
+    for capability in dict.fromkeys([*due, *(arch.capability for arch in spec.archs)]):
         lacking = [item for item in binaries if not runs_on(item, capability)]
         if not lacking:
             continue
         arch = Arch(capability)
-        if any(asked.runs_on(capability) for asked in subject.archs):
+        if any(asked.runs_on(capability) for asked in spec.archs):
             fix = "Its setup.py sets archs of its own. Choose those with --arch, or another revision."
-        elif subject.rebuild.startswith("extinstall ") and not subject.fresh:
-            fix = f"{subject.rebuild} --arch {arch}"
+        elif spec.rebuild_is_command and not spec.fresh:
+            fix = f"{spec.rebuild} --arch {arch}"
         else:
             fix = f"Build it again with --arch {arch}."
-        is_due = (capability in due or subject.archs_named) and any(item.module not in fixed for item in lacking)
+        is_due = (capability in due or spec.archs_named) and any(item.module not in fixed for item in lacking)
         severity: Severity = "error" if is_due else "warning"
-        if not subject.demanded and subject.recipe.generic and len(lacking) < len(binaries):
+        if not spec.demanded and spec.recipe.generic and len(lacking) < len(binaries):
             severity = "note"  # Packages ship a module for each generation of GPU.
         what = due.get(capability, f"arch {arch}")
         yield Finding(

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterator, Mapping
 
-from extinstall.environment.distributions import Distribution, applicable
+from extinstall.environment.distributions import Distribution
+from extinstall.environment.installed import find_distribution
 from extinstall.environment.model import Environment
 from extinstall.environment.modules import editable_homes, folders_in, libraries_in, libraries_of
 from extinstall.model.binary import read_binary
 from extinstall.model.receipt import FILE_NAME
 from extinstall.model.recipe import generic_recipe
 from extinstall.model.recipe_lookup import recipe_for
-from extinstall.verify.copies import installed_copy
+from extinstall.model.versions import applicable
 from extinstall.verify.model import VerifySpec
 
 
@@ -32,7 +33,7 @@ def discover(target: Environment) -> Discovery:
     consulted: set[Path] = set()
     owned = {name.partition("/")[0].partition(".")[0] for item in target.copies for name in item.files}
     for name in sorted(target.distributions.keys() - {"torch"}):
-        recipe, distribution = recipe_for(name), installed_copy([name], target)
+        recipe, distribution = recipe_for(name), find_distribution([name], target)
         assert distribution is not None
         libraries = libraries_of(distribution, target.suffixes)
         consulted.update(libraries.values(), *map(folders_in, editable_homes(distribution).values()))
@@ -46,7 +47,18 @@ def discover(target: Environment) -> Discovery:
         if _holds_extension(libraries, target, None):
             stand_in = Distribution(home.name, home.parent / f"{home.name}.unlisted")
             fix = f"No package lists it. Delete {next(iter(libraries.values()))}, or build it again for this torch."
-            loose.append(VerifySpec(generic_recipe(home.name), stand_in, libraries, (), {}, fix, demanded=False))
+            loose.append(
+                VerifySpec(
+                    generic_recipe(home.name),
+                    stand_in,
+                    libraries,
+                    (),
+                    {},
+                    fix,
+                    rebuild_is_command=False,
+                    demanded=False,
+                )
+            )
     return Discovery(list(dict.fromkeys(names)), loose, consulted)
 
 

@@ -8,14 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Iterator, Sequence
 
-from extinstall.environment.hook import own_program
+from extinstall.environment.interpreter import own_program
 from extinstall.environment.model import Environment
 from extinstall.environment.recovery import interruptions
 from extinstall.model.config import Declaration, config_candidates, find_config
 from extinstall.model.recipe_lookup import own_recipe_folders, shipped_recipes
 from extinstall.model.request import CheckOptions
-from extinstall.reporting.errors import UsageError
-from extinstall.reporting.findings import Finding
+from extinstall.reporting import Finding, UsageError
 from extinstall.verify.checks import verify
 from extinstall.verify.discover import discover
 from extinstall.verify.model import Outcome, Report, VerifySpec
@@ -45,16 +44,16 @@ def verify_environment(
     wanted = [(name, find_spec(name, target, not found)) for name in (found.names if found else names or declared)]
     program = own_program() if hook else ["extinstall"]
     packages: list[tuple[VerifySpec | None, Report]] = []
-    for name, subject in (*wanted, *(("", item) for item in (found.loose if found else ()))):
-        own = None if isinstance(subject, Report) else subject.distribution
+    for name, spec in (*wanted, *(("", item) for item in (found.loose if found else ()))):
+        own = None if isinstance(spec, Report) else spec.distribution
         # One command for all of them, so that nobody has to mend them one by one.
         fix = shlex.join([*program, *(["sync"] if declared else ["repair", *names]), *target.options_for(own)])
-        if isinstance(subject, Report):
-            packages.append((None, _with_fix(subject, fix) if declared else subject))
+        if isinstance(spec, Report):
+            packages.append((None, _with_fix(spec, fix) if declared else spec))
         elif all(other is None or other.distribution != own for other, _ in packages):
-            subject = replace(subject, rebuild=fix) if declared or (hook and subject.receipt) else subject
-            report = _checked(_with_our_tests(subject) if hook else subject, target, options, work)
-            packages.append((subject, _held_to(declared[name], subject, report) if declared else report))
+            spec = replace(spec, rebuild=fix, rebuild_is_command=True) if declared or (hook and spec.receipt) else spec
+            report = _checked(_with_our_tests(spec) if hook else spec, target, options, work)
+            packages.append((spec, _held_to(declared[name], spec, report) if declared else report))
 
     reports, findings = [report for _, report in packages], list(interruptions(target))
     if options.require_gpu and all(report.ok and not report.ran_on_gpu for report in reports):
@@ -66,36 +65,36 @@ def verify_environment(
     return EnvironmentReport(packages, findings, consulted)
 
 
-def _checked(subject: VerifySpec, target: Environment, options: CheckOptions, work: Path) -> Report:
+def _checked(spec: VerifySpec, target: Environment, options: CheckOptions, work: Path) -> Report:
     # A package that has no smoke test and that nobody asked about cannot be held to one.
-    own = options if subject.demanded or subject.recipe.smoke else replace(options, require_gpu=False)
-    return verify(replace(subject, folder=Path(os.getcwd())), target, own, work)
+    own = options if spec.demanded or spec.recipe.smoke else replace(options, require_gpu=False)
+    return verify(replace(spec, folder=Path(os.getcwd())), target, own, work)
 
 
-def _with_our_tests(subject: VerifySpec) -> VerifySpec:
+def _with_our_tests(spec: VerifySpec) -> VerifySpec:
     """A recipe of the project's or the user's gets the smoke test of ours by that name, or none."""
-    ours = shipped_recipes().get(subject.recipe.name)
-    return replace(subject, recipe=replace(subject.recipe, smoke=ours.smoke if ours else None))
+    ours = shipped_recipes().get(spec.recipe.name)
+    return replace(spec, recipe=replace(spec.recipe, smoke=ours.smoke if ours else None))
 
 
 def _with_fix(report: Report, fix: str) -> Report:
     return replace(report, outcomes={"files": Outcome.of(replace(item, fix=fix) for item in report.findings)})
 
 
-def _held_to(declared: Declaration, subject: VerifySpec, report: Report) -> Report:
+def _held_to(declared: Declaration, spec: VerifySpec, report: Report) -> Report:
     """Sound or not, it must have what the project's code counts on. Whether it is up to date is for `sync`."""
-    lacking = list(_lacking(declared, subject)) if subject.libraries else []
+    lacking = list(_lacking(declared, spec)) if spec.libraries else []
     if not lacking:
         return report
     message = f"The installed {report.name} lacks what the project declares: {', '.join(lacking)}."
-    files = Outcome.of([*report.outcome("files").findings, Finding("out-of-sync", message, subject.rebuild)])
+    files = Outcome.of([*report.outcome("files").findings, Finding("out-of-sync", message, spec.rebuild)])
     return replace(report, outcomes={**report.outcomes, "files": files})
 
 
-def _lacking(declared: Declaration, subject: VerifySpec) -> Iterator[str]:
-    have, known = {feature.name for feature in subject.features}, subject.recipe.features
+def _lacking(declared: Declaration, spec: VerifySpec) -> Iterator[str]:
+    have, known = {feature.name for feature in spec.features}, spec.recipe.features
     for name in declared.features:
         # Without a receipt, only its modules show a feature.
-        if name not in have and (subject.receipt or (name in known and known[name].modules)):
+        if name not in have and (spec.receipt or (name in known and known[name].modules)):
             yield name
-    yield from (name for name in declared.expect if name not in subject.libraries)
+    yield from (name for name in declared.expect if name not in spec.libraries)

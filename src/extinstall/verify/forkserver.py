@@ -10,14 +10,15 @@ import time
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Iterator
+from typing import TYPE_CHECKING, Iterator, Sequence
 
 from extinstall._util import process
 from extinstall._util.storage import atomic_path
 from extinstall.environment.scripts import SCRIPTS
 
 if TYPE_CHECKING:
-    from extinstall.verify.model import VerifySpec
+    from extinstall.environment.distributions import Distribution
+    from extinstall.environment.staging import StagedWheel
 
 
 @dataclass
@@ -52,14 +53,14 @@ def forkserver(python: Path, timeout: float, work: Path) -> Iterator[None]:
 
 
 def run_in_forkserver(
-    job: Path, subject: VerifySpec, python: Path, env: process.Variables, timeout: float
+    job: Path, own: Distribution, staged: Sequence[StagedWheel], python: Path, env: process.Variables, timeout: float
 ) -> process.Result | None:
     """Run check.py on the folder `job`. None if a new process has to do that."""
-    server, own = _waiting.get(), subject.distribution
+    server = _waiting.get()
     plugs_into_torch = any(line.startswith("[torch") for line in own.lines("entry_points.txt"))
     if server is None or (server.python, server.env) != (python, env) or plugs_into_torch:
         return None
-    entries = {name for item in subject.staged for site in item.sites for name in os.listdir(site)}
+    entries = {name for item in staged for site in item.sites for name in os.listdir(site)}
     if own.info.exists() and own.info.stat().st_ctime_ns >= server.begun:  # It may add to a package that torch reads.
         entries.update(name.partition("/")[0] for name in own.files if not os.path.isabs(name))
     order = {"job": str(job), "distribution": own.name, "entries": sorted(entries)}

@@ -15,11 +15,28 @@ from extinstall._util.storage import cache_root
 from extinstall.environment.machine import usable_cores, usable_memory
 from extinstall.environment.model import Environment
 from extinstall.environment.scripts import SCRIPTS
-from extinstall.reporting.findings import Finding
-from extinstall.verify.causes import cause_of, fix_for
+from extinstall.model.binary import Binary
+from extinstall.reporting import Finding
 from extinstall.verify.forkserver import check_variables, run_in_forkserver
 from extinstall.verify.loader import neighbours
-from extinstall.verify.model import Binary, VerifySpec
+from extinstall.verify.model import VerifySpec
+
+_REBUILD = None
+#: All that a failure here can be put down to. `explain` knows more, such as a tolerance that a user's test missed.
+_FIXES = {
+    "torch-mismatch": _REBUILD,
+    "cxx-abi-mismatch": _REBUILD,
+    "cuda-runtime-mismatch": _REBUILD,
+    "numpy-abi": _REBUILD,
+    "no-gpu": "It needs the NVIDIA driver itself: install it where there is one.",
+    "missing-cuda-library": "Install that library's NVIDIA wheel.",
+    "missing-system-library": "Install that library, or ship it in the package.",
+    "system-library-too-old": "Build it with this system's own compiler, or update the library that is too old.",
+    "no-kernel-image": "Build it again with this GPU's --arch.",
+    "driver-too-old": "Update the NVIDIA driver.",
+    "gpu-out-of-memory": "Free some GPU memory, or choose a GPU with CUDA_VISIBLE_DEVICES.",
+}
+
 
 _MAX_AT_ONCE = 16
 _MAX_ON_GPU = 6  # Each takes a CUDA context on a GPU that may be busy.
@@ -49,7 +66,7 @@ class Loaded:
 
 
 def load_all(
-    subject: VerifySpec,
+    spec: VerifySpec,
     binaries: Sequence[Binary],
     target: Environment,
     gpu_for: set[str] | None,
@@ -57,28 +74,28 @@ def load_all(
     work: Path,
 ) -> Loaded:
     """`gpu_for` names the modules whose kernels may be launched. With None, no smoke test is run at all."""
-    recipe, loaded = subject.recipe, Loaded({}, set())
-    devices = ["cpu", "cuda"] if any(feature.cuda for feature in subject.features) else ["cpu"]
+    recipe, loaded = spec.recipe, Loaded({}, set())
+    devices = ["cpu", "cuda"] if any(feature.cuda for feature in spec.features) else ["cpu"]
     by_memory = (usable_memory() or _MEMORY_EACH * _MAX_AT_ONCE) // _MEMORY_EACH
     # Modules that start from the same state are forked from one process, which imports torch once.
     groups: dict[tuple[bool, tuple[str, ...]], list[Binary]] = {}
     for binary in binaries:
         with_torch = binary.uses_torch or (target.torch is not None and recipe.smoke is not None)
-        groups.setdefault((with_torch, neighbours(binary, subject.staged)), []).append(binary)
+        groups.setdefault((with_torch, neighbours(binary, spec.staged)), []).append(binary)
     for (with_torch, folders), members in groups.items():
         folder = Path(tempfile.mkdtemp(prefix="check-", dir=work))  # It holds nothing that could be imported.
-        checks = list(_checks(subject, members, gpu_for or set()))
+        checks = list(_checks(spec, members, gpu_for or set()))
         job = {
             "checks": checks,
-            "root": str(subject.distribution.root),
-            "homes": {name: str(home) for name, home in subject.homes.items()},
-            "paths": [str(site) for item in subject.staged for site in item.sites],
+            "root": str(spec.distribution.root),
+            "homes": {name: str(home) for name, home in spec.homes.items()},
+            "paths": [str(site) for item in spec.staged for site in item.sites],
             "transient": {
                 str(cache_root() / "cuda"): "the cache",
-                **({str(subject.built_in): "another environment"} if subject.built_in else {}),
+                **({str(spec.built_in): "another environment"} if spec.built_in else {}),
             },
             "torch": with_torch,
-            "imports": [*recipe.imports, *(name for item in subject.features for name in item.imports)],
+            "imports": [*recipe.imports, *(name for item in spec.features for name in item.imports)],
             "smoke": str(recipe.smoke or ""),
             "devices": [] if gpu_for is None else devices,
             "timeout": timeout,
@@ -87,24 +104,35 @@ def load_all(
         (folder / "job.json").write_text(json.dumps(job), encoding="utf-8")
         env, limit, whole = {**check_variables(*folders), **target.variables}, timeout * (len(checks) + 2), None
         if with_torch:
-            whole = run_in_forkserver(folder, subject, target.python, env, limit)
+            whole = run_in_forkserver(folder, spec.distribution, spec.staged, target.python, env, limit)
         whole = whole or process.run([target.python, SCRIPTS / "check.py", folder], env=env, cwd=folder, timeout=limit)
         shared = _events(folder / "shared.jsonl", loaded)
         for index, check in enumerate(checks):
             events = {**shared, **_events(folder / f"{index}.jsonl", loaded)}
             result = _ending(events.pop("exit", None), folder / f"{index}.log", whole)
-            loaded.stages[check["module"]] = _stages(subject, check["module"], events, result, timeout)
+            loaded.stages[check["module"]] = _stages(spec, check["module"], events, result, timeout)
     return loaded
 
 
-def _checks(subject: VerifySpec, binaries: Sequence[Binary], gpu_for: set[str]) -> Iterator[dict[str, Any]]:
+def cause_of(error: str) -> str | None:
+    """The cause code for an exception, written as a traceback ends with it; None if the cause is unknown."""
+    from extinstall.diagnose.explain import explain_text  # Slow to load, and needed only after a failure.
+
+    return next((item.code for item in explain_text(error, known=("own", "verifying")) if item.code in _FIXES), None)
+
+
+def fix_for(code: str, spec: VerifySpec) -> str:
+    return _FIXES.get(code) or spec.fix
+
+
+def _checks(spec: VerifySpec, binaries: Sequence[Binary], gpu_for: set[str]) -> Iterator[dict[str, Any]]:
     packages = set()
-    tested = {name for item in subject.features for name in (*item.modules, *item.later_modules)}
+    tested = {name for item in spec.features for name in (*item.modules, *item.later_modules)}
     for binary in binaries:
         loader = "import"
         if binary.op_library:
             # A package may hold two that register the same operators, and load only one of them itself.
-            loader = "torch" if subject.recipe.smoke and binary.module in tested else "torch-alone"
+            loader = "torch" if spec.recipe.smoke and binary.module in tested else "torch-alone"
         elif not binary.importable and binary.path.name.startswith("lib"):
             loader = "ctypes"  # Projects declare a plain library as an extension to have it compiled.
         if loader == "torch-alone" and "." in binary.module:
@@ -130,11 +158,11 @@ def _ending(event: Mapping[str, Any] | None, log: Path, whole: process.Result) -
 
 
 def _stages(
-    subject: VerifySpec, module: str, events: Mapping[str, Any], result: process.Result, timeout: float
+    spec: VerifySpec, module: str, events: Mapping[str, Any], result: process.Result, timeout: float
 ) -> dict[str, Stage]:
     stages = {}
     for name, event in events.items():
-        finding = _failure(subject, module, name, event) if event["status"] == "failed" else None
+        finding = _failure(spec, module, name, event) if event["status"] == "failed" else None
         stages[name] = Stage(event["status"], event.get("error", ""), finding)
     unfinished = next((name for name, stage in stages.items() if stage.status == "started"), None)
     failed = any(stage.finding for stage in stages.values())
@@ -148,15 +176,15 @@ def _doing(module: str, stage: str) -> str:
     return {"torch": "Importing torch", "import": f"Importing {module}"}.get(stage, f"Running {module} on {stage}")
 
 
-def _failure(subject: VerifySpec, module: str, stage: str, event: Mapping[str, Any]) -> Finding:
+def _failure(spec: VerifySpec, module: str, stage: str, event: Mapping[str, Any]) -> Finding:
     error, evidence = event["error"], tuple(line[:500] for line in event["lines"][-4:])
     if stage == "torch":
         return Finding("torch-missing", "torch does not import.", "Repair or reinstall torch first.", evidence)
     if event["kind"] == "Shadowed":
-        message = f"Python finds another copy of {subject.recipe.name} first: {error}"
+        message = f"Python finds another copy of {spec.recipe.name} first: {error}"
         return Finding("shadowed", message, "Remove that copy, or take its folder out of PYTHONPATH.")
     code = cause_of(f"{event['kind']}: {error}") or ("import-failed" if stage == "import" else "wrong-result")
-    fix = fix_for(code, subject)
+    fix = fix_for(code, spec)
     if event["kind"] == "ModuleNotFoundError":
         code, fix = "import-failed", "It needs a module that it does not declare: install that one."
     summary = (error.strip().splitlines() or [event["kind"]])[0][:300]

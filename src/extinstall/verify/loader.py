@@ -12,7 +12,7 @@ from typing import Iterator, Sequence
 from extinstall._util.elf import Elf
 from extinstall.environment.model import Environment
 from extinstall.environment.staging import StagedWheel
-from extinstall.verify.model import Binary
+from extinstall.model.binary import Binary
 
 _CONFIG = ("/etc/ld.so.conf", "/etc/ld.so.conf.d/*.conf")
 _SYSTEM = (f"/usr/lib/{os.uname().machine}-linux-gnu", "/lib64", "/usr/lib64", "/lib", "/usr/lib")

@@ -11,15 +11,14 @@ from extinstall.environment.distributions import Distribution
 from extinstall.environment.modules import editable_homes
 from extinstall.environment.staging import StagedWheel
 from extinstall.model.archs import Arch
+from extinstall.model.binary import Binary
 from extinstall.model.receipt import Receipt
 from extinstall.model.recipe import Feature, Recipe
 from extinstall.model.results import PackageResult
-from extinstall.reporting.errors import ExtinstallError
-from extinstall.reporting.findings import Finding, errors_in
+from extinstall.reporting import Finding, errors_in
 
 Status = Literal["passed", "failed", "skipped"]
 CHECKS = ("files", "symbols", "device_code", "import", "run")
-_MACHINE_FAULTS = ("no-gpu", "not-run", "gpu-out-of-memory", "driver-too-old", "shadowed", "torch-missing")
 
 
 @dataclass(frozen=True)
@@ -33,8 +32,10 @@ class VerifySpec:
     features: Sequence[Feature]
     #: Each module that must be there, and whether it must hold device code.
     modules: Mapping[str, bool]
-    #: The command that builds it anew, for fixes.
+    #: The fix for a broken install: usually the command that builds it again.
     rebuild: str
+    #: `rebuild` is a command, to which options can be added, and not a sentence.
+    rebuild_is_command: bool = True
     archs: Sequence[Arch] = ()
     receipt: Receipt | None = None
     #: It was named, declared or built by us, rather than only found.
@@ -77,21 +78,6 @@ class VerifySpec:
 
 
 @dataclass(frozen=True)
-class Binary:
-    module: str
-    path: Path
-    importable: bool
-    #: It registers torch operators, and is loaded rather than imported.
-    op_library: bool
-    uses_torch: bool
-    #: It uses more than torch's stable ABI.
-    uses_torch_cxx: bool
-    #: Where it looks for libraries, as its RPATH or RUNPATH says.
-    search_path: tuple[str, ...]
-    archs: tuple[Arch, ...]
-
-
-@dataclass(frozen=True)
 class Outcome:
     """The result of one check."""
 
@@ -128,10 +114,6 @@ class Report:
     def ok(self) -> bool:
         return not self.errors
 
-    @property
-    def rebuild_may_help(self) -> bool:
-        return any(finding.code not in _MACHINE_FAULTS for finding in self.errors)
-
     def outcome(self, check: str) -> Outcome:
         return self.outcomes.get(check, Outcome("skipped"))
 
@@ -140,23 +122,3 @@ class Report:
         checks = {check: self.outcome(check).status for check in CHECKS}
         modules = {binary.module: [str(arch) for arch in binary.archs] for binary in self.binaries}
         return PackageResult(self.name, self.version, checks, modules, self.findings)
-
-
-class ResultRefused(ExtinstallError):
-    """The build succeeded, and its result failed verification."""
-
-    exit_code = 5
-
-    def __init__(self, report: Report, kept: Sequence[str] = ()) -> None:
-        """`kept` says where the build's log and wheel are."""
-        cause = report.errors[0]
-        super().__init__(cause.code, cause.message, cause.fix, cause.evidence)
-        self.report, self.kept = report, tuple(kept)
-
-
-def expected_modules(
-    features: Sequence[Feature], names: Iterable[str], declared: Mapping[str, bool]
-) -> dict[str, bool]:
-    """`names` and all that setup.py declared. Device code is due from a CUDA feature or a .cu file."""
-    with_kernels = {name for item in features if item.kernels for name in (*item.modules, *item.later_modules)}
-    return {name: name in with_kernels or declared.get(name, False) for name in (*names, *declared)}

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 from typing import Mapping
 
-from extinstall.reporting.findings import Finding, Severity
+from extinstall.reporting import Finding, Severity
 from extinstall.verify.load import Stage
 from extinstall.verify.model import Outcome, VerifySpec
 
 
 def judge_run(
-    subject: VerifySpec, loaded: Mapping[str, Mapping[str, Stage]], require_gpu: bool, why_no_gpu: str
+    spec: VerifySpec, loaded: Mapping[str, Mapping[str, Stage]], require_gpu: bool, why_no_gpu: str
 ) -> Outcome:
     tests = [stage for stages in loaded.values() for name, stage in stages.items() if name in ("cpu", "cuda")]
     failures = [stage.finding for stage in tests if stage.finding]
     if failures:
         return Outcome.of(failures)
 
-    name = subject.recipe.name
+    name = spec.recipe.name
     held_back = [stage.reason for stage in tests if stage.status == "skipped" and stage.reason != "no-test"]
     untested, untested_cuda = [], False
-    for feature in (item for item in subject.features if item.modules or not item.imports):
+    for feature in (item for item in spec.features if item.modules or not item.imports):
         stages = [loaded.get(module, {}).get("cuda" if feature.cuda else "cpu") for module in feature.modules]
         if not stages or any(stage is None or stage.reason == "no-test" for stage in stages):
             untested.append(f"--{feature.name}")
@@ -34,8 +34,8 @@ def judge_run(
         fix = f"Finish the proof on a working GPU with `extinstall verify {name} --require-gpu`."
         findings.append(Finding("no-gpu", f"The CUDA kernels of {name} were not run: {reason}.", fix, (), severity))
     unmet = require_gpu and not held_back and (untested_cuda or not ran_on_gpu)
-    if (untested and (subject.demanded or not subject.recipe.generic)) or unmet:
-        what = "it" if subject.recipe.generic else ", ".join(untested) or "a GPU, as it has no CUDA feature"
+    if (untested and (spec.demanded or not spec.recipe.generic)) or unmet:
+        what = "it" if spec.recipe.generic else ", ".join(untested) or "a GPU, as it has no CUDA feature"
         findings.append(
             Finding(
                 "not-run",

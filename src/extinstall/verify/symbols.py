@@ -5,17 +5,21 @@ from __future__ import annotations
 import contextlib
 import difflib
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Iterator, Mapping, Sequence
 
 from extinstall._util.elf import Elf
 from extinstall._util.mangling import demangle
-from extinstall.environment.model import Environment, Torch, release
-from extinstall.model.binary import TORCH_SYMBOL
-from extinstall.reporting.findings import Finding
-from extinstall.verify.causes import cause_of_lacking, fix_for
+from extinstall.environment.model import Environment
+from extinstall.model.binary import TORCH_SYMBOL, Binary
+from extinstall.model.torch import Torch, TorchChange, compare_torch
+from extinstall.reporting import Finding
+from extinstall.verify.load import cause_of, fix_for
 from extinstall.verify.loader import Loader, neighbours
-from extinstall.verify.model import Binary, VerifySpec
+from extinstall.verify.model import VerifySpec
+
+#: How many missing symbols of one module are looked into. More would only repeat the cause.
+_MOST_SYMBOLS = 20
 
 #: The more basic cause first: another torch also brings another ABI and another CUDA.
 _ORDER = ("torch-mismatch", "cxx-abi-mismatch", "cuda-runtime-mismatch")
@@ -31,13 +35,13 @@ class Unresolved:
     evidence: tuple[str, ...] = ()
 
 
-def find_unresolved(subject: VerifySpec, binaries: Sequence[Binary], target: Environment) -> dict[str, Unresolved]:
+def find_unresolved(spec: VerifySpec, binaries: Sequence[Binary], target: Environment) -> dict[str, Unresolved]:
     """By module, for those that failed to load. One that loads has had every symbol bound by the loader itself."""
     loader, found = Loader(target), {}
     for binary in (item for item in binaries if target.torch or not item.uses_torch):
         with contextlib.suppress(ValueError):  # A damaged library is for the import to name.
             module = Elf(binary.path)
-            scope, lacking = loader.scope_of(module, neighbours(binary, subject.staged))
+            scope, lacking = loader.scope_of(module, neighbours(binary, spec.staged))
             missing = module.undefined()
             for library in sorted(scope[1:], key=lambda item: not item.soname.startswith(("libc10", "libtorch"))):
                 missing = [name for name in missing if not library.defines(name)]
@@ -49,32 +53,26 @@ def find_unresolved(subject: VerifySpec, binaries: Sequence[Binary], target: Env
     return found
 
 
-def symbol_findings(subject: VerifySpec, unresolved: Mapping[str, Unresolved]) -> Iterator[Finding]:
+def symbol_findings(spec: VerifySpec, unresolved: Mapping[str, Unresolved]) -> Iterator[Finding]:
     """One for each cause, however many modules it strikes."""
     for code in dict.fromkeys(fault.code for fault in sorted(unresolved.values(), key=_rank)):
         first, *others = (module for module, fault in unresolved.items() if fault.code == code)
         fault = unresolved[first]
         evidence = (*fault.evidence, *([f"likewise: {', '.join(others)}"] if others else []))
-        yield Finding(code, f"{first} needs {fault.needs}.", fix_for(code, subject), evidence)
+        yield Finding(code, f"{first} needs {fault.needs}.", fix_for(code, spec), evidence)
 
 
-def other_torch(subject: VerifySpec, binaries: Sequence[Binary], torch: Torch | None) -> Finding | None:
-    """Symbols can resolve and the layout of a class still differ. Only the stable ABI is safe across releases."""
-    built = subject.receipt.torch if subject.receipt else None
-    if not built or not torch or not any(item.uses_torch_cxx for item in binaries):
+def other_torch(spec: VerifySpec, binaries: Sequence[Binary], torch: Torch | None) -> Finding | None:
+    """A finding if the receipt names another torch. The symbols may resolve, and the layout of a class still differ.
+
+    Modules that use only torch's stable ABI are safe across releases.
+    """
+    built_with = spec.receipt.torch if spec.receipt and any(item.uses_torch_cxx for item in binaries) else None
+    mismatch = compare_torch(built_with, torch) if built_with and torch else None
+    if mismatch is None or mismatch.change is TorchChange.CUDA:  # The loader tells whether another CUDA matters.
         return None
-    version = str(built.get("version"))
-    message = f"{subject.recipe.name} was built for torch {version}, and the target now has {torch.version}."
-    finding = Finding("torch-mismatch", message, subject.fix)
-    was, now = release(version).release, release(torch.version).release
-    if was[:2] != now[:2]:
-        return finding
-    if built.get("cxx11_abi") != torch.cxx11_abi and None not in (built.get("cxx11_abi"), torch.cxx11_abi):
-        message = f"{subject.recipe.name} was built for a torch {version} with the other C++ ABI."
-        return replace(finding, code="cxx-abi-mismatch", message=message)
-    if was == now and built.get("commit") != torch.commit:
-        return replace(finding, evidence=(f"torch's commit was {built.get('commit')}, and is {torch.commit}",))
-    return replace(finding, severity="warning") if version != torch.version else None
+    message = f"{spec.recipe.name} was built for {mismatch.built_for}."
+    return Finding(mismatch.code, message, spec.fix, (), "warning" if mismatch.change is TorchChange.PATCH else "error")
 
 
 def _rank(fault: Unresolved) -> tuple[int, bool]:
@@ -82,7 +80,8 @@ def _rank(fault: Unresolved) -> tuple[int, bool]:
 
 
 def _library(name: str) -> Unresolved:
-    return Unresolved(cause_of_lacking(name), f"{name}, which the target does not have")
+    code = cause_of(f"{name}: cannot open shared object file") or "missing-system-library"
+    return Unresolved(code, f"{name}, which the target does not have")
 
 
 def _versions(module: Elf, scope: Sequence[Elf]) -> Iterator[Unresolved]:
@@ -100,7 +99,7 @@ def _symbols(missing: Sequence[str], loader: Loader, torch: Torch | None) -> Ite
     of_torch = [name for name in of_torch if not any(library.defines(name) for library in loader.torch_libraries)]
     if torch and of_torch:
         # A symbol that differs in more than its strings shows another torch, whatever the ABI.
-        pairs = [(name, _nearest(name, loader.torch_libraries)) for name in of_torch[:20]]
+        pairs = [(name, _nearest(name, loader.torch_libraries)) for name in of_torch[:_MOST_SYMBOLS]]
         different = [(name, near) for name, near in pairs if not near or _without_abi(name) != _without_abi(near)]
         name, near = max(different or pairs, key=lambda pair: pair[1] is not None)
         evidence = (
@@ -114,9 +113,9 @@ def _symbols(missing: Sequence[str], loader: Loader, torch: Torch | None) -> Ite
         else:
             needs = f"{what} in the other C++ ABI: torch has _GLIBCXX_USE_CXX11_ABI={int(bool(torch.cxx11_abi))}"
             yield Unresolved("cxx-abi-mismatch", needs, evidence)
-    for name in (name for name in missing if name not in of_torch):
+    for name in [name for name in missing if name not in of_torch][:_MOST_SYMBOLS]:
         evidence = (f"missing: {demangle(name)}", f"undefined symbol: {name}")
-        if re.match(r"_*cuda[A-Z]", name):
+        if cause_of(evidence[-1]) == "cuda-runtime-mismatch":
             runtime = f"torch's CUDA {torch.cuda} runtime" if torch and torch.cuda else "the target"
             yield Unresolved("cuda-runtime-mismatch", f"{name}, which {runtime} does not have", evidence)
         else:

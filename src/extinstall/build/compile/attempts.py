@@ -8,10 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Mapping, Sequence
 
-from extinstall.build.compile.call import Call
+from extinstall.build.compile.call import Call, read_unit
 from extinstall.build.compile.object_cache import ObjectCache
 from extinstall.build.compile.trim import Trimmer
-from extinstall.build.compile.unit import read_unit
 
 #: Object caches do not know nvcc's long names; and with -MMD they would miss a change in a system header.
 _SHORT = {"-MMD": "-MD", "--generate-dependencies-with-compile": "-MD", "--dependency-output": "-MF"}

@@ -13,9 +13,7 @@ from typing import Iterator, Mapping
 from extinstall._util import process
 from extinstall._util.locking import locked
 from extinstall._util.storage import atomic_path, cache_dir, mark_used, size_limit
-from extinstall.reporting.errors import StepFailed, UsageError
-from extinstall.reporting.findings import Finding
-from extinstall.reporting.reporter import Reporter
+from extinstall.reporting import Finding, Reporter, StepFailed, UsageError
 from extinstall.toolchain.conda import Conda
 
 _VARIABLE = "EXTINSTALL_OBJECT_CACHE"

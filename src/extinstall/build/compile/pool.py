@@ -17,7 +17,10 @@ from typing import Any, Callable, Iterator, Mapping
 from extinstall._util import process
 from extinstall.build.compile.attempts import Attempt, Tuning
 from extinstall.build.compile.call import Call
-from extinstall.build.compile.slots import Slots
+
+#: A build announces its files within moments of each other. Waiting that long lets the longest start first.
+_GATHERING = 0.5
+
 
 _KILLED = re.compile(
     r"^(\S+: (fatal|internal compiler) error: Killed|nvcc error +: .* signal 9\b|(sh: .*)?Killed$"
@@ -36,6 +39,46 @@ class Tally:
     fell_back: list[str] = field(default_factory=list)
     #: Those whose compiler was killed, and ran again among fewer.
     starved: list[str] = field(default_factory=list)
+
+
+class Slots:
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        self._changed = threading.Condition()
+        self._waiting: list[tuple[float, int]] = []
+        self._running = self._arrivals = 0
+        self._opens = 0.0
+
+    @contextlib.contextmanager
+    def taken(self, weight: float) -> Iterator[int]:
+        """Yields the limit under which the slot was given."""
+        with self._changed:
+            self._arrivals += 1
+            ticket = (-weight, self._arrivals)
+            self._waiting.append(ticket)
+            if self._arrivals == len(self._waiting):  # None has started yet.
+                self._opens = time.monotonic() + _GATHERING
+            while True:
+                early = self._opens - time.monotonic()
+                if early <= 0 and self._running < self.limit and ticket == min(self._waiting):
+                    break
+                self._changed.wait(early if early > 0 else None)
+            self._waiting.remove(ticket)
+            self._running += 1
+            limit = self.limit
+            self._changed.notify_all()
+        try:
+            yield limit
+        finally:
+            with self._changed:
+                self._running -= 1
+                self._changed.notify_all()
+
+    def halve(self, failed_under: int) -> int:
+        """Several compilers killed under one limit lower it once."""
+        with self._changed:
+            self.limit = min(self.limit, max(1, failed_under // 2))
+            return self.limit
 
 
 class Pool:

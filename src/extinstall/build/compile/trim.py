@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Callable
 
 from extinstall._util.storage import atomic_path, key_of
-from extinstall.build.compile.unit import Unit, bare
+from extinstall.build.compile.call import Unit, bare
 
 _API = "torch/csrc/api/include/"
 _FACTORIES = "torch/csrc/autograd/generated/variable_factories.h"

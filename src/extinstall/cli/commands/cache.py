@@ -9,8 +9,7 @@ from typing import Sequence
 from extinstall._util.eviction import Entry, entries, prune
 from extinstall._util.storage import cache_root, parse_size, size_limit
 from extinstall.cli.output import Output
-from extinstall.reporting.errors import UsageError
-from extinstall.reporting.findings import Finding
+from extinstall.reporting import Finding, UsageError
 
 
 def main(arguments: Namespace, out: Output) -> int:

@@ -8,16 +8,15 @@ from argparse import Namespace
 from extinstall._util.storage import scratch
 from extinstall.cli.commands import FAULT
 from extinstall.cli.output import Output
-from extinstall.cli.requests import to_request
+from extinstall.cli.requests import to_options
 from extinstall.operations.doctor import Diagnosis, diagnose
-from extinstall.pipeline.context import open_target
-from extinstall.reporting.findings import errors_in
+from extinstall.pipeline.context import read_environment
+from extinstall.reporting import errors_in
 
 
 def main(arguments: Namespace, out: Output) -> int:
-    request = to_request(arguments)
     with scratch() as work:
-        diagnosis = diagnose(request, open_target(request, work, out), work)
+        diagnosis = diagnose(read_environment(to_options(arguments), work, out))
     out.document["machine"] = diagnosis.facts
     out.result(_bug_report(diagnosis) if arguments.report else _table(diagnosis))
     for finding in diagnosis.findings:

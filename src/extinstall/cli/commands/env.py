@@ -7,13 +7,14 @@ from argparse import Namespace
 
 from extinstall._util.storage import scratch, sharing_cache
 from extinstall.cli.output import Output
-from extinstall.cli.requests import to_request
+from extinstall.cli.requests import to_options
 from extinstall.operations.shell import make_shell
+from extinstall.pipeline.context import read_environment
 
 
 def main(arguments: Namespace, out: Output) -> int:
     with sharing_cache(), scratch() as work:
-        out.document["env"] = make_shell(to_request(arguments), work, out).variables
+        out.document["env"] = make_shell(read_environment(to_options(arguments), work, out)).variables
     out.end_progress()
     for name, value in out.document["env"].items() if not arguments.json else ():
         out.verbatim(f"export {name}={shlex.quote(value)}")

@@ -8,7 +8,7 @@ from argparse import Namespace
 
 from extinstall.cli.output import Output
 from extinstall.diagnose.explain import explain
-from extinstall.reporting.errors import UsageError
+from extinstall.reporting import UsageError
 
 _FIX = "Name a log file, or pipe one in: `CMD 2>&1 | extinstall explain`."
 

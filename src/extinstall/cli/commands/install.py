@@ -5,13 +5,14 @@ from __future__ import annotations
 from argparse import Namespace
 
 from extinstall.cli.output import Output
-from extinstall.cli.requests import to_requests
-from extinstall.operations.install import Installation, install_all
+from extinstall.cli.requests import to_options, to_requests
+from extinstall.model.results import Installation
+from extinstall.operations.install import install_packages
 
 
 def main(arguments: Namespace, out: Output) -> int:
     out.document.update(plans=[], packages=[])
-    show(install_all(to_requests(arguments), out), out)
+    show(install_packages(to_requests(arguments), to_options(arguments), out), out)
     return 0
 
 

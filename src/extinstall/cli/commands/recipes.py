@@ -9,8 +9,8 @@ from typing import Iterator
 
 from extinstall.cli.output import Output
 from extinstall.model.recipe import RESULTS, Recipe
-from extinstall.model.recipe_lookup import all_recipes, is_shipped, recipe_named
-from extinstall.reporting.redaction import redact
+from extinstall.model.recipe_lookup import all_recipes, recipe_named
+from extinstall.reporting import redact
 
 
 def main(arguments: Namespace, out: Output) -> int:
@@ -52,7 +52,7 @@ def _flags(recipe: Recipe) -> str:
 
 
 def _standing(recipe: Recipe) -> Iterator[str]:
-    if not is_shipped(recipe):
+    if not recipe.shipped:
         yield f"from {recipe.file}"
     for item in recipe.tested:
         features = "".join(f" --{name}" for name in item.features)

@@ -5,15 +5,13 @@ from __future__ import annotations
 from argparse import Namespace
 
 from extinstall.cli.output import Output
-from extinstall.cli.requests import to_request
+from extinstall.cli.requests import to_options
 from extinstall.operations.repair import repair
-from extinstall.pipeline.context import workspace
 
 
 def main(arguments: Namespace, out: Output) -> int:
     out.document.update(plans=[], packages=[])
-    with workspace(out) as work:
-        done = repair(arguments.names, to_request(arguments), work, out)
+    done = repair(arguments.names, to_options(arguments), arguments.no_binary, out)
     out.document.update(changed=bool(done.changed), removed=list(map(str, done.removed)))
     for report in done.reports:
         out.report(report.result)

@@ -6,15 +6,16 @@ from argparse import Namespace
 
 from extinstall._util.storage import scratch, sharing_cache
 from extinstall.cli.output import Output
-from extinstall.cli.requests import to_request
+from extinstall.cli.requests import to_options
 from extinstall.operations.run import run_watched
 from extinstall.operations.shell import make_shell
-from extinstall.reporting.errors import UsageError
+from extinstall.pipeline.context import read_environment
+from extinstall.reporting import UsageError
 
 
 def main(arguments: Namespace, out: Output) -> int:
     with sharing_cache(), scratch() as work:
-        shell = make_shell(to_request(arguments), work, out)
+        shell = make_shell(read_environment(to_options(arguments), work, out))
         out.end_progress()
         try:
             return run_watched(arguments.program, shell, work, out)

@@ -7,9 +7,9 @@ from argparse import Namespace
 from extinstall.cli.commands import FAULT
 from extinstall.cli.commands.install import show
 from extinstall.cli.output import Output
-from extinstall.cli.requests import to_request
+from extinstall.cli.requests import to_options
 from extinstall.operations.sync import check_project, sync
-from extinstall.reporting.errors import UsageError
+from extinstall.reporting import UsageError
 
 _EXCLUSIVE = (("locked", "upgrade"), ("check", "upgrade"), ("check", "force"))
 
@@ -21,7 +21,9 @@ def main(arguments: Namespace, out: Output) -> int:
             raise UsageError("bad-usage", f"--{one} forbids the changes that --{other} asks for.", "Give one of them.")
     if arguments.check:
         return _check(arguments, out)
-    done = sync(to_request(arguments), out, locked_only=arguments.locked, upgrade=arguments.upgrade)
+    done = sync(
+        to_options(arguments), out, stock=arguments.stock, locked_only=arguments.locked, upgrade=arguments.upgrade
+    )
     show(done.installation, out)
     out.document["lock_changed"] = done.lock_changed
     if not done.installation.packages:
@@ -32,7 +34,7 @@ def main(arguments: Namespace, out: Output) -> int:
 
 
 def _check(arguments: Namespace, out: Output) -> int:
-    result = check_project(to_request(arguments), out)
+    result = check_project(to_options(arguments), out, arguments.stock)
     for finding in result.findings:
         out.finding(finding)
     for package in result.packages:

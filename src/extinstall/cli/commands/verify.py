@@ -6,16 +6,16 @@ from argparse import Namespace
 
 from extinstall.cli.commands import FAULT
 from extinstall.cli.output import Output
-from extinstall.cli.requests import to_request
-from extinstall.environment.hook import hide_working_tree
-from extinstall.operations.verify import check_environment
+from extinstall.cli.requests import to_options
+from extinstall.environment.interpreter import hide_working_tree
+from extinstall.operations.verify import verify_packages
 
 
 def main(arguments: Namespace, out: Output) -> int:
     out.document.update(packages=[])
     if arguments.hook:
         hide_working_tree()
-    result = check_environment(arguments.names, to_request(arguments), out, arguments.hook)
+    result = verify_packages(arguments.names, to_options(arguments), out, arguments.hook)
     out.document["cached"] = result.cached
     for finding in result.findings:
         out.finding(finding)

@@ -1,10 +1,31 @@
-"""From text to blocks of lines, without what terminals, CI systems and pip put around them."""
+"""From the bytes of a log to blocks of lines, without what terminals, CI systems and pip did to them."""
 
 from __future__ import annotations
 
+import codecs
+import contextlib
+import gzip
+import io
+import json
 import re
+import zlib
 from dataclasses import dataclass
-from typing import Iterable, Iterator
+from functools import partial
+from itertools import chain
+from typing import BinaryIO, Iterable, Iterator
+
+_BEFORE, _AFTER = 320, 640  # Characters; enough for a pattern's longest repeat.
+_MOST_LINES = 16
+_WIDTHS = range(30, 260)
+_NEW_MESSAGE = re.compile(
+    r"$|File \"|Traceback |During handling|In file included|\[\d+/\d+\] |\$ |>>> |\d+ +\||[-=_~^*]{4}|FAILED: "
+    r"|[\w.]{0,80}(?:Error|Exception|Warning)\b ?:|ERROR:|(?i:warning|note):"
+    r"|\S{1,300}(?::\d+:|\(\d+\) ?:) "
+)
+
+
+#: How many bytes of a log are read at a time.
+CHUNK = 1 << 18
 
 #: Lines that a block shares with each neighbour, so that every line is seen once with its surroundings.
 CONTEXT = 24
@@ -57,6 +78,18 @@ class Block:
     offset: int
 
 
+def read_text(log: BinaryIO) -> Iterator[str]:
+    """Read a log to its end, a piece at a time. It may be in UTF-8, -16 or -32, and gzipped, even if cut short."""
+    raw = io.BufferedReader(log)  # type: ignore[type-var]
+    stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+    with contextlib.suppress(EOFError, zlib.error, gzip.BadGzipFile):
+        head = stream.read(4)
+        chunks = chain([head], iter(partial(stream.read1, CHUNK), b""))
+        for text in codecs.iterdecode(chunks, json.detect_encoding(head.replace(bytes(4), b"")), "replace"):
+            # NULs are left by a log that was truncated while in use, and by UTF-16 that was appended to UTF-8.
+            yield text.replace("\0", "").replace("\ufeff", "")
+
+
 def blocks(pieces: Iterable[str]) -> Iterator[Block]:
     lines: list[str] = []
     widths: list[int] = []
@@ -70,6 +103,29 @@ def blocks(pieces: Iterable[str]) -> Iterator[Block]:
             offset += len(lines) - 2 * CONTEXT
             lines, widths, start = lines[-2 * CONTEXT :], widths[-2 * CONTEXT :], CONTEXT
     yield Block(lines, widths, range(start, len(lines)), offset)
+
+
+def message_around(block: Block, line: int) -> range:
+    """Too much rather than too little: nothing marks a line that was broken between two words."""
+    first, size = line, 0
+    while first > max(0, line - _MOST_LINES) and size < _BEFORE and _may_continue(block, first):
+        first -= 1
+        size += len(block.lines[first])
+    stop, size = line + 1, 0
+    while stop < min(len(block.lines), line + _MOST_LINES) and size < _AFTER and _may_continue(block, stop):
+        size += len(block.lines[stop])
+        stop += 1
+    return range(first, stop)
+
+
+def unwrapped(block: Block, lines: range) -> range:
+    """These lines, and those that a terminal plainly broke off from them."""
+    first, stop = lines.start, lines.stop
+    while first > max(0, lines.start - _MOST_LINES) and _is_full(block, first - 1):
+        first -= 1
+    while stop < min(len(block.lines), lines.stop + _MOST_LINES) and _is_full(block, stop - 1):
+        stop += 1
+    return range(first, stop)
 
 
 def _whole_lines(pieces: Iterable[str]) -> Iterator[str]:
@@ -102,3 +158,17 @@ def _split(text: str) -> list[str]:
 def _without_prefixes(lines: list[str]) -> list[str]:
     text = _PREFIX.sub("\n", "\n" + "\n".join(lines))
     return [line.strip(_EDGES) for line in text[1:].split("\n")]
+
+
+def _may_continue(block: Block, line: int) -> bool:
+    return bool(block.lines[line - 1]) and (not _NEW_MESSAGE.match(block.lines[line]) or _is_full(block, line - 1))
+
+
+def _is_full(block: Block, line: int) -> bool:
+    """It reaches a column that other lines reach too, and that none passes."""
+    width = block.widths[line]
+    if width not in _WIDTHS:
+        return False
+    nearby = block.widths[max(0, line - _MOST_LINES) : line + _MOST_LINES]
+    widest = max(nearby)
+    return width >= widest - 1 and nearby.count(widest) + nearby.count(widest - 1) > 1

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
+import math
 import re
 from bisect import bisect_right
 from dataclasses import dataclass
 from itertools import accumulate, islice
 from typing import Iterator, Mapping, Sequence
 
-from extinstall.diagnose.logs import tolerance
-from extinstall.diagnose.logs.lines import CONTEXT, Block
+from extinstall.diagnose.logs.lines import CONTEXT, Block, message_around, unwrapped
 from extinstall.diagnose.logs.pattern import Pattern
-from extinstall.diagnose.logs.prefilter import Index
-from extinstall.diagnose.logs.wrapping import message_around, unwrapped
-from extinstall.diagnose.signatures import Signature
+from extinstall.diagnose.logs.prefilter import Prefilter
+from extinstall.diagnose.logs.signatures import Signature
 
 _NEAR_AFTER = 6
 #: Of one pattern. More of them only repeat a message, and reading their surroundings is slow.
@@ -33,9 +32,9 @@ class Match:
     support: Match | None = None
 
 
-def matches(signature: Signature, block: Block, index: Index) -> Iterator[Match]:
+def matches(signature: Signature, block: Block, prefilter: Prefilter) -> Iterator[Match]:
     for pattern in signature.patterns:
-        found = (_match_at(pattern, block, line, signature.in_warnings) for line in index.candidates(pattern))
+        found = (_match_at(pattern, block, line, signature.in_warnings) for line in prefilter.candidates(pattern))
         for match in islice(filter(None, found), _MOST_IN_A_BLOCK):
             if confirmed := _in_context(signature, block, match):
                 yield confirmed
@@ -73,7 +72,7 @@ def _is_harmless(block: Block, line: int, column: int, in_warnings: bool) -> boo
 
 def _in_context(signature: Signature, block: Block, match: Match) -> Match | None:
     if signature.miss:
-        size = tolerance.miss(match.values)
+        size = _size_of_miss(match.values)
         if size is None or not signature.miss[0] <= size <= signature.miss[1]:
             return None
     if _nearby(signature.not_near, block, match):
@@ -87,3 +86,16 @@ def _in_context(signature: Signature, block: Block, match: Match) -> Match | Non
 def _nearby(patterns: Sequence[Pattern], block: Block, match: Match) -> Match | None:
     lines = range(max(0, match.lines.start - CONTEXT), min(len(block.lines), match.lines.stop + _NEAR_AFTER))
     return next((found for pattern in patterns for found, _ in _search(pattern, block, lines)), None)
+
+
+def _size_of_miss(values: Mapping[str, str]) -> float | None:
+    """The lesser of the absolute and the relative difference, since rounding can make either one large."""
+    try:
+        numbers = {name: float(values[name]) for name in ("abs", "rel", "got", "want") if name in values}
+    except ValueError:
+        return None
+    if "got" in numbers and "want" in numbers:
+        numbers["abs"] = abs(numbers["got"] - numbers["want"])
+        numbers["rel"] = numbers["abs"] / abs(numbers["want"]) if numbers["want"] else math.inf
+    sizes = [abs(numbers[name]) for name in ("abs", "rel") if name in numbers]
+    return min((math.inf if math.isnan(size) else size for size in sizes), default=None)

@@ -16,7 +16,7 @@ _REACH = 400
 _SAMPLE = 1 << 14
 
 
-class Index:
+class Prefilter:
     """Line ends are squeezed out as well, so a literal is found however it was wrapped."""
 
     def __init__(self, block: Block) -> None:

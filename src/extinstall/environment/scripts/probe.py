@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import ctypes
+import glob
 import importlib.machinery
 import importlib.util
 import json
@@ -116,6 +117,7 @@ def torch_facts() -> dict[str, Any] | None:
         values = dict(vars(torch.version), __version__=str(torch.__version__))
     if abi is None and "torch" in sys.modules:
         abi = getattr(getattr(sys.modules["torch"], "_C", None), "_GLIBCXX_USE_CXX11_ABI", None)
+    libraries = glob.glob(os.path.join(glob.escape(root), "lib", "*.so"))
     return {
         "version": values["__version__"],
         "cuda": values.get("cuda"),
@@ -123,6 +125,7 @@ def torch_facts() -> dict[str, Any] | None:
         "commit": values.get("git_version"),
         "cxx11_abi": abi,
         "root": root,
+        "library_sizes": {os.path.basename(path): os.path.getsize(path) for path in filter(os.path.isfile, libraries)},
         "needs_pkg_resources": bool(holds(os.path.join(root, "utils", "cpp_extension.py"), b"pkg_resources")),
     }
 

@@ -1,0 +1,83 @@
+"""The model of signatures.toml, and its loader."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Mapping
+
+from extinstall._util.toml import read_toml
+from extinstall.diagnose.logs.pattern import Pattern
+
+_MACRO = re.compile(r"<([A-Z_]+)>")
+_PATTERN_KEYS = ("patterns", "near", "not_near")
+
+
+@dataclass(frozen=True, eq=False)
+class Signature:
+    """docs/explain.md describes the fields. One without a message is a fact, which others can depend on."""
+
+    code: str
+    patterns: tuple[Pattern, ...]
+    message: str = ""
+    fix: str = ""
+    own_fix: str = ""
+    rank: int = 30
+    build: bool = False
+    in_warnings: bool = False
+    near: tuple[Pattern, ...] = ()
+    not_near: tuple[Pattern, ...] = ()
+    when: tuple[str, ...] = ()
+    unless: tuple[str, ...] = ()
+    miss: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Package:
+    #: Empty for any project that has no recipe.
+    name: str
+    target: str
+    #: The target, where its revision has to be chosen.
+    revision: str
+    patterns: tuple[Pattern, ...]
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    signatures: tuple[Signature, ...]
+    facts: tuple[Signature, ...]
+    packages: tuple[Package, ...]
+    #: The name to give pip, for each module whose own name is not that.
+    distributions: Mapping[str, str]
+
+
+@lru_cache(maxsize=None)
+def catalogue() -> Catalogue:
+    document = read_toml(Path(__file__).parents[1] / "signatures.toml")
+
+    def fields(table: Mapping[str, Any]) -> dict[str, Any]:
+        return dict(_field(key.replace("-", "_"), value, document["macros"]) for key, value in table.items())
+
+    signatures = [
+        Signature(code, **fields({**cause, **table}))
+        for code, cause in document["causes"].items()
+        for table in cause.pop("signatures")
+    ]
+    packages = [Package(**fields(table)) for table in document["packages"]]
+    facts = [
+        *(Signature(name, in_warnings=True, **fields({"patterns": item})) for name, item in document["facts"].items()),
+        *(Signature(package.name, package.patterns, in_warnings=True) for package in packages if package.name),
+    ]
+    return Catalogue(tuple(signatures), tuple(facts), tuple(packages), document["distributions"])
+
+
+def _field(key: str, value: Any, macros: Mapping[str, str]) -> tuple[str, Any]:
+    if key in _PATTERN_KEYS:
+        return key, tuple(Pattern(_expand(source, macros)) for source in value)
+    return key, tuple(value) if isinstance(value, list) else value
+
+
+def _expand(source: str, macros: Mapping[str, str]) -> str:
+    return _MACRO.sub(lambda name: f"(?:{_expand(macros[name[1]], macros)})", source)

@@ -1,0 +1,122 @@
+"""Learn what the target is, by running scripts/probe.py under its Python."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+from pathlib import Path
+from typing import Iterator
+
+from packaging.version import Version
+
+from extinstall._util import process
+from extinstall._util.storage import require_space
+from extinstall.environment.distributions import scan
+from extinstall.environment.interpreter import find_interpreter
+from extinstall.environment.model import READ_ONLY, Environment, Gpu
+from extinstall.environment.scripts import SCRIPTS
+from extinstall.model.torch import Torch
+from extinstall.reporting import CannotBuild, ExtinstallError, UsageError
+
+_IMPORT_TIMEOUT = 600
+
+
+def probe_environment(option: str | None, work: Path, user: bool = False, prefix: str | None = None) -> Environment:
+    python, origin = find_interpreter(option)
+    answer, place = work / "target.json", _place(user, prefix)
+    result = process.run([python, SCRIPTS / "probe.py", answer, *place], env=READ_ONLY, cwd=work, timeout=120)
+    if not result.ok or not answer.is_file():
+        require_space(work)
+        raise _unusable(python, origin, result)
+    facts = json.loads(answer.read_text(encoding="utf-8"))
+    if user and not facts["user_site"]:
+        message = f"{python} does not import from the user's site-packages, so --user has no effect on it."
+        fix = (
+            "Leave --user out. Only a venv with --system-site-packages sees that folder, and PYTHONNOUSERSITE hides it."
+        )
+        raise UsageError("bad-usage", message, fix)
+    path = tuple(Path(entry) for entry in facts["path"] if entry)
+    torch = facts["torch"]
+    return Environment(
+        python=python,
+        origin=origin,
+        executable=Path(facts["executable"]),
+        suffixes=tuple(facts["suffixes"]),
+        user_site=Path(facts["user_site"]) if facts["user_site"] else None,
+        prefix=Path(facts["prefix"]),
+        markers=facts["markers"],
+        path=path,
+        scheme=facts["scheme"],
+        include=Path(facts["include"]),
+        compiler=facts["compiler"],
+        externally_managed=facts["externally_managed"],
+        copies=tuple(scan(path)),
+        torch=Torch(**{**torch, "root": Path(torch["root"])}) if torch else None,
+        gpus=tuple(Gpu(gpu["name"], (gpu["capability"][0], gpu["capability"][1])) for gpu in facts["gpus"]),
+        driver=facts["driver"],
+        driver_failed=facts["driver_failed"],
+        place=place,
+        added_path=tuple(map(Path, facts["added_path"])),
+        site_folders=tuple(map(Path, facts["site_folders"])),
+    )
+
+
+def _place(user: bool, prefix: str | None) -> tuple[str, ...]:
+    if prefix is None:
+        return ("--user",) if user else ()
+    folder = os.path.abspath(os.path.expanduser(prefix))
+    if user:
+        raise UsageError("bad-usage", "--user and --prefix name two places.", "Give one of the two.")
+    if not prefix or (os.path.lexists(folder) and not os.path.isdir(folder)):
+        raise UsageError("bad-usage", f"--prefix names '{prefix}', which is not a folder.", "Name a folder.")
+    if os.pathsep in folder:
+        message = f"{folder} cannot be on PYTHONPATH, since it has a '{os.pathsep}'."
+        raise UsageError("bad-usage", message, "Name another folder with --prefix.")
+    return "--prefix", folder
+
+
+@contextlib.contextmanager
+def checking_torch(target: Environment, work: Path, needed: bool = True) -> Iterator[None]:
+    """Refuse a torch that does not import, which some setup.py files hide. It is tried while the block runs."""
+    if not needed:
+        yield
+        return
+    with process.in_background([target.python, "-c", "import torch"], env=target.variables, cwd=work) as attempt:
+        try:
+            yield
+        except ExtinstallError:  # A broken torch would be its cause.
+            if attempt.wait(_IMPORT_TIMEOUT).ok:
+                raise
+        result = attempt.wait(_IMPORT_TIMEOUT)
+    if not result.ok:
+        raise _broken_torch(target.python, result)
+
+
+def _broken_torch(python: Path, result: process.Result) -> CannotBuild:
+    return CannotBuild(
+        "torch-missing",
+        f"torch is installed in {python}, but does not import.",
+        "Repair or reinstall torch in that environment first.",
+        result.tail(),
+    )
+
+
+def _unusable(python: Path, origin: str, result: process.Result) -> CannotBuild | UsageError:
+    said = process.run([python, "--version"], timeout=20)
+    match = re.match(r"Python (\d+\.\d+)", said.stdout + said.stderr)
+    if match and Version(match.group(1)) < Version("3.8"):
+        return CannotBuild(
+            "unsupported-platform",
+            f"{python} is Python {match.group(1)}; extinstall needs 3.8 or newer.",
+            "Name a newer interpreter with --python PATH.",
+        )
+    if match and "import torch" in result.stderr:
+        return _broken_torch(python, result)
+    return UsageError(
+        "bad-python",
+        f"{python} (from {origin}) does not run as a Python interpreter.",
+        "Name an interpreter or an environment's folder with --python PATH.",
+        result.tail(),
+    )

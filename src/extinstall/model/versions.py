@@ -1,0 +1,39 @@
+"""Compare versions and read requirements, as vendors' builds and other Pythons need it done."""
+
+from __future__ import annotations
+
+import re
+from typing import Iterable, Mapping
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import Version
+
+
+def release(version: str) -> Version:
+    """The numeric part of a version. A vendor's `2.4.0a0+f70bd71a48.nv24.06` counts as 2.4.0."""
+    match = re.match(r"\d+(\.\d+)*", version, re.ASCII)
+    return Version(match.group() if match else "0")
+
+
+def allows(requirement: Requirement, version: str) -> bool:
+    """Whether `version`, or the release that it is a vendor's build of, is in the requirement's range."""
+    if requirement.specifier.contains(release(version), prereleases=True):
+        return True
+    try:
+        return requirement.specifier.contains(version, prereleases=True)
+    except ValueError:
+        return False
+
+
+def applicable(lines: Iterable[str], markers: Mapping[str, str], extras: Iterable[str] = ()) -> list[Requirement]:
+    """The requirements that hold for this Python and these extras, without their markers."""
+    found = []
+    for line in lines:
+        try:
+            requirement = Requirement(line)
+        except InvalidRequirement:
+            continue
+        marker, requirement.marker = requirement.marker, None
+        if marker is None or any(marker.evaluate({**markers, "extra": extra}) for extra in ("", *extras)):
+            found.append(requirement)
+    return found

@@ -1,0 +1,95 @@
+"""Get what a package needs in order to be built and to run."""
+
+from __future__ import annotations
+
+from typing import Sequence
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from extinstall.build.backend import ask_build_requires, ask_metadata
+from extinstall.build.build_env import BuildEnv, make_build_env
+from extinstall.environment.distributions import Distribution
+from extinstall.environment.staging import stage_wheel
+from extinstall.model.versions import allows, applicable
+from extinstall.pipeline.context import Context
+from extinstall.pipeline.overlay import Dependencies, Overlay
+from extinstall.plan.model import Plan
+from extinstall.plan.requirements import build_requirements, runtime_requirements
+from extinstall.reporting import CannotBuild, Finding
+from extinstall.source.model import Source
+from extinstall.source.project import Metadata
+from extinstall.source.submodules import fetch_submodules
+
+
+def prepare_build(plan: Plan, staged: Overlay, context: Context) -> tuple[BuildEnv, Dependencies]:
+    """All that comes before compiling: submodules, the build environment, and the package's own dependencies."""
+    source, project = plan.source, plan.source.project
+    if submodules := {path for feature in plan.features for path in feature.submodules}:
+        fetch_submodules(source.root, plan.options.offline, only=submodules)
+
+    def build_env_with(requirements: Sequence[Requirement]) -> BuildEnv:
+        return make_build_env(plan, _from_index(requirements, plan, staged), staged.wheels, context.resolver)
+
+    build_env = build_env_with(plan.build_requires)
+    if not project.states_build_requires:
+        asked = ask_build_requires(plan, build_env)
+        requirements = build_requirements(source, plan.facts, plan.delivery.min_setuptools, asked)
+        if set(requirements) != set(plan.build_requires):
+            build_env = build_env_with(requirements)
+    metadata = None if _states_enough(source) else ask_metadata(plan, build_env)
+    return build_env, resolve_dependencies(metadata or project.metadata, plan, staged, context)
+
+
+def resolve_dependencies(
+    metadata: Metadata, plan: Plan, staged: Overlay, context: Context, known: Dependencies | None = None
+) -> Dependencies:
+    """Stage the dependencies that the target lacks. `known` is an earlier answer, used if the needs are the same."""
+    earlier, target = staged.dependencies, context.target
+    own = _from_index(runtime_requirements(metadata, plan.source, target, plan.features), plan, staged)
+    needs = earlier.needs.union(own)
+    for resolved in (known, earlier):
+        if resolved and resolved.needs == needs:
+            return resolved
+    files = [] if plan.options.no_deps else context.resolver.for_running(sorted(needs, key=str), metadata.name)
+    wheels = [stage_wheel(file, target, context.work) for file in files]
+    reported = {wheel.installed for wheel in earlier.wheels}
+    for wheel in wheels:
+        if wheel.distribution.name in target.distributions and wheel.installed not in reported:
+            context.reporter.finding(_replacement_warning(wheel.distribution, plan))
+    return Dependencies(needs, wheels)
+
+
+def _from_index(requirements: Sequence[Requirement], plan: Plan, staged: Overlay) -> list[Requirement]:
+    """The requirements that no other package of this command meets. Refuses one that has the wrong version."""
+    versions = staged.versions
+    for item in requirements:
+        version = versions.get(canonicalize_name(item.name))
+        if version and not allows(item, version):
+            message = f"{plan.name} needs {item}, and this command would install {item.name} {version}."
+            raise CannotBuild("dependency-conflict", message, "Name versions that go together.")
+    return [item for item in requirements if canonicalize_name(item.name) not in {*versions, *staged.unstaged}]
+
+
+def _states_enough(source: Source) -> bool:
+    """Whether the source's files state all of the metadata that must be checked before compiling."""
+    metadata, spec = source.project.metadata, source.spec
+    return not (
+        metadata.name is None
+        or metadata.requires is None
+        or (spec.extras and metadata.extras is None)
+        or (spec.specifier and metadata.version is None)
+    )
+
+
+def _replacement_warning(new: Distribution, plan: Plan) -> Finding:
+    """Warn that a dependency replaces an installed version, and name the packages that need the old one."""
+    target = plan.target
+    broken = tuple(
+        f"{item.name} requires {requirement}"
+        for item in target.distributions.values()
+        for requirement in applicable(item.requires, target.markers)
+        if canonicalize_name(requirement.name) == new.name and not allows(requirement, new.version)
+    )
+    message = f"{plan.name} needs {new.name} {new.version} in place of the installed {target.version_of(new.name)}."
+    return Finding("dependency-changed", message, "To keep that one, use --no-deps.", broken, "warning")

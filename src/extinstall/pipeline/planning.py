@@ -1,0 +1,122 @@
+"""From requests to plans: fetch each source, probe the machine, and hand both to the planner."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Sequence
+
+from extinstall.environment.installed import InstalledCopy, find_installed
+from extinstall.model.archs import option_archs
+from extinstall.model.recipe import Recipe
+from extinstall.model.recipe_lookup import recipe_named
+from extinstall.model.request import PackageRequest, RunOptions
+from extinstall.model.spec import Location, parse_spec
+from extinstall.pipeline.context import Context
+from extinstall.pipeline.summary import report_plan
+from extinstall.plan.features import named_features
+from extinstall.plan.model import Plan
+from extinstall.plan.order import in_build_order
+from extinstall.plan.planner import make_plan
+from extinstall.plan.toolchain import choose_toolchain
+from extinstall.plan.upstream import choose_upstream
+from extinstall.reporting import CannotBuild, UsageError
+from extinstall.source.fetch import fetch_source
+from extinstall.source.model import Source
+from extinstall.source.wheel import require_fitting_wheel
+from extinstall.toolchain.facts import probe_facts, without_local_tools
+from extinstall.toolchain.fetch import ensure_toolchain
+from extinstall.toolchain.model import Facts
+
+
+def check_requests(requests: Sequence[PackageRequest], options: RunOptions) -> None:
+    """Raise the usage errors that need neither the target nor a source, so that they come at once."""
+    for request in requests:
+        spec = parse_spec(request)
+        if request.editable and (spec.location is None or spec.location.kind != "folder"):
+            why = (
+                "so --ref cannot apply" if request.ref else f"and '{request.source or request.spec}' does not name one"
+            )
+            fix = "Check the source out, and name its folder: extinstall -e ./dir"
+            raise UsageError("bad-usage", f"-e uses a folder as it stands, {why}.", fix)
+        if spec.recipe and spec.location is None and request.ref is None:
+            # Only another revision can have features beyond the recipe's, so a typo needs no download.
+            named_features(request.features, spec.recipe.features, spec.recipe)
+    option_archs(options.arch)
+
+
+def plan_all(requests: Sequence[PackageRequest], context: Context) -> list[Plan]:
+    """A plan for each request, and for each recipe that those require and the target lacks, in build order."""
+    plans: list[Plan] = []
+    for request in requests:
+        plan = plan_package(request, context)
+        for other in (other for other in plans if other.name == plan.name):
+            message = f"'{other.request.spec}' and '{request.spec}' are both {plan.name}."
+            raise UsageError("bad-usage", message, "Name each package once.")
+        plans.append(plan)
+    for plan in [] if context.options.no_deps else plans:  # The list grows meanwhile.
+        for name in plan.required_recipes:
+            if name not in context.target.distributions and all(other.name != name for other in plans):
+                context.reporter.step(f"{plan.name} needs {name}, which is built too")
+                plans.append(plan_package(_request_for_needed(name, plan), context))
+    return in_build_order(plans)
+
+
+def plan_package(request: PackageRequest, context: Context) -> Plan:
+    options, target, spec = context.options, context.target, parse_spec(request)
+    location = spec.location or choose_upstream(
+        request, spec, _installed(spec.recipe, None, context), target, options.force
+    )
+    context.reporter.step(f"Reading {location}")
+    source = fetch_source(spec, location, context.index, context.work)
+    if request.digest not in (None, source.digest):
+        message = f"{location.where} is not the source that was pinned for {source.recipe.name}."
+        fix = "Find out why it changed. To accept it, run `extinstall sync --upgrade`."
+        raise CannotBuild("source-changed", message, fix, [f"pinned: {request.digest}", f"found: {source.digest}"])
+    if source.wheel:
+        require_fitting_wheel(source.wheel, source.tree, target, options)
+    installed = _installed(source.recipe, source.location, context)
+    return make_plan(request, options, source, _facts(request, source, context), installed)
+
+
+def with_toolchain(plan: Plan, context: Context, only_fetched: bool = False) -> Plan:
+    """The plan with all its tools on this machine. Refuses if the machine cannot compile.
+
+    If a tool had to be fetched, the plan is made again from the start: the first one knew only that tool's version.
+    With `only_fetched`, this machine's own tools are passed over, so that a whole toolchain ends up in the cache.
+    """
+    request, options, source = plan.request, plan.options, plan.source
+
+    def probe() -> Facts:
+        facts = _facts(request, source, context)
+        return without_local_tools(facts) if only_fetched else facts
+
+    choose = partial(choose_toolchain, request, options, source, plan.features)
+    facts = ensure_toolchain(probe() if only_fetched else plan.facts, choose, probe, context.index, source.work)
+    if facts is not plan.facts:
+        facts = _facts(request, source, context) if only_fetched else facts
+        plan = make_plan(request, options, source, facts, plan.installed)
+        report_plan(plan, context)
+    return plan
+
+
+def _facts(request: PackageRequest, source: Source, context: Context) -> Facts:
+    features = source.recipe.features.values()
+    return probe_facts(context.target, context.options, request, features, needs_cxx=source.project.uses_torch)
+
+
+def _installed(recipe: Recipe | None, location: Location | None, context: Context) -> InstalledCopy | None:
+    return find_installed(recipe, location, context.target) if recipe and not context.options.ignore_installed else None
+
+
+def _request_for_needed(name: str, plan: Plan) -> PackageRequest:
+    """The request for a recipe that `plan` needs. It gets the same settings, and the features that both have."""
+    own, offered = plan.request, recipe_named(name).features
+    return PackageRequest(
+        name,
+        features=tuple(item.name for item in plan.features if item.name in offered),
+        env=own.env,
+        stock=own.stock,
+        no_binary=own.no_binary,
+        earlier_variables=own.earlier_variables,
+        earlier_archs=own.earlier_archs,
+    )

@@ -1,0 +1,59 @@
+"""Sum up a finished install, and store it with all that it depends on, for earlier.py to answer from."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Iterator, Sequence
+
+from extinstall._util.result_cache import ResultCache
+from extinstall.model.recipe_lookup import own_recipe_folders
+from extinstall.model.results import Installation
+from extinstall.pipeline.context import Context
+from extinstall.pipeline.overlay import Overlay
+from extinstall.pipeline.summary import plan_document
+from extinstall.plan.model import Plan
+from extinstall.source.model import Source
+from extinstall.verify.model import Report
+
+
+def record_installation(
+    results: ResultCache, staged: Overlay, reports: Sequence[Report], context: Context
+) -> Installation:
+    plans, target = [item.plan for item in staged.packages if item.plan], context.target
+    changed = [report.name for item, report in zip(staged.packages, reports) if item.changes_environment]
+    done = Installation(str(target.home), list(map(plan_document, plans)), [item.result for item in reports], changed)
+    is_cacheable = target.is_watchable and all(item.is_cacheable for item in done.packages)
+    if is_cacheable and all(_is_fixed(plan.source) for plan in plans) and not context.options.force:
+        stored = {
+            "target": str(target),
+            "prefix": done.prefix,
+            "plans": done.plans,
+            "notes": [item.to_json() for plan in plans for item in plan.findings if item.code == "usage"],
+            "packages": [item.to_cached() for item in done.packages],
+        }
+        files = {file for plan in plans for file in _files_of(plan)}
+        variables = {name for plan in plans for name in plan.watched}
+        checked = target.consulted.union(*(report.consulted for report in reports))
+        results.put(stored, files, variables, (min(report.begun for report in reports), checked))
+    return done
+
+
+def _is_fixed(source: Source) -> bool:
+    """Whether local files show every change to the source. Only the network can tell if a branch has moved."""
+    location = source.location
+    return {
+        "folder": bool(source.files),
+        "index": True,  # An installed version is kept.
+        "git": location.ref is not None and len(location.ref) >= 7 and source.digest.startswith(location.ref),
+        "archive": "://" not in location.where or location.sha256 is not None,
+    }[location.kind]
+
+
+def _files_of(plan: Plan) -> Iterator[Path]:
+    """The user's files that the plan was made from."""
+    source, location = plan.source, plan.source.location
+    yield from (*source.files, *own_recipe_folders(), *filter(None, [source.recipe.file]))
+    if location.where.startswith("/") and location.kind != "git":  # It may be a link, and lead elsewhere next time.
+        yield Path(location.where)
+    if plan.options.cuda_home:
+        yield Path(plan.options.cuda_home, "bin", "nvcc")

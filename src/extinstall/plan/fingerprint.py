@@ -1,0 +1,103 @@
+"""The tools and packages that shape a wheel's binaries. With the `BuildIdentity`, they make its key in the cache.
+
+Nothing that only says where a build ran is in it, so other environments and machines get the same key.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import Any, Sequence
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from extinstall.__about__ import __version__
+from extinstall._util.storage import json_digest
+from extinstall.environment.distributions import Distribution
+from extinstall.environment.model import Environment
+from extinstall.model.versions import applicable
+from extinstall.plan.model import Plan
+from extinstall.plan.requirements import stated_build_requirements
+
+#: A setup.py that has one of these may build for the GPU that it sees.
+_ASKS_THE_GPU = {"is_available", "get_device_capability", "get_device_properties", "device_count"}
+_PACKAGING = {"torch", "setuptools", "wheel", "pip", "ninja", "packaging"}
+
+
+def wheel_key(plan: Plan, staged: Sequence[Distribution] = ()) -> str:
+    """The key of the plan's wheel. `staged` are the earlier packages of the command, which its build can import."""
+    return plan.identity.cache_key(plan.source.commit, fingerprint(plan, staged))
+
+
+def fingerprint(plan: Plan, staged: Sequence[Distribution]) -> dict[str, object]:
+    source, target = plan.source, plan.target
+    asks_the_gpu = source.recipe.generic and not _ASKS_THE_GPU.isdisjoint(source.project.setup.words)
+    return {
+        "extinstall": __version__,
+        "recipe": source.recipe.digest,
+        "archs": list(map(str, plan.archs)),
+        "python": target.suffixes[0],
+        "torch": _torch(target) if source.project.uses_torch else None,
+        "build requirements": _build_requirements(plan, staged),
+        "gpus": sorted({gpu.capability for gpu in target.gpus}) if asks_the_gpu else None,
+        "toolchain": toolchain_key(plan),
+        "variables": _without_prefix(plan.env, target),
+    }
+
+
+def toolchain_key(plan: Plan) -> str:
+    """A digest of the compilers, the platform, and the variables that reach the compilers."""
+    compiler, toolkit, target, machine = (
+        plan.toolchain.compiler,
+        plan.toolchain.toolkit,
+        plan.target,
+        plan.facts.machine,
+    )
+    flags = [word for word in (*compiler.cxx, *compiler.cc) if word.startswith("-")] if compiler else []
+    variables = {**plan.identity.inherited, **plan.request.env}
+    settings = [*flags, *variables.values(), *plan.request.build_options, *plan.source.project.setup.words]
+    wheels = (item.name for item in target.closure([Requirement("torch")]) if item.name.startswith("nvidia"))
+    return json_digest(
+        {
+            "compiler": [compiler.identity, flags] if compiler else None,
+            "toolkit": [toolkit.build, {name: target.version_of(name) for name in wheels}] if toolkit else None,
+            "platform": machine.platform,
+            "cpu": machine.cpu if any(re.search(r"-m(arch|cpu|tune)=native", text) for text in settings) else None,
+            "variables": _without_prefix(variables, target),
+        }
+    )
+
+
+def _torch(target: Environment) -> list[Any]:
+    """Two builds of one commit differ in their libraries, whose sizes tell where no hashes are recorded."""
+    torch, listed = target.torch, target.distributions.get("torch")
+    assert torch is not None
+    hashes = {name: value for name, value in listed.files.items() if name.startswith("torch/lib/")} if listed else {}
+    return [torch.version, torch.commit, torch.cuda, torch.cxx11_abi, hashes, torch.library_sizes]
+
+
+def _build_requirements(plan: Plan, staged: Sequence[Distribution]) -> dict[str, object]:
+    """Those that can bring headers or libraries, or generate code, as NumPy and Cython do."""
+    project, recipe, target = plan.source.project, plan.source.recipe, plan.target
+    linked = applicable((line for feature in plan.features for line in feature.needs_installed), target.markers)
+    stated = (item.name for item in (*stated_build_requirements(project, recipe, target), *linked))
+    own = {*recipe.distributions, *project.packages}
+    names = {str(canonicalize_name(name)) for name in (*stated, *project.setup.imports)} - _PACKAGING - own
+    found = {name: _build_of(item) for name, item in target.distributions.items() if name in names}
+    found.update({canonicalize_name(item.name): str(item) for item in plan.build_requires})
+    found.update({item.name: _build_of(item) for item in staged if item.name in names})
+    return {name: build for name, build in found.items() if name in names}
+
+
+def _build_of(distribution: Distribution) -> object:
+    """What tells one build of a requirement from another. One that extinstall built can change and keep its version."""
+    receipt = distribution.receipt
+    if receipt is None:
+        return distribution.version
+    return [receipt.source.get("digest"), sorted(receipt.features), receipt.build_options, receipt.env]
+
+
+def _without_prefix(variables: Any, target: Environment) -> dict[str, str | None]:
+    """conda's CFLAGS name the environment."""
+    prefix = f"{target.prefix}/"
+    return {name: value and value.replace(prefix, "$PREFIX/") for name, value in variables.items()}

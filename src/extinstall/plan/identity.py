@@ -1,0 +1,103 @@
+"""What decides a rebuild. `install`, `sync` and the wheel cache all ask `BuildIdentity`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Collection, Iterable, Iterator, Mapping
+
+from extinstall._util.storage import json_digest
+from extinstall.model.archs import Arch, recorded_archs
+from extinstall.model.receipt import Receipt
+from extinstall.model.request import PackageRequest
+from extinstall.model.spec import Location
+from extinstall.model.torch import Torch, compare_torch
+from extinstall.plan.features import AUTO
+from extinstall.reporting import redact, redact_variables
+
+
+@dataclass(frozen=True)
+class BuildIdentity:
+    """What a build must have been made from, and with, to be the one that is asked for."""
+
+    #: Its `build_options`, `env`, `stock`, `editable` and `no_binary` count.
+    request: PackageRequest
+    #: The source's commit, or the hash of its archive or folder.
+    digest: str
+    #: None for a recipe's upstream that has not been fetched.
+    location: Location | None
+    #: The source is a wheel, so how it was built is not ours to choose.
+    is_wheel: bool
+    features: Collection[str]
+    #: The compiled modules that it must have.
+    modules: Collection[str]
+    #: The shell's variables that the build reads, with their values.
+    inherited: Mapping[str, str]
+    torch: Torch | None
+    #: Only archs that the user named. For any others, verification shows whether the build suits this machine.
+    named_archs: Collection[Arch]
+    #: The `Toolkit.record` of the toolkit that --cuda-home names. Otherwise any toolkit will do.
+    named_toolkit: Mapping[str, str] | None
+
+    def differences(self, receipt: Receipt) -> list[str]:
+        """The reasons why the build with this receipt is another one. Empty if it is this build."""
+        found = [*self._source_differences(receipt), *self._content_differences(receipt)]
+        return found if self.is_wheel else [*found, *self._setting_differences(receipt)]
+
+    def cache_key(self, commit: str | None, tools: Mapping[str, object]) -> str:
+        """The key of its wheel in the cache. `tools` is what `fingerprint` adds once the toolchain is known."""
+        own = {
+            "source": [self.digest, self._subdirectory, commit],
+            "features": sorted(self.features),
+            "flags": self.request.build_options,
+            "stock": self.request.stock,
+        }
+        return json_digest({**own, **tools})
+
+    @property
+    def _subdirectory(self) -> str | None:
+        return self.location.subdirectory if self.location else None
+
+    def _source_differences(self, receipt: Receipt) -> Iterator[str]:
+        folder = redact(self.location.where) if self.location and self.location.kind == "folder" else None
+        if not receipt.was_built_from(self.digest):
+            source = f"{folder} as that is now" if folder else f"the source with the commit or hash {self.digest[:12]}"
+            yield f"it was not built from {source}"
+        elif self.request.editable and receipt.source.get("location") != folder:
+            yield f"it was built from {receipt.source.get('location')}"
+        if receipt.is_editable != self.request.editable:
+            yield "it is editable, which is not asked for" if receipt.is_editable else "it is not editable"
+        if not self.is_wheel and receipt.source.get("subdirectory") != self._subdirectory:
+            yield "it was built from another folder of its source"
+
+    def _content_differences(self, receipt: Receipt) -> Iterator[str]:
+        wanted, present = set(self.features) - {AUTO}, set(receipt.features) - {AUTO}
+        if wanted - present:
+            yield f"it lacks the features {_listed(wanted - present)}"
+        if present - wanted and not self.is_wheel:
+            yield f"it has features that are not asked for: {_listed(present - wanted)}"
+        if lacking := set(self.modules) - receipt.modules.keys():
+            yield f"it was not built to hold {_listed(lacking)}"
+
+    def _setting_differences(self, receipt: Receipt) -> Iterator[str]:
+        request, built_archs = self.request, recorded_archs(receipt.archs)
+        if receipt.is_upstreams_wheel and request.no_binary:
+            yield "it is upstream's wheel, and not a build of the source"
+        if receipt.build_options != [redact(flag) for flag in request.build_options]:
+            yield f"it was built with other build-options: {' '.join(receipt.build_options) or 'none'}"
+        if changed := redact_variables(request.env).items() ^ receipt.env.items():
+            yield f"its env differs in {_listed(name for name, _ in changed)}"
+        # A variable that is no longer set is no reason to build: the next shell often lacks it.
+        if changed := redact_variables(self.inherited).items() - receipt.inherited.items():
+            yield f"it was not built with this shell's {_listed(name for name, _ in changed)}"
+        if mismatch := compare_torch(receipt.torch, self.torch):
+            yield f"it was built for {mismatch.built_for}"
+        if request.stock and not receipt.stock:
+            yield "it was not built with --stock"
+        if not all(arch in built_archs or replace(arch, ptx=True) in built_archs for arch in self.named_archs):
+            yield f"it was built for the archs {' '.join(receipt.archs) or 'none'}"
+        if self.named_toolkit not in (None, receipt.toolkit):
+            yield "it was built with another toolkit than the one that --cuda-home names"
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(sorted(set(names)))

@@ -1,0 +1,82 @@
+"""Choose what to take from a recipe's upstream: which revision, and whether its own wheel may stand in for a build."""
+
+from __future__ import annotations
+
+import re
+from typing import Sequence
+
+from extinstall.environment.installed import InstalledCopy
+from extinstall.environment.model import Environment
+from extinstall.model.recipe import Feature, Recipe, with_needs
+from extinstall.model.request import PackageRequest, RunOptions
+from extinstall.model.spec import Location, PackageSpec
+from extinstall.model.versions import release
+from extinstall.plan.features import named_features, required_features
+from extinstall.plan.variables import COMPILER_VARIABLES, VISIBLE_GPUS, inherited_variables, watched_variables
+from extinstall.source.model import Source
+from extinstall.source.revision import best_revision, refuse_known_failure, upstream_location
+from extinstall.toolchain.choose_toolkit import require_cuda_torch
+from extinstall.toolchain.model import Facts
+
+
+def choose_upstream(
+    request: PackageRequest, spec: PackageSpec, installed: InstalledCopy | None, target: Environment, force: bool
+) -> Location:
+    """The installed version if that still suits, else the best revision. Refuses what needs no download to tell."""
+    recipe = spec.recipe
+    assert recipe is not None
+    _require_fitting_torch(request, recipe, target)
+    kept = installed.version_to_keep(target) if installed and not force and request.ref is None else None
+    if kept and spec.specifier.contains(kept, prereleases=True):
+        return Location("index", f"{recipe.index}=={kept}", why="the installed version")
+    features = required_features(request, recipe, installed.features if installed else (), target)
+    if best_revision(recipe, features, target) is None:  # Then the installed features are dropped, with a warning.
+        features = required_features(request, recipe, (), target)
+    location = upstream_location(recipe, request.ref, spec.specifier, features, target)
+    refuse_known_failure(recipe, features, target, location)
+    return location
+
+
+def _require_fitting_torch(request: PackageRequest, recipe: Recipe, target: Environment) -> None:
+    torch = target.require_torch(recipe.name)
+    named = named_features(request.features, recipe.features, recipe) if request.ref is None else []
+    even_for_cpp = any(item.runs_nvcc for item in recipe.features.values())
+    for name in named or (() if request.features else required_features(request, recipe, (), target)):
+        if recipe.features[name].cuda:
+            require_cuda_torch(torch, f"{recipe.name} --{name}", even_for_cpp)
+
+
+def upstream_wheel_url(
+    request: PackageRequest, options: RunOptions, source: Source, features: Sequence[Feature], facts: Facts
+) -> str | None:
+    """Only for a release as upstream builds it: its default features, no settings, and a released torch."""
+    recipe, version, target = source.recipe, source.project.metadata.version, facts.target
+    torch = target.torch
+    if recipe.wheel is None or source.location.kind != "index" or version is None or torch is None:
+        return None
+    if any((request.no_binary, request.digest, request.stock, request.editable, request.env, request.build_options)):
+        return None
+    # The compilers' own variables are set in every conda shell, and say nothing of this package.
+    settings = watched_variables(source.project.setup.words, {*recipe.switches, *COMPILER_VARIABLES, VISIBLE_GPUS})
+    if options.cuda_home is not None or inherited_variables(settings, facts.environ):
+        return None
+    if tuple(features) != with_needs((item.name for item in recipe.features.values() if item.default), recipe.features):
+        return None
+    # A vendor's or a nightly torch has the number of a release, and other symbols.
+    if torch.cuda is None or torch.cxx11_abi is None or not re.fullmatch(r"[\d.]+(\+cu\d+)?", torch.version):
+        return None
+    python = re.match(r"\.cpython-(\d+)-", target.suffixes[0])  # Not a free-threaded or a debug build.
+    if python is None:
+        return None
+    number, cuda = release(torch.version), release(torch.cuda)
+    return recipe.wheel.format(
+        version=version,
+        torch=number,
+        torch_major=number.major,
+        torch_minor=number.minor,
+        cuda_major=cuda.major,
+        cuda_minor=cuda.minor,
+        cxx11_abi=str(torch.cxx11_abi).upper(),
+        python=f"cp{python[1]}",
+        machine=target.markers["platform_machine"],
+    )

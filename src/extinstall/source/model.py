@@ -1,0 +1,66 @@
+"""A source, once it has been fetched and read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from extinstall.model.receipt import Receipt
+from extinstall.model.recipe import Recipe
+from extinstall.model.spec import Location, PackageSpec
+from extinstall.reporting import redact
+from extinstall.source.project import Project
+
+
+@dataclass(frozen=True)
+class GivenWheel:
+    """A wheel that the user named in place of a source."""
+
+    path: Path
+    #: The receipt that it carries, if extinstall built it.
+    receipt: Receipt | None
+    #: The recipe's features that it was built with.
+    features: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A private copy of a package's source, and all that planning needs to know of its files."""
+
+    spec: PackageSpec
+    location: Location
+    #: The scratch folder of this package. The copy is in it, and so is all that its build makes.
+    work: Path
+    #: The top of the copy; for a wheel, its unpacked files.
+    root: Path
+    #: The project's folder, which is `root` or a subdirectory of it.
+    tree: Path
+    project: Project
+    recipe: Recipe
+    #: Changes whenever the content does: a commit, or the hash of an archive or a folder.
+    digest: str
+    commit: str | None = None
+    wheel: GivenWheel | None = None
+    #: The modules that the recipe has a GPU smoke test for.
+    gpu_tested: frozenset[str] = frozenset()
+    #: Modules of an earlier build that were not copied.
+    left_out: tuple[str, ...] = ()
+    #: For a folder, the user's own files. Empty if some lie behind a link, where a change could be missed.
+    files: tuple[Path, ...] = ()
+
+    @property
+    def is_upstream(self) -> bool:
+        """It came from the place that its recipe names, and not from a fork or a folder of the user's."""
+        return self.location.kind == "index" or self.location.where in (self.recipe.git, str(self.recipe.folder))
+
+    def to_json(self) -> dict[str, object]:
+        return {
+            "kind": self.location.kind,
+            "location": redact(self.location.where),
+            "upstream": self.is_upstream,
+            "version": self.project.metadata.version,
+            "ref": self.location.ref,
+            "subdirectory": self.location.subdirectory,
+            "commit": self.commit,
+            "digest": self.digest,
+        }

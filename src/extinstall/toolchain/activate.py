@@ -1,0 +1,80 @@
+"""Make a build use the chosen toolchain: compose its CUDA_HOME, and name it in variables."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Mapping, Sequence
+
+from extinstall._util.process import write_script
+from extinstall._util.storage import atomic_path, cache_dir, is_safe_in_builds, key_of, mark_used
+from extinstall.toolchain.model import Origin, Toolchain, Toolkit
+
+_TOOLS = ("cuobjdump", "fatbinary", "nvdisasm", "nvlink", "ptxas")
+
+
+def compose_cuda_home(toolkit: Toolkit, work: Path | None = None) -> Path:
+    """It is named after its content, so an existing one is never stale. `work` stands in for an unsafe cache."""
+    headers = {**toolkit.from_wheels.headers, **toolkit.parts.headers}
+    libraries = _with_linker_names({**toolkit.from_wheels.libraries, **toolkit.parts.libraries})
+    parent = work if work and not is_safe_in_builds(cache_dir("cuda")) else cache_dir("cuda")
+    home = parent / f"{toolkit.version}-{key_of(toolkit.nvcc, sorted(headers.items()), sorted(libraries.items()))}"
+    if not home.is_dir():
+        with atomic_path(home) as folder:
+            tools = {name: toolkit.nvcc.with_name(name) for name in _TOOLS if toolkit.nvcc.with_name(name).exists()}
+            for part, entries in (("bin", tools), ("include", headers), ("lib64", libraries)):
+                (folder / part).mkdir(parents=True)
+                for name, path in entries.items():
+                    (folder / part / name).symlink_to(path)
+            (folder / "lib").symlink_to("lib64")
+            # Through a link, nvcc would not find its own profile.
+            nvcc = toolkit.nvcc
+            if not is_safe_in_builds(nvcc):  # It writes the folder that it was called by into shell commands.
+                (folder / "toolkit").symlink_to(toolkit.root)
+                nvcc = home / "toolkit" / nvcc.relative_to(toolkit.root)
+            write_script(folder / "bin" / "nvcc", [str(nvcc)])
+    return mark_used(home)
+
+
+def toolchain_variables(toolchain: Toolchain, cuda_home: Path | None) -> dict[str, str]:
+    env, compiler = {}, toolchain.compiler
+    if toolchain.toolkit:
+        env["TORCH_CUDA_ARCH_LIST"] = ";".join(map(str, toolchain.arch_choice.archs))
+    if cuda_home:
+        env["CUDA_HOME"] = str(cuda_home)
+    if (
+        compiler and compiler.origin is not Origin.DEFAULT
+    ):  # torch hands CC to nvcc; NVCC_CCBIN is for those who call it.
+        env.update(CC=compiler.cc[0], CXX=compiler.cxx[0], NVCC_CCBIN=compiler.cxx[0])
+    return env
+
+
+def compiler_scripts(toolchain: Toolchain, folder: Path, environ: Mapping[str, str]) -> dict[str, str]:
+    """torch takes CC and CXX as one word each and setuptools splits them, so only a plain path suits both."""
+    env, compiler = {}, toolchain.compiler
+    for name, command in (("CC", compiler.cc), ("CXX", compiler.cxx)) if compiler else ():
+        is_named = name in environ or (compiler is not None and compiler.origin is not Origin.DEFAULT)
+        if is_named and (len(command) > 1 or not is_safe_in_builds(Path(command[0]))):
+            script = folder / key_of(command) / script_name(command)
+            script.parent.mkdir(parents=True, exist_ok=True)
+            env[name] = str(write_script(script, list(command)))
+    return (
+        {**env, "NVCC_CCBIN": env["CXX"]}
+        if "CXX" in env and compiler and compiler.origin is not Origin.DEFAULT
+        else env
+    )
+
+
+def script_name(command: Sequence[str]) -> str:
+    """For a script that stands in for this compiler: torch judges a compiler by its name."""
+    return Path([word for word in command if not word.startswith("-")][-1]).name
+
+
+def _with_linker_names(libraries: Mapping[str, Path]) -> dict[str, Path]:
+    """Wheels hold libx.so.12 but not the libx.so that `-lx` looks for."""
+    named = dict(libraries)
+    for name, path in sorted(libraries.items()):
+        match = re.fullmatch(r"(lib.+\.so)(\.\d+)+", name)
+        if match:
+            named.setdefault(match.group(1), path)
+    return named

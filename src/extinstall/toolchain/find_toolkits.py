@@ -1,0 +1,132 @@
+"""Every CUDA toolkit on this machine, and the parts of one that torch's wheels hold."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import shlex
+from pathlib import Path, PurePosixPath
+from typing import Iterator, Mapping
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from extinstall._util import process
+from extinstall._util.storage import cache_root
+from extinstall.environment.model import Environment
+from extinstall.toolchain.model import Origin, Parts, Toolkit, toolkit_folder
+
+_VARIABLES = ("CUDA_PATH", "CUDA_ROOT", "CUDA_DIR")
+_USUAL_PLACES = (
+    "/usr/local/cuda",
+    "/usr/local/cuda-*",
+    "/opt/cuda*",
+    "/opt/nvidia/hpc_sdk/*/*/cuda/[0-9]*",
+    "/usr/lib/nvidia-cuda-toolkit",
+    "/usr/lib/cuda",
+)
+_SYSTEM = ("/usr/include", "/usr/lib", "/usr/lib64", f"/usr/lib/{os.uname().machine}-linux-gnu")
+_TIMEOUT = 30
+
+
+def find_toolkits(target: Environment, environ: Mapping[str, str]) -> list[Toolkit]:
+    """All that answer, the ones the user pointed at first."""
+    found: dict[Path, Toolkit] = {}
+    tried = set()
+    for nvcc, origin in _candidates(target, environ):
+        if os.path.isfile(nvcc) and nvcc.resolve() not in tried:
+            tried.add(nvcc.resolve())
+            toolkit = inspect_nvcc(nvcc, origin)
+            if toolkit:
+                tried.add(toolkit.nvcc)
+                found.setdefault(toolkit.nvcc, toolkit)
+    return list(found.values())
+
+
+def toolkit_at(folder: str, origin: str) -> Toolkit | None:
+    path = Path(os.path.abspath(os.path.expanduser(folder)))
+    return inspect_nvcc(path / "bin" / "nvcc", origin) if os.path.isfile(path / "bin" / "nvcc") else None
+
+
+def inspect_nvcc(found: Path, origin: str) -> Toolkit | None:
+    # nvcc looks for its profile beside the name that it was called by, so a link must be resolved.
+    nvcc = found.resolve()
+    match = re.search(r"release ((\d+\.\d+).*)", process.run([nvcc, "--version"], timeout=_TIMEOUT).stdout)
+    if match is None:
+        return None
+    # A dry run prints nvcc's own idea of its folders, whatever wraps it.
+    dry = process.run([nvcc, "--dryrun", "-E", "-x", "cu", os.devnull], timeout=_TIMEOUT)
+    profile = dict(re.findall(r"^#\$ (\w+)=(.*)$", dry.stderr, re.M))
+    real = Path(profile["_HERE_"].strip(), "nvcc") if "_HERE_" in profile else _wrapped(nvcc)
+    nvcc = real.resolve() if real.is_file() else nvcc
+    root = nvcc.parent.parent
+    here = profile.get("_HERE_", "").strip() or "\0"  # nvcc does not escape the quotes in its own path.
+    named = f"{profile.get('INCLUDES', '')} {profile.get('LIBRARIES', '')}".replace(here, "\0")
+    flags = [flag.replace("\0", here) for flag in shlex.split(named)]
+    includes = [Path(flag[2:]) for flag in flags if flag.startswith("-I")]
+    libraries = [Path(flag[2:]) for flag in flags if flag.startswith("-L") and not flag.endswith("stubs")]
+    if not _entries(includes):
+        includes = [*root.glob(f"targets/{os.uname().machine}-linux/include"), root / "include"]
+    if not _entries(libraries):
+        libraries = [*root.glob(f"targets/{os.uname().machine}-linux/lib"), root / "lib64", root / "lib"]
+    listed = process.run([nvcc, "--list-gpu-arch"], timeout=_TIMEOUT).stdout
+    capabilities = sorted({divmod(int(number), 10) for number in re.findall(r"compute_(\d+)", listed)})
+    parts = Parts(_entries(includes), _entries(libraries))
+    system = frozenset(path.name for path in Path("/usr/include").glob("cu*.h"))
+    return Toolkit(nvcc, match[2], origin, parts, system, tuple(capabilities), _newest_compilers(parts), match[1])
+
+
+def wheel_parts(target: Environment) -> Parts:
+    """Only from the wheels that this torch requires: those of an earlier torch may linger beside them."""
+    parts: dict[str, dict[str, Path]] = {"include": {}, "lib": {}}
+    for name in dict.fromkeys(canonicalize_name(item.name) for item in target.closure([Requirement("torch")])):
+        wheel = target.distributions.get(name) if name.startswith("nvidia-") else None
+        for file in wheel.files if wheel else ():
+            steps = PurePosixPath(file).parts  # <namespace>/<component>/<include or lib>/<entry>/...
+            index = next((at for at in (2, 1) if len(steps) > at + 1 and steps[at] in parts), None)
+            if wheel and index and not steps[index + 1].startswith("__"):
+                parts[steps[index]].setdefault(steps[index + 1], wheel.root.joinpath(*steps[: index + 2]))
+    return Parts(parts["include"], parts["lib"])
+
+
+def _candidates(target: Environment, environ: Mapping[str, str]) -> Iterator[tuple[Path, str]]:
+    for variable in (Origin.CUDA_HOME, *_VARIABLES):
+        if environ.get(str(variable)):
+            yield Path(environ[str(variable)], "bin", "nvcc"), variable
+    yield target.prefix / "bin" / "nvcc", "the target"
+    for folder in filter(None, environ.get("PATH", "").split(os.pathsep)):
+        yield Path(folder, "nvcc"), "PATH"
+    if environ.get("CONDA_PREFIX"):
+        yield Path(environ["CONDA_PREFIX"], "bin", "nvcc"), "CONDA_PREFIX"
+    search = environ.get("EXTINSTALL_CUDA_SEARCH")
+    for pattern in _USUAL_PLACES if search is None else filter(None, search.split(os.pathsep)):
+        for folder in sorted(glob.glob(pattern)):
+            yield Path(folder, "bin", "nvcc"), folder
+    for entry in target.path:
+        for nvcc in sorted(entry.glob("nvidia/*/bin/nvcc")):
+            yield nvcc, "the target's wheels"
+    if target.torch_cuda:
+        yield toolkit_folder(cache_root(), target.torch_cuda) / "bin" / "nvcc", Origin.CACHE
+
+
+def _newest_compilers(parts: Parts) -> dict[str, int]:
+    header = parts.headers.get("crt", Path("/usr/include/crt")) / "host_config.h"
+    text = header.read_text(encoding="utf-8", errors="replace") if header.is_file() else ""
+    gcc = re.search(r"gcc versions later than (\d+)", text)
+    clang = re.search(r"clang version must be less than (\d+)", text)
+    return {**({"gcc": int(gcc.group(1))} if gcc else {}), **({"clang": int(clang.group(1)) - 1} if clang else {})}
+
+
+def _wrapped(nvcc: Path) -> Path:
+    """The nvcc that a wrapper script names. Used when there is no host compiler for a dry run."""
+    with nvcc.open("rb") as stream:
+        head = stream.read(4096)
+    match = re.search(rb"(/[^\s\"']+/nvcc)\b", head) if head.startswith(b"#!") else None
+    return Path(os.fsdecode(match.group(1))) if match else nvcc
+
+
+def _entries(folders: list[Path]) -> dict[str, Path]:
+    """Earlier folders win. The system's own are left out: ahead of their usual place, they break C++ headers."""
+    own = [folder.resolve() for folder in folders if folder.is_dir() and str(folder.resolve()) not in _SYSTEM]
+    return {path.name: path for folder in reversed(own) for path in sorted(folder.iterdir()) if path.exists()}

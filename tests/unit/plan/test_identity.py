@@ -1,0 +1,98 @@
+"""What makes an installed package, or a cached wheel, another build than the one that is planned."""
+
+from dataclasses import replace
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+from extinstall.build.receipt import receipt_for
+from extinstall.build.wheel import BuiltWheel
+from extinstall.model.recipe import Feature, Recipe
+from extinstall.model.spec import Location
+from support.planning import TORCH, facts, installed, key, plan, source, target, toolkit
+
+WORDS = ("--fast", "CUDAExtension", "MODE")
+DEMO, MACHINE = source(words=WORDS), facts()
+
+
+def receipt_of(made, **changes):
+    with mock.patch("extinstall.build.receipt.hashes_in", return_value={}):
+        return replace(receipt_for(made, BuiltWheel(Path("demo.whl"))), **changes)
+
+
+def planned(package=DEMO, machine=MACHINE, **asked):
+    return plan(package, machine, **asked)
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"package": replace(DEMO, digest="b" * 64)}, "not built from /demo"),
+        ({"package": replace(DEMO, location=Location("folder", "/demo", subdirectory="sub"))}, "another folder"),
+        ({"features": ("fast",)}, "lacks the features fast"),
+        ({"build_options": ("--slow",)}, "other build-options"),
+        ({"env": {"A": "1"}}, "env differs in A"),
+        ({"stock": True}, "--stock"),
+        ({"arch": "8.6"}, "the archs 7.5 8.0 9.0+PTX"),
+        ({"machine": facts(environ={"MODE": "1"})}, "this shell's MODE"),
+        ({"machine": facts(environ={"CFLAGS": "-O1"})}, "this shell's CFLAGS"),
+        ({"machine": facts(target=target(replace(TORCH, version="2.9.1")))}, "built for torch 2.9.0"),
+        ({"machine": facts(target=target(replace(TORCH, cxx11_abi=False)))}, "other C++ ABI"),
+        (
+            {"machine": facts(toolkits=(toolkit(nvcc=Path("/other/bin/nvcc"), build="x"),)), "cuda_home": "/other"},
+            "toolkit",
+        ),
+    ],
+)
+def test_what_makes_the_installed_copy_stale_also_misses_the_cache(change, reason):
+    first, second = planned(), planned(**change)
+
+    assert first.identity.differences(receipt_of(first)) == second.identity.differences(receipt_of(second)) == []
+    assert [text for text in second.identity.differences(receipt_of(first)) if reason in text]
+    assert key(first) != key(second)
+
+
+@pytest.mark.parametrize(
+    "change", [{"jobs": 1}, {"arch": "8.0"}, {"arch": "9.0"}, {"machine": facts(environ={"TERM": "dumb"})}]
+)
+def test_what_the_installed_copy_satisfies_already(change):
+    assert planned(**change).identity.differences(receipt_of(planned())) == []
+
+
+def test_a_variable_that_is_no_longer_set_is_no_reason_to_build():
+    assert planned().identity.differences(receipt_of(planned(machine=facts(environ={"MODE": "1"})))) == []
+
+
+def test_upstreams_wheel_is_the_build_unless_one_from_source_is_asked_for():
+    receipt = receipt_of(planned())
+    receipt = replace(receipt, source={**receipt.source, "upstream_wheel": "file:///demo.whl"})
+
+    assert [len(planned(no_binary=asked).identity.differences(receipt)) for asked in (False, True)] == [0, 1]
+
+
+@pytest.mark.parametrize("where", ["build-requires", "needs-installed", "setup_requires", "import"])
+def test_the_key_holds_the_version_of_whatever_the_build_requires(where):
+    core = Feature("core", modules=("demo.one",), default=True, needs_installed=("kit",) * (where == "needs-installed"))
+    package = source(
+        Recipe(
+            "demo",
+            distributions=("demo",),
+            features={"core": core},
+            build_requires=("kit",) * (where == "build-requires"),
+        )
+    )
+    setup = replace(
+        package.project.setup,
+        imports=frozenset({"torch", *["kit"] * (where == "import")}),
+        arguments={"setup_requires": ["kit"] * (where == "setup_requires")},
+    )
+    package = replace(package, project=replace(package.project, setup=setup))
+
+    def with_kit(version, receipt=None):
+        return planned(package, facts(target=target(packages=[installed("kit", version, receipt=receipt)])))
+
+    assert key(with_kit("1")) != key(with_kit("2"))
+    assert key(with_kit("1"), [installed("kit", "2")]) == key(with_kit("2"))
+    builds = [key(with_kit("1", receipt_of(planned(), source={"digest": digest}))) for digest in "aba"]
+    assert builds[0] == builds[2] != builds[1]

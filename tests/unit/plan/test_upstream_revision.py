@@ -1,0 +1,59 @@
+from pathlib import Path
+
+import pytest
+
+from extinstall.model.request import PackageRequest
+from extinstall.model.spec import parse_spec
+from extinstall.model.torch import Torch
+from extinstall.plan.upstream import choose_upstream
+from extinstall.reporting import CannotBuild
+from support import planning
+
+HEAD = "6424da3b4faa6c8f062da4a48c424fff3f02d42d"
+
+
+def choose(name, torch, cuda, python, *features, ref=None, version=""):
+    request = PackageRequest(name + version, features=features, ref=ref)
+    target = planning.target(Torch(torch, cuda, Path()), python=python)
+    location = choose_upstream(request, parse_spec(request), None, target, force=False)
+    return location.ref or location.where
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (("apex", "2.14.1+cu130", "13.0", "3.11.7"), HEAD),
+        (("apex", "2.8.0", "12.8", "3.11.7", "amp"), "25.04"),
+        (("apex", "2.4.0a0+f70bd71a48.nv24.06", "12.5", "3.10.1"), "25.04"),
+        (("apex", "1.9.0a0+2ecb2c7", "11.3", "3.8.8"), "22.03"),
+        (("monai", "2.14.1", "13.0", "3.11.7"), "monai>=1.6"),
+        (("monai", "2.6.0", "12.4", "3.11.7"), "monai==1.5.2"),
+        (("monai", "1.9.0", "10.2", "3.8.18"), "1.3.2"),
+    ],
+)
+def test_the_newest_revision_that_suits(arguments, expected):
+    assert choose(*arguments) == expected
+
+
+def test_none_suits():
+    with pytest.raises(CannotBuild, match="apex with --amp"):
+        choose("apex", "2.14.1", "13.0", "3.11.7", "amp")
+
+
+def test_a_release_without_an_sdist_is_its_tag():
+    assert choose("monai", "2.1.0", "12.1", "3.9.1", version="==1.2") == "1.2.0"
+    assert choose("monai", "2.1.0", "12.1", "3.9.1", version="==1.5.0") == "monai==1.5.0"
+
+
+def test_a_range_gets_the_newest_in_it_that_suits():
+    assert choose("monai", "2.1.0", "12.1", "3.11.1", version="<1.4") == "1.3.2"
+    assert choose("monai", "2.1.0", "12.1", "3.11.1", version=">=1.3") == "monai==1.4.0,>=1.3"
+
+
+def test_a_ref_that_is_known_to_fail_is_refused_and_any_other_is_tried():
+    with pytest.raises(CannotBuild) as raised:
+        choose("apex", "2.14.1", "13.0", "3.11.7", "cuda-ext", ref="25.09")
+
+    assert f"--ref {HEAD}" in raised.value.finding.fix
+    assert choose("apex", "2.8.0", "12.8", "3.11.7", "cuda-ext", ref="25.09") == "25.09"
+    assert choose("apex", "2.14.1", "13.0", "3.11.7", "cuda-ext", ref="mine") == "mine"
