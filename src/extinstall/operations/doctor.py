@@ -1,4 +1,4 @@
-"""Can this machine build for this target? Uses no network and changes nothing."""
+"""`doctor`: what this machine has, and whether it can build for the target. It uses no network and changes nothing."""
 
 from __future__ import annotations
 
@@ -41,11 +41,13 @@ class Diagnosis:
 
 @dataclass(frozen=True)
 class Drift:
+    """How much TF32 rounds one kind of operation on this GPU."""
+
     operation: str
     #: The relative error with TF32 allowed, and without.
     on: float
     off: float
-    #: Whether torch allows it unasked.
+    #: Whether torch allows TF32 for it by default.
     default: bool
 
 

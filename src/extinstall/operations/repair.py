@@ -1,4 +1,4 @@
-"""Mend what verification rejects, from what its receipt says."""
+"""`repair`: build again what verification rejects, from the source and with the settings that its receipt names."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Repaired:
     reports: list[Report]
     #: The names of the packages that were changed.
     changed: list[str]
-    #: The metadata folders of the lingering copies that are gone.
+    #: The metadata folders of the duplicates that were removed.
     removed: list[Path]
 
 
@@ -93,12 +93,8 @@ def _require_same_source(plan: Plan, receipt: Receipt) -> None:
         message = f"{receipt.source.get('location')} has changed since {plan.name} was built from it."
         fix = f"Restore it, or build it as it is now: {receipt.command(target.python)}"
         raise CannotBuild("source-changed", message, fix)
-    if (
-        plan.source.wheel
-        and receipt.torch
-        and target.torch
-        and (mismatch := compare_torch(receipt.torch, target.torch))
-    ):
+    mismatch = compare_torch(receipt.torch, target.torch) if plan.source.wheel and receipt.torch else None
+    if mismatch and target.torch:
         message = f"{plan.name} came as a wheel, so it cannot be rebuilt. It was built for {mismatch.built_for}."
         raise CannotBuild(mismatch.code, message, f"Install it from its source, or for torch {target.torch.version}.")
 
@@ -108,7 +104,7 @@ def _require_repairable(found: EnvironmentReport, context: Context) -> None:
     for finding in errors_in(found.findings):
         raise CannotBuild.from_finding(finding)
     faulty = [(spec, report) for spec, report in found.packages if not report.ok]
-    reasons = [(report.name, list(_reasons_not_to(spec, report, context.target))) for spec, report in faulty]
+    reasons = [(report.name, list(_obstacles(spec, report, context.target))) for spec, report in faulty]
     refusals = [finding for _, findings in reasons for finding in findings]
     if refusals:
         repairable = [name for name, findings in reasons if not findings]
@@ -145,30 +141,32 @@ def _request(spec: VerifySpec, receipt: Receipt, no_binary: bool) -> PackageRequ
 
 
 def _only_duplicated(spec: VerifySpec, report: Report) -> bool:
+    """Whether removing the duplicates is all that the package needs."""
     return bool(spec.duplicates) and all(item.code in ("duplicate-install", "shadowed") for item in report.errors)
 
 
-def _reasons_not_to(spec: VerifySpec | None, report: Report, target: Environment) -> Iterator[Finding]:
+def _obstacles(spec: VerifySpec | None, report: Report, target: Environment) -> Iterator[Finding]:
+    """The reasons why a faulty package cannot be repaired."""
     cause = report.errors[0]
     unmet = [item for item in report.errors if item.code == "out-of-sync"]
-    if unmet:  # The build that it had would lack the same.
+    if unmet:  # The project declares more than the receipt has, and only `sync` adds that.
         yield from unmet
     elif spec is None or not (report.result.rebuild_may_help or spec.duplicates):
         yield cause
     elif spec.receipt is None:
-        yield _choices(spec, cause, target)
+        yield _not_our_build(spec, cause, target)
     else:
-        yield from _losses(spec)
+        yield from _valuable_duplicates(spec)
         if not _only_duplicated(spec, report):
             yield from _lost_inputs(spec.receipt, report.name, target)
 
 
-def _choices(spec: VerifySpec, cause: Finding, target: Environment) -> Finding:
+def _not_our_build(spec: VerifySpec, cause: Finding, target: Environment) -> Finding:
+    """The refusal for a package without a receipt, with what the user can do instead."""
     own, fix = spec.distribution, cause.fix
     if cause.code in ("torch-mismatch", "cxx-abi-mismatch", "cuda-runtime-mismatch"):
-        pins = [
-            str(item) for item in applicable(own.requires, target.markers) if item.name == "torch" and "==" in str(item)
-        ]
+        needs = applicable(own.requires, target.markers)
+        pins = [str(item) for item in needs if item.name == "torch" and "==" in str(item.specifier)]
         restore = f"pip install {shlex.quote(pins[0])}" if pins else "its image or its lock file says which"
         fix = f"Either restore the torch that it was built for ({restore}), or replace it: {spec.rebuild}"
     message = f"extinstall did not build {own.name}, so its source is unknown and it is left as it is."
@@ -176,7 +174,8 @@ def _choices(spec: VerifySpec, cause: Finding, target: Environment) -> Finding:
     return Finding(cause.code, message, fix, (cause.message, *([held] if spec.libraries else [])))
 
 
-def _losses(spec: VerifySpec) -> Iterator[Finding]:
+def _valuable_duplicates(spec: VerifySpec) -> Iterator[Finding]:
+    """A refusal for each duplicate that has more modules than our copy, or was installed after it."""
     for duplicate in spec.duplicates:
         own, theirs = {*spec.libraries, *spec.modules}, libraries_of(duplicate)
         lost = [name for name, path in theirs.items() if name not in own and path.is_file()]
@@ -189,6 +188,7 @@ def _losses(spec: VerifySpec) -> Iterator[Finding]:
 
 
 def _lost_inputs(receipt: Receipt, name: str, target: Environment) -> Iterator[Finding]:
+    """Refusals for what the first build had and a second would lack: its folder, or a secret that is masked."""
     place = str(receipt.source.get("location"))
     if place.startswith("/") and not os.path.exists(place) and not receipt.is_bundled:
         message = f"{name} was built from {place}, which is gone. No other source is put in its place."
@@ -197,9 +197,5 @@ def _lost_inputs(receipt: Receipt, name: str, target: Environment) -> Iterator[F
     lacking = [key for key in masked if key not in os.environ and (key in receipt.env or key not in COMPILER_VARIABLES)]
     if lacking or MASK in without_login(place) or any(MASK in flag for flag in receipt.build_options):
         message = f"{name} was built with secrets, which its receipt does not hold."
-        fix = (
-            f"Export {', '.join(lacking)}, and try again."
-            if lacking
-            else f"Fill them in: {receipt.command(target.python)}"
-        )
-        yield Finding("bad-usage", message, fix)
+        export = f"Export {', '.join(lacking)}, and try again."
+        yield Finding("bad-usage", message, export if lacking else f"Fill them in: {receipt.command(target.python)}")

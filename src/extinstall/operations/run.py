@@ -1,4 +1,4 @@
-"""Run a command with the crash handler in each of its Python processes."""
+"""`run`: start a command with the crash handler in each of its Python processes, and report where one died."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _ORDINARY = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGPIPE, signa
 
 
 def run_watched(command: Sequence[str], shell: Shell, records: Path, reporter: Reporter) -> int:
-    """Its exit code as a shell would give it. Raises OSError if it cannot start."""
+    """Run the command to its end, and return its exit code as a shell would. Raises OSError if it cannot start."""
     env, hook = dict(shell.variables), _hook(shell, records, reporter)
     if hook:
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(hook), os.environ.get("PYTHONPATH")]))
@@ -42,7 +42,7 @@ def run_watched(command: Sequence[str], shell: Shell, records: Path, reporter: R
 
 
 def _hook(shell: Shell, work: Path, reporter: Reporter) -> Path | None:
-    """The folder of the handler and of the sitecustomize that arms it."""
+    """A folder for PYTHONPATH with the compiled crash handler, and the sitecustomize that loads it."""
     handler, site = SCRIPTS / "crash_handler.c", SCRIPTS / "crash_site.py"
     system = os.uname().machine, os.confstr("CS_GNU_LIBC_VERSION")
     folder = cache_dir("tools") / f"crash-{key_of(system, handler.read_bytes(), site.read_bytes())}"

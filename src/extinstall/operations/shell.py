@@ -1,4 +1,4 @@
-"""The toolchain for builds that are not ours: `run` and `env`."""
+"""`run` and `env`: the toolchain as shell variables, for builds that the user starts."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from extinstall.toolchain.fetch import ensure_toolchain
 
 @dataclass(frozen=True)
 class Shell:
-    #: They name only folders that outlive this run.
+    #: The variables to export. They name only folders that outlive this run.
     variables: Mapping[str, str]
     #: The command of the C compiler.
     cc: tuple[str, ...]

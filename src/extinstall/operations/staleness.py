@@ -9,10 +9,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from extinstall._util.storage import file_sha256
+from extinstall.environment.model import Environment
 from extinstall.model.lock import Pin
 from extinstall.model.receipt import Receipt
-from extinstall.model.recipe import feature_name
-from extinstall.operations.members import Member
+from extinstall.model.recipe import Feature, feature_name
+from extinstall.operations.project import ProjectPackage
 from extinstall.pipeline.context import Context
 from extinstall.plan.features import is_feature_flag, required_features
 from extinstall.plan.identity import BuildIdentity
@@ -24,25 +25,22 @@ from extinstall.toolchain.find_toolkits import toolkit_at
 from extinstall.toolchain.model import ArchChoice
 
 
-def stale_reasons(member: Member, pin: Pin, receipt: Receipt, context: Context) -> list[str]:
+def stale_reasons(package: ProjectPackage, pin: Pin, receipt: Receipt, context: Context) -> list[str]:
     """The reasons why `sync` would build the package again."""
-    reasons = _declared_identity(member, pin, receipt, context).differences(receipt)
-    if member.archive and file_sha256(member.archive) != pin.sha256:
-        reasons.append(f"{member.archive} is no longer the file that was pinned")
+    reasons = _declared_identity(package, pin, receipt, context).differences(receipt)
+    if package.archive and file_sha256(package.archive) != pin.sha256:
+        reasons.append(f"{package.archive} is no longer the file that was pinned")
     return reasons
 
 
-def _declared_identity(member: Member, pin: Pin, receipt: Receipt, context: Context) -> BuildIdentity:
-    request, recipe, options, target = member.request, member.recipe, context.options, context.target
-    digest, location, environ = pin.digest or "", member.spec.location, build_environ(request)
-    if member.folder:
-        source = fetch_source(member.spec, member.folder, context.index, context.work)
+def _declared_identity(package: ProjectPackage, pin: Pin, receipt: Receipt, context: Context) -> BuildIdentity:
+    request, recipe, options, target = package.request, package.recipe, context.options, context.target
+    digest, location, environ = pin.digest or "", package.spec.location, build_environ(request)
+    if package.folder:
+        source = fetch_source(package.spec, package.folder, context.index, context.work)
         digest, location = source.digest, source.location
 
-    named = (*request.features, *(feature_name(x) for x in request.build_options if is_feature_flag(x, recipe)))
-    known = (
-        required_features(replace(request, features=named), recipe, (), target) if named or not member.is_wheel else []
-    )
+    features = _declared_features(package, target)
     watched = receipt.watched
     if watched is None:  # An older receipt lists only the variables that were set.
         watched = list(watched_variables(receipt.inherited, {*recipe.switches, *request.env}))
@@ -51,14 +49,25 @@ def _declared_identity(member: Member, pin: Pin, receipt: Receipt, context: Cont
         request=request,
         digest=digest,
         location=location,
-        is_wheel=member.is_wheel,
-        features={*known, *(set(named) - recipe.features.keys())},
+        is_wheel=package.is_wheel,
+        features=[feature.name for feature in features],
         modules=request.expect,
         inherited=inherited_variables(set(watched) - request.env.keys(), environ),
         torch=target.torch,
-        named_archs=without_too_old(archs, [recipe.features[name] for name in known], ()).archs if archs.named else (),
+        named_archs=without_too_old(archs, features, ()).archs if archs.named else (),
         named_toolkit=_toolkit_record(options.cuda_home) if options.cuda_home and receipt.toolkit else None,
     )
+
+
+def _declared_features(package: ProjectPackage, target: Environment) -> list[Feature]:
+    """The declared features and those that they need; else the recipe's default ones, unless the source is a wheel."""
+    request, recipe = package.request, package.recipe
+    flags = (flag for flag in request.build_options if is_feature_flag(flag, recipe))
+    named = (*request.features, *map(feature_name, flags))
+    if package.is_wheel and not named:
+        return []
+    known = required_features(replace(request, features=named), recipe, (), target)
+    return [*(recipe.features[name] for name in known), *(Feature(x) for x in named if x not in recipe.features)]
 
 
 def _toolkit_record(folder: str) -> dict[str, str]:

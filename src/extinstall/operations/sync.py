@@ -15,7 +15,7 @@ from extinstall.model.lock import Pin, declared_source, read_lock, rewritten
 from extinstall.model.request import RunOptions
 from extinstall.model.results import Installation, Verification
 from extinstall.operations.install import install_packages
-from extinstall.operations.members import Member, members_of
+from extinstall.operations.project import ProjectPackage, project_packages
 from extinstall.operations.verify import verify_packages
 from extinstall.pipeline.earlier import earlier_installation, install_results
 from extinstall.reporting import CannotBuild, Finding, Reporter
@@ -30,31 +30,32 @@ class Synced:
 @dataclass(frozen=True)
 class _Project:
     config: Config
-    members: Sequence[Member]
-    #: As in the lock; None if there is none.
+    packages: Sequence[ProjectPackage]
+    #: The pins as the lock file has them; None if there is no lock.
     stored: Mapping[str, Pin] | None
 
     @classmethod
     def read(cls, stock: bool) -> _Project:
         config = require_config()
-        return cls(config, members_of(config, stock), read_lock(config.lock_file))
+        return cls(config, project_packages(config, stock), read_lock(config.lock_file))
 
-    def to_install(self, options: RunOptions) -> list[Member]:
+    def to_install(self, options: RunOptions) -> list[ProjectPackage]:
         """--no-deps leaves out the recipes that only another one needs. The lock pins them all the same."""
-        return [item for item in self.members if not (item.is_implied and options.no_deps)]
+        return [item for item in self.packages if not (item.is_implied and options.no_deps)]
 
     @property
     def pins(self) -> dict[str, Pin]:
-        """Those that still hold."""
-        stored = ((item, (self.stored or {}).get(item.name)) for item in self.members)
+        """The lock's pins that still fit their declarations."""
+        stored = ((item, (self.stored or {}).get(item.name)) for item in self.packages)
         return {item.name: pin for item, pin in stored if pin and item.accepts(pin)}
 
     @property
     def drift(self) -> Finding | None:
+        """An error that says how the lock differs from the declarations; None if it matches them."""
         file, fix = self.config.lock_file, "Run `extinstall sync` without --locked or --check, and commit the lock."
         if self.stored is None:
             return Finding("lock-outdated", f"{file} does not exist.", fix)
-        names, pins = [item.name for item in self.members], self.pins
+        names, pins = [item.name for item in self.packages], self.pins
         outdated = [name for name in names if name in self.stored and name not in pins]
         reasons = (
             *(f"{name} is not in it" for name in names if name not in self.stored),
@@ -96,8 +97,8 @@ def check_project(options: RunOptions, reporter: Reporter, stock: bool = False) 
 def _choose_pins(project: _Project, upgrade: bool, options: RunOptions, reporter: Reporter) -> dict[str, Pin]:
     """The pins that still hold, and a new one for each other package."""
     pins = {} if upgrade else project.pins
-    pins.update({item.name: Pin(declared_source(item.declared), "folder") for item in project.members if item.folder})
-    unpinned = [item for item in project.members if item.name not in pins]
+    pins.update({item.name: Pin(declared_source(item.declared), "folder") for item in project.packages if item.folder})
+    unpinned = [item for item in project.packages if item.name not in pins]
     if not unpinned:
         return pins
 
@@ -107,12 +108,12 @@ def _choose_pins(project: _Project, upgrade: bool, options: RunOptions, reporter
     with workspace(reporter) as work:
         # A first pin keeps the installed version, as `install` does.
         context = read_environment(replace(options, ignore_installed=upgrade), work, reporter)
-        for member in unpinned:
-            name, source = member.name, plan_package(member.request, context).source
+        for package in unpinned:
+            name, source = package.name, plan_package(package.request, context).source
             kind = source.location.kind
             digest = {"commit" if kind == "git" else "sha256": source.digest}
             version = source.project.metadata.version if kind == "index" else None
-            pins[name] = Pin(declared_source(member.declared), kind, version=version, **digest)
+            pins[name] = Pin(declared_source(package.declared), kind, version=version, **digest)
             old = (project.stored or {}).get(name)
             if old is None or old.digest != source.digest:
                 reporter.step(f"Pinning {name} to {pins[name]}" + (f", from {old}" if old else ""))
@@ -121,8 +122,8 @@ def _choose_pins(project: _Project, upgrade: bool, options: RunOptions, reporter
 
 def _install(project: _Project, pins: Mapping[str, Pin], options: RunOptions, reporter: Reporter) -> Installation:
     """Install the pinned packages. If all are in place and sound, their sources are not even fetched."""
-    members = project.to_install(options)
-    requests = [item.pinned(pins[item.name]) for item in members]
+    packages = project.to_install(options)
+    requests = [item.pinned(pins[item.name]) for item in packages]
     if not requests:
         return Installation("", [], [])
     if earlier := earlier_installation(install_results(requests, options), options, reporter):
@@ -131,7 +132,7 @@ def _install(project: _Project, pins: Mapping[str, Pin], options: RunOptions, re
         target, stale = _find_stale(project, pins, options, reporter)
         for item in stale.values():
             reporter.step(f"{item.message[:-1]}: {'; '.join(item.evidence)}" if item.evidence else item.message)
-        checked = None if stale else verify_packages(sorted(item.name for item in members), options, reporter)
+        checked = None if stale else verify_packages(sorted(item.name for item in packages), options, reporter)
         if checked and checked.ok:
             return Installation(str(target.home), [], checked.packages)
     with _blaming_pins(project, pins):
@@ -150,21 +151,21 @@ def _find_stale(
     with scratch() as work:
         context = read_environment(options, work, reporter, warn=False)
         target, fix = context.target, shlex.join(["extinstall", "sync", *context.target.options_for()])
-        for member in project.to_install(options):
-            name, installed = member.name, find_installed(member.recipe, None, target)
+        for package in project.to_install(options):
+            name, installed = package.name, find_installed(package.recipe, None, target)
             if installed is None:
                 found[name] = Finding("not-installed", f"{name} is not installed.", fix)
             elif installed.receipt is None:
                 message = f"The {name} in {installed.distribution.root} is not extinstall's build for {target.site}."
                 found[name] = Finding("out-of-sync", message, fix)
-            elif name in pins and (reasons := stale_reasons(member, pins[name], installed.receipt, context)):
+            elif name in pins and (reasons := stale_reasons(package, pins[name], installed.receipt, context)):
                 found[name] = Finding("out-of-sync", f"The installed {name} is stale.", fix, tuple(reasons))
     return target, found
 
 
 @contextlib.contextmanager
 def _blaming_pins(project: _Project, pins: Mapping[str, Pin]) -> Iterator[None]:
-    """A revision that suited the torch and the features of its day need not suit today's."""
+    """Suggest --upgrade if a source is refused: a pin that suited an earlier torch need not suit this one."""
     try:
         yield
     except CannotBuild as error:

@@ -28,28 +28,28 @@ _DEPTH = 3
 
 
 def make_editable(package: StagedWheel, spec: VerifySpec, checkout: Path, target: Environment, work: Path) -> Placement:
-    """`spec` is the package as an ordinary install would leave it."""
+    """Split a staged wheel between the checkout and site-packages. `spec` is that of an ordinary install."""
     assert spec.receipt is not None
     content = _importable(package)
-    roots = _roots(content, checkout, spec.recipe.name)
+    roots = _source_roots(content, checkout, spec.recipe.name)
     places = {file: roots[name.parts[0]] / name for name, file in content.items()}
     earlier = _earlier_receipt(package.distribution.name, target)
-    ours = {file: place for file, place in places.items() if _is_ours(place, earlier)}
+    ours = {file: place for file, place in places.items() if _may_write(place, earlier)}
 
     hashes = {str(place): file_sha256(file) for file, place in ours.items()}
-    writes = {place: file for file, place in ours.items() if not _holds(place, hashes[str(place)])}
+    writes = {place: file for file, place in ours.items() if not _has_hash(place, hashes[str(place)])}
     source = {**spec.receipt.source, "editable": True, "digest": _digest_after(writes, spec.receipt, work)}
     receipt = replace(spec.receipt, source=source, files=hashes)
     rest = {home: file for home, file in package.files().items() if file not in places}
     staged = _stage({**rest, **writes}, package, work)
     homes = {top.partition(".")[0]: root for top, root in roots.items()}
-    _describe(staged, rest, receipt, checkout, homes)
+    _write_metadata(staged, rest, receipt, checkout, homes)
 
     moved = {package.home_of(file): place for file, place in places.items()}
     libraries = {name: moved.get(path, path) for name, path in spec.libraries.items()}
     present = libraries_in({top: root / top for top, root in homes.items()}, target.suffixes)
-    dropped = [path for name, path in _built(earlier, checkout).items() if name not in libraries]
-    outdated = [*_hiding(libraries, target), *dropped]
+    dropped = [path for name, path in _earlier_modules(earlier, checkout).items() if name not in libraries]
+    outdated = [*_preferred_builds(libraries, target), *dropped]
     foreign = [path for name, path in present.items() if name not in libraries and path not in outdated]
     findings = _findings([path for path in writes if not is_library(path.name)], foreign)
     spec = replace(spec, libraries=libraries, receipt=receipt.without_sources())
@@ -57,13 +57,16 @@ def make_editable(package: StagedWheel, spec: VerifySpec, checkout: Path, target
 
 
 def _importable(package: StagedWheel) -> dict[Path, Path]:
-    """Its files in site-packages, by their paths there, but for the metadata and its own .pth files."""
+    """The wheel's staged files by their paths in site-packages, without its metadata and its .pth files."""
     files = {file.relative_to(site): file for site in package.sites for file in site.rglob("*") if file.is_file()}
     return {name: file for name, file in files.items() if not name.parts[0].endswith((".dist-info", ".pth"))}
 
 
-def _roots(content: Mapping[Path, Path], checkout: Path, project: str) -> dict[str, Path]:
-    """For each top-level entry, the folder of the checkout that has its sources. The rest go beside the first."""
+def _source_roots(content: Mapping[Path, Path], checkout: Path, project: str) -> dict[str, Path]:
+    """The folder of the checkout that each top-level entry of the wheel goes into: the one with its sources.
+
+    An entry without sources, such as a compiled module, goes beside the first that has some.
+    """
     folders, roots = list(_folders(checkout, _DEPTH)), {}
     tops = sorted({name.parts[0] for name in content})
     for top in tops:
@@ -80,7 +83,7 @@ def _roots(content: Mapping[Path, Path], checkout: Path, project: str) -> dict[s
 
 
 def _folders(folder: Path, depth: int) -> Iterator[Path]:
-    """Those that may hold packages: not build output, an environment, or a package itself."""
+    """The folder and its subfolders that may hold packages: not build output, an environment, or a package itself."""
     yield folder
     for entry in sorted(os.listdir(folder)) if depth and os.access(folder, os.R_OK) else ():
         inner = folder / entry
@@ -90,6 +93,7 @@ def _folders(folder: Path, depth: int) -> Iterator[Path]:
 
 
 def _likeness(sources: Mapping[Path, Path], folder: Path) -> tuple[int, int]:
+    """How many of the wheel's Python files are in this folder, and how many of those have the same content."""
     there = {folder / name: file for name, file in sources.items() if os.path.isfile(folder / name)}
     return len(there), sum(path.read_bytes() == file.read_bytes() for path, file in there.items())
 
@@ -99,14 +103,14 @@ def _earlier_receipt(name: str, target: Environment) -> Receipt | None:
     return next((item for item in receipts if item and item.is_editable), None)
 
 
-def _is_ours(place: Path, earlier: Receipt | None) -> bool:
-    """Compiled, or made by the build. A file that the user wrote or edited is never replaced."""
+def _may_write(place: Path, earlier: Receipt | None) -> bool:
+    """Whether a file of the checkout is compiled, absent, or as our last build wrote it. The user's are kept."""
     written = earlier.files.get(str(place)) if earlier else None
-    return is_library(place.name) or not os.path.lexists(place) or _holds(place, written)
+    return is_library(place.name) or not os.path.lexists(place) or _has_hash(place, written)
 
 
 def _digest_after(writes: Mapping[Path, Path], receipt: Receipt, work: Path) -> str:
-    """That of the source with the build's own files in it, which must not look like an edit to the next run."""
+    """The source's digest once the build's files are in it, so that the next run does not take them for an edit."""
     folder, built = Path(receipt.source["location"]), str(receipt.source["digest"])
     if all(is_library(place.name) and not place.name.startswith("lib") for place in writes):
         return built  # Modules are no part of a digest.
@@ -126,11 +130,11 @@ def _digest_after(writes: Mapping[Path, Path], receipt: Receipt, work: Path) -> 
         return copy_folder(before, after, tracked).digest
 
 
-def _holds(path: Path, digest: str | None) -> bool:
+def _has_hash(path: Path, digest: str | None) -> bool:
     return digest is not None and path.is_file() and file_sha256(path) == digest
 
 
-def _built(earlier: Receipt | None, checkout: Path) -> dict[str, Path]:
+def _earlier_modules(earlier: Receipt | None, checkout: Path) -> dict[str, Path]:
     """The modules that our last install compiled into this checkout, as far as they are unchanged."""
     modules, files = (earlier.modules, earlier.files) if earlier else ({}, {})
     return {
@@ -138,12 +142,12 @@ def _built(earlier: Receipt | None, checkout: Path) -> dict[str, Path]:
         for module in modules
         for name, digest in files.items()
         if is_library(name) and f"/{module.replace('.', '/')}." in name
-        if checkout in Path(name).parents and _holds(Path(name), digest)
+        if checkout in Path(name).parents and _has_hash(Path(name), digest)
     }
 
 
-def _hiding(libraries: Mapping[str, Path], target: Environment) -> Iterator[Path]:
-    """Python prefers `m.cpython-312-x86_64-linux-gnu.so` to `m.so`."""
+def _preferred_builds(libraries: Mapping[str, Path], target: Environment) -> Iterator[Path]:
+    """Older builds that would hide the new modules: Python prefers `m.cpython-312-x86_64-linux-gnu.so` to `m.so`."""
     for path in libraries.values():
         stem, suffix = path.name.partition(".")[0], path.name[path.name.index(".") :]
         preferred = target.suffixes[: target.suffixes.index(suffix)] if suffix in target.suffixes else ()
@@ -163,10 +167,10 @@ def _stage(files: Mapping[Path, Path], package: StagedWheel, work: Path) -> Stag
     return StagedWheel(root, (info.root,), staged(package.home_of(package.scripts)), info)
 
 
-def _describe(
+def _write_metadata(
     staged: StagedWheel, kept: Mapping[Path, Path], receipt: Receipt, checkout: Path, homes: Mapping[str, Path]
 ) -> None:
-    """RECORD lists nothing of the checkout, so `pip uninstall` leaves that alone."""
+    """Write the .pth file and the dist-info. RECORD lists nothing of the checkout, so `pip uninstall` leaves that."""
     info, site = staged.distribution.info, staged.installed.root
     origin = {"url": checkout.as_uri(), "dir_info": {"editable": True}}
     written = {

@@ -42,18 +42,16 @@ def _require_editable(plan: Plan, checkout: Path) -> None:
 
 
 def _require_first(names: set[str], target: Environment) -> None:
-    """The user's site-packages comes after a venv's and before the system's. Neither copy is ours to remove."""
+    """Refuse if another site folder has the package and comes earlier on the path. That copy is not ours to remove."""
     own = {site.resolve() for site in target.sites}
     order = [entry.resolve() for entry in target.path]
     ahead = order[: min((order.index(site) for site in own if site in order), default=0)]
     sites = {folder.resolve() for folder in target.site_folders}.intersection(ahead)
     for other in (item for item in target.copies if item.name in names and item.root.resolve() in sites):
-        replace = (
-            "add --user" if other.root == target.user_site else f"leave {target.place[0]} out" if target.place else ""
-        )
-        remove = shlex.join([str(target.python), "-m", "pip", "uninstall", other.name])
-        raise CannotBuild(
-            "shadowed",
-            f"Python would find the {other.name} in {other.root} before the one in {target.site}.",
-            (f"To replace that one, {replace}. " if replace else "") + f"To remove it: {remove}",
-        )
+        message = f"Python would find the {other.name} in {other.root} before the one in {target.site}."
+        fix = f"To remove it: {shlex.join([str(target.python), '-m', 'pip', 'uninstall', other.name])}"
+        if other.root == target.user_site:
+            fix = f"To replace that one, add --user. {fix}"
+        elif target.place:
+            fix = f"To replace that one, leave {target.place[0]} out. {fix}"
+        raise CannotBuild("shadowed", message, fix)

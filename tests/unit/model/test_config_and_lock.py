@@ -6,7 +6,7 @@ from extinstall._util.toml import MAX_BYTES
 from extinstall.model.config import find_config, read_config, require_config
 from extinstall.model.lock import Pin, declared_source, read_lock, rewritten
 from extinstall.model.spec import parse_spec
-from extinstall.operations.members import members_of
+from extinstall.operations.project import project_packages
 from extinstall.reporting import UsageError
 from support.projects import write
 
@@ -36,8 +36,8 @@ def config(tmp_path, text):
     return read_config(tmp_path / "pyproject.toml")
 
 
-def members(tmp_path, text):
-    return members_of(config(tmp_path, f"[tool.extinstall.packages]\n{text}"))
+def packages(tmp_path, text):
+    return project_packages(config(tmp_path, f"[tool.extinstall.packages]\n{text}"))
 
 
 def refusal(action, *arguments):
@@ -98,7 +98,7 @@ def test_another_spelling_reads_as_the_clean_file(tmp_path, old, new):
     ],
 )
 def test_a_mistake_gets_its_file_its_line_and_a_fix(tmp_path, text, line, said):
-    text = refusal(lambda: members_of(config(tmp_path, text.replace("\n", "\r\n"))))
+    text = refusal(lambda: project_packages(config(tmp_path, text.replace("\n", "\r\n"))))
 
     assert text.startswith(f"{tmp_path}/pyproject.toml:{line}: ")
     assert said in text
@@ -132,16 +132,16 @@ def test_only_sync_needs_a_config(tmp_path):
     "source", ["git+https://example.invalid/a@b/x@main#subdirectory=y", "git@example.invalid:x@v1"]
 )
 def test_a_pin_replaces_the_ref_of_a_url_and_nothing_else(tmp_path, source):
-    (member,) = members(tmp_path, f'mine.source = "{source}"')
+    (package,) = packages(tmp_path, f'mine.source = "{source}"')
 
-    was, now = member.spec.location, parse_spec(member.pinned(Pin({}, "git", COMMIT))).location
+    was, now = package.spec.location, parse_spec(package.pinned(Pin({}, "git", COMMIT))).location
 
     assert (now.where, now.subdirectory, now.ref) == (was.where, was.subdirectory, COMMIT)
 
 
 def test_a_pin_holds_while_the_same_source_is_declared(tmp_path):
     def accepts(keys, pin):
-        return members(tmp_path, f"monai = {{ {keys} }}")[0].accepts(pin)
+        return packages(tmp_path, f"monai = {{ {keys} }}")[0].accepts(pin)
 
     assert accepts('version = "1.6.2", features = ["cuda-ext"]', PINS["monai"])
     assert not accepts('version = ">=1.6"', PINS["monai"])
@@ -155,8 +155,8 @@ def test_a_recipe_that_another_needs_is_pinned_too(tmp_path):
     files = {"top.toml": recipe.format('needs = ["base"]'), "base.toml": recipe.format("")}
     write(tmp_path / ".extinstall" / "recipes", files)
 
-    assert [item.request.spec for item in members(tmp_path, "top = {}")] == ["top", "base"]
-    assert [item.request.spec for item in members(tmp_path, 'top = {}\nbase.version = "3"')] == ["top", "base==3"]
+    assert [item.request.spec for item in packages(tmp_path, "top = {}")] == ["top", "base"]
+    assert [item.request.spec for item in packages(tmp_path, 'top = {}\nbase.version = "3"')] == ["top", "base==3"]
 
 
 def test_the_lock_is_the_same_in_any_order_and_reads_back_from_windows(tmp_path):
@@ -170,12 +170,12 @@ def test_the_lock_is_the_same_in_any_order_and_reads_back_from_windows(tmp_path)
 
 
 def test_the_lock_holds_no_credentials(tmp_path):
-    (member,) = members(tmp_path, 'mine.source = "https://me:hunter2@example.invalid/x.tar.gz?token=hunter2"')
+    (package,) = packages(tmp_path, 'mine.source = "https://me:hunter2@example.invalid/x.tar.gz?token=hunter2"')
 
-    file = written(tmp_path, {"mine": Pin(declared_source(member.declared), "archive", sha256=SHA256)})
+    file = written(tmp_path, {"mine": Pin(declared_source(package.declared), "archive", sha256=SHA256)})
 
     assert "hunter2" not in file.read_text()
-    assert member.accepts(read_lock(file)["mine"])
+    assert package.accepts(read_lock(file)["mine"])
 
 
 @pytest.mark.parametrize(

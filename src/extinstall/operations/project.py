@@ -1,4 +1,4 @@
-"""A declared package as a request, with or without its pin."""
+"""The packages that a project declares, each as a request with or without its pin."""
 
 from __future__ import annotations
 
@@ -19,18 +19,20 @@ from extinstall.model.request import PackageRequest
 from extinstall.model.spec import BadRef, Location, PackageSpec, parse_spec
 from extinstall.reporting import UsageError, suggest
 
+_SOURCE_FIX = "Give a URL, or a path from the folder of pyproject.toml."
+
 
 @dataclass(frozen=True)
-class Member:
+class ProjectPackage:
     declared: Declaration
-    #: It leaves the revision as open as the declaration does.
+    #: The request without a pin, which leaves the revision as open as the declaration does.
     request: PackageRequest
     spec: PackageSpec
-    #: Only another's recipe asks for it.
+    #: It is not declared itself: the recipe of a declared package needs it.
     is_implied: bool = False
 
     @classmethod
-    def of(cls, declared: Declaration, stock: bool) -> Member:
+    def of(cls, declared: Declaration, stock: bool) -> ProjectPackage:
         """Raises `UsageError`, with the line of pyproject.toml, if the declaration names no source that can be used."""
         name, place = declared.name, declared.place
         if place is None and name not in all_recipes():
@@ -49,19 +51,15 @@ class Member:
             no_binary=True,  # The lock pins a source, and says nothing of upstream's wheels.
         )
         try:
-            member = cls(declared, request, parse_spec(request))
+            package = cls(declared, request, parse_spec(request))
         except UsageError as error:
             if error.finding.code != "bad-usage":
                 raise
-            fix = (
-                error.finding.fix
-                if isinstance(error, BadRef)
-                else "Give a URL, or a path from the folder of pyproject.toml."
-            )
+            fix = error.finding.fix if isinstance(error, BadRef) else _SOURCE_FIX
             raise declared.error("source" if place else None, error.finding.message, fix) from error
-        if declared.editable and not (place and member.folder):
+        if declared.editable and not (place and package.folder):
             raise declared.error("editable", "Only a folder can be editable.", "Name one as the source, with no ref.")
-        return member
+        return package
 
     @property
     def name(self) -> str:
@@ -73,7 +71,7 @@ class Member:
 
     @property
     def folder(self) -> Location | None:
-        """Set if it is built from a folder as that stands, which no pin can hold."""
+        """Its source, if that is a folder. A folder is built as it stands, and cannot be pinned."""
         location = self.spec.location
         if location is None and self.recipe.folder and self.request.ref is None:
             return Location("folder", str(self.recipe.folder))
@@ -81,7 +79,7 @@ class Member:
 
     @property
     def archive(self) -> Path | None:
-        """Set if it is built from a local file."""
+        """Its source, if that is a local sdist or wheel."""
         location = self.spec.location
         return Path(location.where) if location and location.kind == "archive" and "://" not in location.where else None
 
@@ -105,6 +103,7 @@ class Member:
         return bool(pin.commit and recipe.git)
 
     def pinned(self, pin: Pin) -> PackageRequest:
+        """The request for exactly the pinned revision."""
         request, location = replace(self.request, digest=pin.digest), self.spec.location
         if pin.version:
             return replace(request, spec=f"{self.recipe.name}=={pin.version}")
@@ -115,13 +114,13 @@ class Member:
         return replace(request, ref=pin.commit)
 
 
-def members_of(config: Config, stock: bool = False) -> list[Member]:
+def project_packages(config: Config, stock: bool = False) -> list[ProjectPackage]:
     """The declared packages, then the recipes that those need, so that the lock pins every source that is built."""
-    members = [Member.of(item, stock) for item in config.packages]
-    for member in members:  # It grows meanwhile.
-        for need in map(Requirement, member.recipe.needs):
-            name, declared = canonicalize_name(need.name), member.declared
-            if need.marker is None and all(item.recipe.name != name for item in members):
+    packages = [ProjectPackage.of(item, stock) for item in config.packages]
+    for package in packages:  # It grows meanwhile.
+        for need in map(Requirement, package.recipe.needs):
+            name, declared = canonicalize_name(need.name), package.declared
+            if need.marker is None and all(item.recipe.name != name for item in packages):
                 implied = Declaration(name, declared.file, declared.key)
-                members.append(replace(Member.of(implied, stock), is_implied=True))
-    return members
+                packages.append(replace(ProjectPackage.of(implied, stock), is_implied=True))
+    return packages
