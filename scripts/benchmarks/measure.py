@@ -14,10 +14,12 @@ import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Mapping, Sequence
+from typing import Callable, Mapping, Sequence, Union
 
 EXTINSTALL = [sys.executable, "-m", "extinstall"]
 _ROUNDS = 7
+#: The words of a command, or a function that prepares each round and returns them.
+Command = Union[Sequence[object], Callable[[], Sequence[object]]]
 
 
 @dataclass(frozen=True)
@@ -58,15 +60,16 @@ def measure(
     return Cost(wall, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, peak[0])
 
 
-def medians(commands: Mapping[str, tuple[Sequence[object], int]], env: Mapping[str, str] | None = None) -> None:
+def medians(commands: Mapping[str, tuple[Command, int]], env: Mapping[str, str] | None = None) -> None:
     """Prints each against the first. They are interleaved, so that a busy moment slows all alike."""
-    rounds = [
-        {name: measure(command, env=env, code=code, interval=None).wall for name, (command, code) in commands.items()}
-        for _ in range(_ROUNDS)
-    ]
+
+    def wall(command: Command, code: int) -> float:
+        return measure(command() if callable(command) else command, env=env, code=code, interval=None).wall
+
+    rounds = [{name: wall(*entry) for name, entry in commands.items()} for _ in range(_ROUNDS)]
     times = {name: statistics.median(taken[name] for taken in rounds) for name in commands}
     for name, seconds in times.items():
-        print(f"{name:<44}{seconds:7.2f} s {seconds / next(iter(times.values())):6.3f}x", flush=True)
+        print(f"{name:<44}{seconds:7.3f} s {seconds / next(iter(times.values())):6.3f}x", flush=True)
 
 
 def show(name: str, cost: Cost, base: Cost | None = None) -> None:
