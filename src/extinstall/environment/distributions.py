@@ -21,9 +21,9 @@ from extinstall.model.receipt import Receipt, read_receipt
 
 @dataclass(frozen=True)
 class Distribution:
-    #: Canonical.
+    #: The canonical name (PEP 503).
     name: str
-    #: The .dist-info, .egg-info or EGG-INFO.
+    #: The path of its metadata: a .dist-info, .egg-info or EGG-INFO.
     info: Path
 
     @property
@@ -49,7 +49,7 @@ class Distribution:
 
     @cached_property
     def receipt(self) -> Receipt | None:
-        """Its receipt; None if it has none, or a damaged one. Installing again is how that is mended."""
+        """The receipt that extinstall wrote; None if it is absent or damaged, which installing again repairs."""
         try:
             return read_receipt(self.info)
         except ValueError:
@@ -67,17 +67,18 @@ class Distribution:
             return {row[0]: row[1] if len(row) > 1 else "" for row in rows if row}
         paths = [self.info / line for line in self.lines("installed-files.txt")]
         if not paths:
-            paths = list(self._unlisted())
+            paths = list(self._guess_files())
         return {os.path.relpath(path, self.root): "" for path in paths}
 
     def lines(self, name: str) -> list[str]:
+        """The lines of a metadata file such as RECORD; empty if it cannot be read."""
         try:
             return (self.info / name).read_text(encoding="utf-8", errors="surrogateescape").splitlines()
         except OSError:
             return []
 
-    def _unlisted(self) -> Iterator[Path]:
-        """`setup.py install` lists no files, only its top-level names."""
+    def _guess_files(self) -> Iterator[Path]:
+        """Guess the files from top_level.txt, for `setup.py install`, which lists no files."""
         names = set(self.lines("top_level.txt")) - set(self.lines("namespace_packages.txt"))
         for name in sorted(filter(str.isidentifier, names)):
             yield from (path for path in (self.root / name).rglob("*") if not path.is_dir())
@@ -101,13 +102,13 @@ def scan(folders: Iterable[Path]) -> list[Distribution]:
 
 
 def egg_links(sites: Iterable[Path], names: Collection[str]) -> dict[Path, Path]:
-    """The links that `setup.py develop` left for these distributions, each with its checkout."""
+    """Map each .egg-link that `setup.py develop` left for these distributions to the checkout that it names."""
     links = (link for site in sites for link in site.glob("*.egg-link") if canonicalize_name(link.stem) in names)
     return {link: link.parent / link.read_text("utf-8", "replace").partition("\n")[0].strip() for link in links}
 
 
 def wheel_info(folders: Iterable[Path]) -> list[Distribution]:
-    """The .dist-info folders among them. An unpacked wheel has one."""
+    """The distributions in `folders` that have a .dist-info. An unpacked wheel has exactly one."""
     return [item for item in scan(folders) if item.info.suffix == ".dist-info"]
 
 
@@ -116,6 +117,7 @@ def bytecode_of(path: Path) -> Iterable[Path]:
 
 
 def listed_files(distribution: Distribution) -> Iterator[Path]:
+    """Every path that belongs to a distribution: its metadata, its recorded files and their bytecode."""
     yield from tree_of(distribution.info)
     for name in distribution.files:
         path = Path(os.path.normpath(distribution.root / name))
@@ -124,10 +126,11 @@ def listed_files(distribution: Distribution) -> Iterator[Path]:
 
 
 def record_digests(distributions: Iterable[Distribution]) -> list[str]:
-    """They tell one install of a package from another."""
+    """The sha256 of each distribution's RECORD, which tells one install of a package from another."""
     return [file_sha256(item.info / "RECORD") for item in distributions if (item.info / "RECORD").is_file()]
 
 
 def tree_of(path: Path) -> Iterator[Path]:
+    """`path` and everything below it."""
     yield path
     yield from path.rglob("*") if path.is_dir() else ()

@@ -39,14 +39,15 @@ class Index(Network):
 
     @property
     def local_links(self) -> list[str]:
-        """Where to look without a network: our downloads, and the user's own folders."""
+        """The find-links that need no network: extinstall's cached downloads, and the user's own folders."""
         links = self.settings.get("find-links", "").split()
         return [cache_dir("downloads").as_uri(), *(link for link in links if not link.startswith("http"))]
 
     def fetch(self, requirement: Requirement, *, sdist: bool) -> Path:
+        """Download the newest sdist or wheel in range into the cache, and return its path."""
         artifact = self.find(requirement, sdist=sdist)
         path = self.download(artifact, cache_dir("downloads") / artifact.name)
-        if sdist or release(self.target.python_version) in _pythons_of(path):
+        if sdist or release(self.target.python_version) in _requires_python(path):
             return path
         # A folder of wheels, and some mirrors, do not say which Pythons a file is for.
         rest = requirement.specifier & f"!={parse_wheel_filename(path.name)[1]}"
@@ -86,7 +87,7 @@ class Index(Network):
             only_binary=[] if sdist else [requirement.name],
         )
         matches = []
-        with _failures() as failures:
+        with _logged_failures() as failures:
             try:
                 matches = list(finder.find_matches(requirement, allow_prereleases=self.is_on("pre") or None))
             except Exception as error:  # The HTTP library behind unearth varies with its version.
@@ -97,7 +98,8 @@ class Index(Network):
         return matches
 
 
-def _pythons_of(wheel: Path) -> SpecifierSet:
+def _requires_python(wheel: Path) -> SpecifierSet:
+    """The Requires-Python of a wheel."""
     with reading(wheel), zipfile.ZipFile(wheel) as bundle:
         names = [name for name in bundle.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)]
         if not names:
@@ -110,8 +112,8 @@ def _pythons_of(wheel: Path) -> SpecifierSet:
 
 
 @contextlib.contextmanager
-def _failures() -> Iterator[list[str]]:
-    """unearth only logs an index that fails, which must not be taken for an index without the file."""
+def _logged_failures() -> Iterator[list[str]]:
+    """Collect the failures that unearth only logs, so that a broken index is not mistaken for one without the file."""
     messages: list[str] = []
 
     class Collector(logging.Handler):
@@ -128,13 +130,13 @@ def _failures() -> Iterator[list[str]]:
 
 
 def _pip_settings(target: Environment) -> dict[str, str]:
-    """As `pip install` would see them in the target."""
+    """The settings that `pip install` would use in the target, from pip's configuration files and variables."""
     found = {}
-    lines = [line.partition("=") for line in _listing(target).splitlines()]
+    lines = [line.partition("=") for line in _pip_config_list(target).splitlines()]
     for section in ("global.", "install.", ":env:."):
         for key, value in ((key[len(section) :], value) for key, _, value in lines if key.startswith(section)):
             with contextlib.suppress(ValueError, SyntaxError):
-                if text := str(ast.literal_eval(value)):  # To pip, an empty value is none, and hides no other.
+                if text := str(ast.literal_eval(value)):  # pip ignores an empty value: it overrides nothing.
                     found[_ALIASES.get(key, key)] = text
     if "find-links" in found:
         found["find-links"] = " ".join(map(_as_url, found["find-links"].split()))
@@ -145,8 +147,11 @@ def _pip_settings(target: Environment) -> dict[str, str]:
     return found
 
 
-def _listing(target: Environment) -> str:
-    """With no answer we would ask the default index, which may hold a stranger's package of a private name."""
+def _pip_config_list(target: Environment) -> str:
+    """The output of `pip config list`, from the target's pip or else extinstall's own.
+
+    Failure is an error, since the default index may hold a stranger's package under the name of a private one.
+    """
     env = {**READ_ONLY, "PIP_QUIET": "0"}  # A quiet pip lists nothing.
     for python in (*([str(target.python)] if target.version_of("pip") else []), sys.executable):
         listed = process.run([python, "-m", "pip", "config", "list"], env=env, cwd=Path("/"), timeout=60)
@@ -158,5 +163,5 @@ def _listing(target: Environment) -> str:
 
 
 def _as_url(link: str) -> str:
-    """Other programs are run in other folders."""
+    """Turn a find-links path into an absolute URL, since the programs that get it run in other folders."""
     return link if ":" in link.partition("/")[0] else Path(os.path.abspath(os.path.expanduser(link))).as_uri()

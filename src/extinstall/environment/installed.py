@@ -23,11 +23,11 @@ class InstalledCopy:
     modules: tuple[str, ...]
 
     def version_to_keep(self, target: Environment) -> str | None:
-        """Its version, if we built it from the index and it still suits torch: adding a feature is no upgrade."""
+        """The installed version, if we built it from the index and it suits torch: adding a feature is no upgrade."""
         needs = [item for item in applicable(self.distribution.requires, target.markers) if item.name == "torch"]
         suits = target.torch is not None and all(allows(item, target.torch.version) for item in needs)
         source = self.receipt.source if self.receipt else {}
-        # The sdist's own: a wheel's version may have a local part, which no sdist has.
+        # Prefer the sdist's version: a wheel's may have a local part, which no sdist has.
         return (source.get("version") or self.distribution.version) if suits and source.get("kind") == "index" else None
 
 
@@ -44,14 +44,11 @@ def find_installed(recipe: Recipe, location: Location | None, target: Environmen
     return InstalledCopy(distribution, receipt, tuple(features), tuple(libraries))
 
 
-def _is_from(distribution: Distribution, location: Location) -> bool:
-    receipt = distribution.receipt
-    place = (redact(location.where), location.subdirectory)
-    return receipt is not None and (receipt.source.get("location"), receipt.source.get("subdirectory")) == place
-
-
 def find_distribution(names: Sequence[str], target: Environment) -> Distribution | None:
-    """The one that we installed, if any; else the one that Python finds first, unless that is only a checkout."""
+    """The copy that counts as installed: the one with a receipt, if any; else the one that Python finds first.
+
+    A copy in the target's own folders wins over a checkout's .egg-info, and one in the user site wins if it is first.
+    """
     own = _own_copies(names, target)
     first = next((item for item in target.copies if item.name in names), None)
     if first and is_in_user_site(first, target):
@@ -62,16 +59,23 @@ def find_distribution(names: Sequence[str], target: Environment) -> Distribution
 
 
 def duplicates_of(distribution: Distribution, names: Collection[str], target: Environment) -> list[Distribution]:
-    """Only in the target's own folders: a venv's or a user's copy is meant to hide that of the system's Python."""
+    """The other copies in the target's own folders. A venv's or user's copy is meant to hide the system's."""
     others = [] if is_in_user_site(distribution, target) else _own_copies({*names, distribution.name}, target)
     return [item for item in others if item.info.resolve() != distribution.info.resolve()]
 
 
 def is_in_user_site(distribution: Distribution, target: Environment) -> bool:
-    """It was installed with --user, and this command names no place."""
+    """Whether the distribution was installed with --user, while this command has neither --user nor --prefix."""
     return not target.place and distribution.root == target.user_site
 
 
+def _is_from(distribution: Distribution, location: Location) -> bool:
+    receipt = distribution.receipt
+    place = (redact(location.where), location.subdirectory)
+    return receipt is not None and (receipt.source.get("location"), receipt.source.get("subdirectory")) == place
+
+
 def _own_copies(names: Collection[str], target: Environment) -> list[Distribution]:
+    """The distributions with these names in the target's own folders, or linked there by `setup.py develop`."""
     checkouts = scan(egg_links(target.sites, names).values())
     return [item for item in dict.fromkeys([*target.own_copies, *checkouts]) if item.name in names]

@@ -12,22 +12,23 @@ from extinstall.reporting import UsageError
 
 _FIX = "Name an interpreter or an environment's folder with --python PATH."
 #: What pre-commit, and its rewrite prek, leave in an environment that they make for a hook.
-_HOOK_MARKS = (".install_state_v1", ".install_state_v2", ".prek-hook.json")
+_HOOK_MARKERS = (".install_state_v1", ".install_state_v2", ".prek-hook.json")
 
 
 def find_interpreter(option: str | None, need_environment: bool = False) -> tuple[Path, str]:
-    """The interpreter, and what named it. Links stay unresolved: a venv's Python is one.
+    """Return the target's interpreter, and the option, variable or place that it came from.
 
-    With `need_environment`, as always in a hook's own environment, whichever Python is on PATH will not do.
+    Links stay unresolved, since a venv's Python is one. With `need_environment`, and always inside a pre-commit hook's
+    own environment, there is no fallback to the Python on PATH.
     """
     if option is not None:
-        return _named(option, "--python"), "--python"
+        return _interpreter_at(option, "--python"), "--python"
     for variable in ("EXTINSTALL_PYTHON", "VIRTUAL_ENV", "CONDA_PREFIX"):
         value = os.environ.get(variable)
-        if value and variable != "EXTINSTALL_PYTHON" and _is_for_a_hook(Path(value)):
-            need_environment, value = True, _venv_on_path()  # That is the only trace of the one that it replaced.
+        if value and variable != "EXTINSTALL_PYTHON" and _is_hook_environment(Path(value)):
+            need_environment, value = True, _venv_on_path()  # Only PATH still shows the user's own environment.
         if value:
-            return _named(value, variable), variable
+            return _interpreter_at(value, variable), variable
     for folder in project_folders():
         if (folder / ".venv" / "bin" / "python").exists():
             return folder / ".venv" / "bin" / "python", "the project's .venv"
@@ -42,9 +43,13 @@ def find_interpreter(option: str | None, need_environment: bool = False) -> tupl
 
 
 def search_path() -> list[str]:
-    """The user's own PATH. pre-commit and uvx put the environment that they run us from in front of it."""
+    """The entries of PATH, without the environment that pre-commit or uvx put in front to run extinstall."""
     entries = (Path(os.path.abspath(entry)) for entry in os.get_exec_path() if entry)
-    return [str(entry) for entry in entries if not (_is_for_a_hook(entry.parent) or _is_for_a_tool(entry.parent))]
+    return [
+        str(entry)
+        for entry in entries
+        if not (_is_hook_environment(entry.parent) or _is_uv_tool_environment(entry.parent))
+    ]
 
 
 def hide_working_tree() -> None:
@@ -63,21 +68,21 @@ def hide_working_tree() -> None:
 
 
 def own_program() -> list[str]:
-    """How the developer's shell can start extinstall, which may be installed only in the hook's environment."""
+    """The command that starts extinstall from the user's shell, even if only a hook's environment has it."""
     if shutil.which("extinstall", path=os.pathsep.join(search_path())):
         return ["extinstall"]
     script = Path(sys.executable).with_name("extinstall")
     return [str(script)] if script.is_file() else [sys.executable, "-m", "extinstall"]
 
 
-def _is_for_a_tool(environment: Path) -> bool:
-    """One that `uvx` keeps in its cache, or that `uv tool install` made."""
+def _is_uv_tool_environment(environment: Path) -> bool:
+    """Whether `uvx` (in its cache) or `uv tool install` made this environment."""
     in_cache = Path(os.path.realpath(environment)).parent.name.startswith("archive-v")
     return in_cache or os.path.exists(environment / "uv-receipt.toml")
 
 
-def _is_for_a_hook(environment: Path) -> bool:
-    return any(os.path.exists(environment / mark) for mark in _HOOK_MARKS)
+def _is_hook_environment(environment: Path) -> bool:
+    return any(os.path.exists(environment / mark) for mark in _HOOK_MARKERS)
 
 
 def _venv_on_path() -> str | None:
@@ -85,7 +90,8 @@ def _venv_on_path() -> str | None:
     return next((str(folder) for folder in folders if os.path.exists(folder / "pyvenv.cfg")), None)
 
 
-def _named(value: str, origin: str) -> Path:
+def _interpreter_at(value: str, origin: str) -> Path:
+    """The interpreter that `value` names: an environment's folder, an executable's path, or a command on PATH."""
     path = Path(os.path.abspath(os.path.expanduser(value)))
     candidates = [path / "bin" / "python", path / "bin" / "python3", path / "python", path]
     on_path = shutil.which(value) if os.sep not in value else None

@@ -24,9 +24,9 @@ from extinstall.reporting import StepFailed
 FORMAT = 1
 FOLDER = ".extinstall-journal"
 _PLAN = "plan.json"
-#: Exists from when all the old files are out of the way until all the new ones are gone again.
+#: A marker file. It exists from when all old files are moved away until an undo has deleted all new ones.
 _ADDING = "adding"
-#: The same file before that. It is made ahead, so that it needs no room later.
+#: The marker's name until then. It is created early and renamed, so that a full disk cannot prevent it.
 _REMOVING = "removing"
 
 
@@ -34,7 +34,7 @@ _REMOVING = "removing"
 class Package:
     """One distribution's share of a change."""
 
-    #: The sha256 of its RECORD, before and after. Any other is the work of another installer.
+    #: The sha256 of its RECORD, before and after. Any other digest means that another installer has been there.
     records: Sequence[str]
     files: Sequence[Path]
 
@@ -43,9 +43,9 @@ class Package:
 class Plan:
     old: Sequence[Path]
     new: Sequence[Path]
-    #: Those that the new files need.
+    #: The folders to create for the new files.
     folders: Sequence[Path]
-    #: The folders that go if the old files leave them empty, each before its own, with their modes.
+    #: The folders to remove if the old files leave them empty, parents first, with their modes.
     emptied: Sequence[tuple[Path, int]]
     packages: Mapping[str, Package]
 
@@ -64,18 +64,18 @@ def transaction(
 ) -> Iterator[None]:
     """Apply the change, and undo it if the body raises. The caller holds the site's lock, and has recovered it.
 
-    `add` maps each destination to its content. Folders that the removal empties go too, bar those in `keep`.
+    `add` maps each destination to its content. Folders that the removal empties go too, except those in `keep`.
     """
     journal, keep = site / FOLDER, list(keep)
-    plan = _plan(set(remove), add, keep, packages or {})
+    plan = _make_plan(set(remove), add, keep, packages or {})
     try:
         journal.mkdir(exist_ok=True)
         if any(not name.startswith(".nfs") for name in os.listdir(journal)):  # NFS keeps a file that is still open.
             raise OSError(errno.ENOTEMPTY, "An earlier journal cannot be deleted", str(journal))
         for index, content in enumerate(add.values()):
-            shutil.copy2(content, journal / f"new-{index}")  # Bytecode holds its source's time.
+            shutil.copy2(content, journal / f"new-{index}")  # Keeps the mtime, which bytecode is checked against.
         (journal / _REMOVING).touch()
-        _write(plan, site, keep)
+        _write_plan(plan, site, keep)
         for index, path in enumerate(plan.old):
             _move(path, journal / str(index))
         for index, (folder, _) in reversed(list(enumerate(plan.emptied))):
@@ -92,9 +92,9 @@ def transaction(
 
 
 def recover(site: Path, leave: Collection[Path] = ()) -> bool:
-    """Undo an unfinished change but for the files to `leave`, and say whether there was one.
+    """Undo an unfinished change, except for the files in `leave`. Returns whether there was one.
 
-    Safe to cut short and run again.
+    It is safe to interrupt this and run it again.
     """
     with uninterrupted():
         unfinished = is_unfinished(site)
@@ -136,20 +136,20 @@ def read_plan(site: Path) -> Plan:
 
 
 def prune(folders: Iterable[Path]) -> None:
-    """Remove those that are empty: Python would import one as a namespace package."""
+    """Remove the folders that are empty, since Python would import one as a namespace package."""
     for folder in sorted(folders, reverse=True):
         with contextlib.suppress(OSError):
             folder.rmdir()
 
 
 def delete(paths: Iterable[Path]) -> None:
-    """With the bytecode that an import may have added."""
+    """Delete files, with any partial copies of them and any bytecode that an import added."""
     for path in paths:
         for file in filter(_is_file, (path, _partial(path), *bytecode_of(path))):
             file.unlink()
 
 
-def _plan(remove: set[Path], add: Collection[Path], keep: Sequence[Path], packages: Mapping[str, Package]) -> Plan:
+def _make_plan(remove: set[Path], add: Collection[Path], keep: Sequence[Path], packages: Mapping[str, Package]) -> Plan:
     old = sorted(filter(_is_file, {*remove, *add}))
     needed = {folder for path in add for folder in path.parents}
     staying = {*needed, *(folder for path in keep for folder in (path, *path.parents))}
@@ -158,11 +158,12 @@ def _plan(remove: set[Path], add: Collection[Path], keep: Sequence[Path], packag
     return Plan(old, list(add), sorted(folder for folder in needed if not folder.is_dir()), emptied, packages)
 
 
-def _write(plan: Plan, site: Path, roots: Collection[Path]) -> None:
+def _write_plan(plan: Plan, site: Path, roots: Collection[Path]) -> None:
+    """Write plan.json atomically. From then on, the change counts as unfinished."""
     inside = tuple(os.path.join(root, "") for root in roots)
 
     def name(path: Path) -> str:
-        """Relative within the environment, so that recovering a copy of it never touches the original."""
+        """A path in the environment is stored relative, so that recovering a copy of it never touches the original."""
         return os.path.relpath(path, site) if f"{path}/".startswith(inside) else str(path)
 
     document = {
@@ -202,7 +203,7 @@ def _undo(plan: Plan, journal: Path, leave: Collection[Path]) -> None:
 
 
 def _move(source: Path, destination: Path) -> None:
-    """The destination appears whole or not at all, also across file systems."""
+    """Move a file so that it appears whole or not at all, also across file systems."""
     try:
         source.rename(destination)
     except OSError as error:
@@ -215,7 +216,7 @@ def _move(source: Path, destination: Path) -> None:
 
 
 def _set_aside(folder: Path, place: Path) -> None:
-    """If it is empty. Putting it back then needs no room, and keeps its owner."""
+    """Move `folder` to `place` if it is empty. Restoring it then needs no disk space, and keeps its owner."""
     with contextlib.suppress(OSError):
         if not os.listdir(folder):
             try:

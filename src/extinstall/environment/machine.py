@@ -19,7 +19,7 @@ class Machine:
     memory: int | None
     ninja: Path | None
     python_header: bool
-    #: The type of processor, and the version of the C library.
+    #: The processor's architecture, and the version of glibc.
     platform: tuple[str, str | None] = ("", None)
     #: The processor's model and instruction sets, on which a `-march=native` build depends.
     cpu: tuple[str, ...] = ()
@@ -35,7 +35,7 @@ def probe_machine(target: Environment, environ: Mapping[str, str]) -> Machine:
         cpu=tuple(sorted(set(cpu))),
         cores=usable_cores(),
         memory=usable_memory(),
-        ninja=Path(ninja) if ninja and _is_usable(Path(ninja), target) else None,
+        ninja=Path(ninja) if ninja and _is_real_ninja(Path(ninja), target) else None,
         python_header=any(
             Path(folder, "Python.h").is_file() for entry in headers for folder in str(entry).split(os.pathsep)
         ),
@@ -50,6 +50,7 @@ def build_path(target: Environment, environ: Mapping[str, str]) -> str:
 
 
 def usable_cores(root: Path = Path("/")) -> int:
+    """The number of cores that this process may use, given its CPU affinity and cgroup quotas."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     for group in _cgroups(root, "cpu"):
         quota = _numbers(group / "cpu.max") or [
@@ -62,6 +63,7 @@ def usable_cores(root: Path = Path("/")) -> int:
 
 
 def usable_memory(root: Path = Path("/")) -> int | None:
+    """The bytes of memory that are available, given cgroup limits; None if unknown."""
     match = re.search(r"MemAvailable:\s*(\d+)", _read(root / "proc/meminfo"))
     limits = [int(match.group(1)) * 1024] if match else []
     for group in _cgroups(root, "memory"):
@@ -73,13 +75,13 @@ def usable_memory(root: Path = Path("/")) -> int | None:
     return min(limits, default=None)
 
 
-def _is_usable(ninja: Path, target: Environment) -> bool:
-    """A version manager's shim is on PATH even when the program behind it is not."""
+def _is_real_ninja(ninja: Path, target: Environment) -> bool:
+    """Whether `ninja` is a real program. A version manager's shim is on PATH even when the program is absent."""
     return ninja.parent == Path(target.scheme["scripts"]) or ninja.parent.name != "shims"
 
 
 def _cgroups(root: Path, controller: str) -> Iterator[Path]:
-    """Our control group and its ancestors, in version 1 or 2. A limit on any of them binds us."""
+    """The folders of this process's cgroup (v1 or v2) and its ancestors. A limit on any of them applies."""
     for line in _read(root / "proc/self/cgroup").splitlines():
         _, controllers, name = line.split(":", 2)
         if not controllers or controller in controllers.split(","):

@@ -1,4 +1,4 @@
-"""What is known of the target environment once it has been probed."""
+"""The probed target environment: its Python, folders, distributions, torch and GPUs."""
 
 from __future__ import annotations
 
@@ -31,13 +31,13 @@ class Gpu:
 @dataclass(frozen=True)
 class Environment:
     python: Path
-    #: What named this interpreter.
+    #: Where the choice of interpreter came from, such as `--python` or `VIRTUAL_ENV`.
     origin: str
-    #: What `python` starts, if that is a wrapper.
+    #: sys.executable, which differs from `python` if that is a wrapper.
     executable: Path
-    #: Of the extension modules that it imports, the preferred first.
+    #: The file suffixes of extension modules, in Python's order of preference.
     suffixes: tuple[str, ...]
-    #: None where it is turned off, as in most venvs.
+    #: The user's site-packages; None if that is disabled, as in most venvs.
     user_site: Path | None
     prefix: Path
     markers: Mapping[str, str]
@@ -47,19 +47,19 @@ class Environment:
     #: The C compiler that this Python was built with, which setuptools uses by default.
     compiler: str | None
     externally_managed: bool
-    #: Every distribution on its path, in import order.
+    #: Every distribution on `path`, shadowed copies included, in import order.
     copies: tuple[Distribution, ...]
     torch: Torch | None
     gpus: tuple[Gpu, ...]
     #: The newest CUDA that the driver supports.
     driver: str | None
-    #: It is there and did not start, so there may be GPUs that are not listed.
+    #: The driver is installed but failed to initialise, so `gpus` may be incomplete.
     driver_failed: bool
     #: The options that chose `scheme`: none, `--user`, or `--prefix` and its folder.
     place: tuple[str, ...] = ()
-    #: The part of `path` that Python has only through `variables`.
+    #: The entries of `path` that Python sees only through the PYTHONPATH in `variables`.
     added_path: tuple[Path, ...] = ()
-    #: The folders whose .pth files Python reads, in its order.
+    #: The folders whose .pth files Python reads, in the order that it reads them.
     site_folders: tuple[Path, ...] = ()
 
     def __str__(self) -> str:
@@ -69,61 +69,64 @@ class Environment:
         return f"{self.python} (from {self.origin}): Python {self.python_version}, {has}{into}"
 
     @property
-    def variables(self) -> dict[str, str]:
-        """For running its Python so that it sees what is on `path`, and writes nothing."""
-        entries = [*map(str, self.added_path), *filter(None, [os.environ.get("PYTHONPATH")])]
-        return {**READ_ONLY, **({"PYTHONPATH": os.pathsep.join(entries)} if self.added_path else {})}
-
-    @property
-    def home(self) -> Path:
-        """The folder that an install goes under."""
-        return Path(self.scheme["data"]) if self.place else self.prefix
-
-    def options_for(self, distribution: Distribution | None = None) -> list[str]:
-        """The options that lead a command to it, or to where it has `distribution`."""
-        is_users = distribution is not None and distribution.root == self.user_site
-        return [*(self.place or ["--user"] * is_users), "--python", str(self.python)]
-
-    @cached_property
-    def distributions(self) -> Mapping[str, Distribution]:
-        """The copy of each that Python finds first."""
-        return {found.name: found for found in reversed(self.copies)}
-
-    @cached_property
-    def own_copies(self) -> list[Distribution]:
-        """Those in the folders that it installs into, whether or not they are on its path."""
-        return scan(self.sites)
-
-    @property
-    def is_watchable(self) -> bool:
-        """No file tells which Python a wrapper, such as pyenv's, will start next time, or when a driver recovers."""
-        return self.python.resolve() == self.executable.resolve() and not self.driver_failed
-
-    @property
-    def consulted(self) -> set[Path]:
-        """The files and folders that decide its path and its distributions."""
-        folders = {*self.path, *self.sites, *filter(None, [self.user_site])}
-        hooks = (file for folder in folders for file in folder.glob("*.pth"))
-        torch = [self.torch.root / "version.py", self.torch.root / "lib"] if self.torch else []
-        return {*folders, *hooks, *torch, *(item.info for item in self.copies), self.prefix / "pyvenv.cfg"}
-
-    @property
-    def sites(self) -> list[Path]:
-        """The folders that it installs into."""
-        return list(dict.fromkeys(Path(self.scheme[key]) for key in ("platlib", "purelib")))
-
-    @property
     def python_version(self) -> str:
         return self.markers["python_full_version"]
+
+    @property
+    def torch_cuda(self) -> str | None:
+        """The CUDA version that torch was built with; None without torch, or for a torch without CUDA."""
+        return self.torch.cuda if self.torch else None
 
     @property
     def site(self) -> Path:
         return Path(self.scheme["platlib"])
 
     @property
-    def torch_cuda(self) -> str | None:
-        """The version of CUDA that its torch was built with; None if it has no torch, or one without CUDA."""
-        return self.torch.cuda if self.torch else None
+    def sites(self) -> list[Path]:
+        """The site-packages folders that an install writes to: platlib and purelib."""
+        return list(dict.fromkeys(Path(self.scheme[key]) for key in ("platlib", "purelib")))
+
+    @property
+    def home(self) -> Path:
+        """The top folder of an install: the environment's prefix, or the folder that --user or --prefix chose."""
+        return Path(self.scheme["data"]) if self.place else self.prefix
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """Environment variables that make the target's Python import from all of `path`, and write no bytecode."""
+        entries = [*map(str, self.added_path), *filter(None, [os.environ.get("PYTHONPATH")])]
+        return {**READ_ONLY, **({"PYTHONPATH": os.pathsep.join(entries)} if self.added_path else {})}
+
+    @cached_property
+    def distributions(self) -> Mapping[str, Distribution]:
+        """The distributions by name. Of several copies, the one that Python finds first."""
+        return {found.name: found for found in reversed(self.copies)}
+
+    @cached_property
+    def own_copies(self) -> list[Distribution]:
+        """The distributions in `sites`, whether or not those folders are on `path`."""
+        return scan(self.sites)
+
+    @property
+    def is_watchable(self) -> bool:
+        """Whether files alone show that the environment has changed, so that results about it can be cached.
+
+        No file tells which Python a wrapper, such as pyenv's, will start next time, or when a failed driver recovers.
+        """
+        return self.python.resolve() == self.executable.resolve() and not self.driver_failed
+
+    @property
+    def consulted(self) -> set[Path]:
+        """The files and folders that decide sys.path and what is installed. Cached results depend on them."""
+        folders = {*self.path, *self.sites, *filter(None, [self.user_site])}
+        hooks = (file for folder in folders for file in folder.glob("*.pth"))
+        torch = [self.torch.root / "version.py", self.torch.root / "lib"] if self.torch else []
+        return {*folders, *hooks, *torch, *(item.info for item in self.copies), self.prefix / "pyvenv.cfg"}
+
+    def options_for(self, distribution: Distribution | None = None) -> list[str]:
+        """The command-line options that select this environment, with --user if `distribution` is in the user site."""
+        is_users = distribution is not None and distribution.root == self.user_site
+        return [*(self.place or ["--user"] * is_users), "--python", str(self.python)]
 
     def require_torch(self, needed_by: str) -> Torch:
         if self.torch is None:
@@ -135,7 +138,7 @@ class Environment:
         return self.torch
 
     def meets(self, conditions: Conditions) -> bool:
-        """Whether its torch, CUDA and Python are in the ranges of a recipe's entry. What it lacks is in any range."""
+        """Whether the torch, CUDA and Python versions are in the ranges of `conditions`. An absent one always is."""
         have = (self.torch.version if self.torch else None, self.torch_cuda, self.python_version)
         ranges = zip((conditions.torch, conditions.cuda, conditions.python), have)
         return all(version is None or release(version) in SpecifierSet(allowed) for allowed, version in ranges)
@@ -155,7 +158,7 @@ class Environment:
         return allows(requirement, version)
 
     def closure(self, requirements: Iterable[Requirement], without: str = "") -> list[Requirement]:
-        """These requirements and, for those installed, all that they require in turn, bar `without`."""
+        """The requirements, and transitively those of the installed ones. The project named `without` is skipped."""
         seen: dict[str, Requirement] = {}
         waiting = list(requirements)
         while waiting:

@@ -1,4 +1,4 @@
-"""Where a distribution's packages and compiled modules are, an editable one's included."""
+"""Find a distribution's packages and compiled modules, also for an editable install, and the features they show."""
 
 from __future__ import annotations
 
@@ -19,34 +19,45 @@ _MODULE = re.compile(r"((?:\w+/)*\w+)((?:\.(?:cpython|pypy|abi3)[\w-]*)?\.so)")
 
 
 def libraries_of(distribution: Distribution, suffixes: Sequence[str] = ()) -> dict[str, Path]:
-    """Every shared library that has a module's name, by that name. `suffixes` are those that Python imports."""
-    listed = _named(((name, distribution.root) for name in distribution.files if name.endswith(".so")), suffixes)
+    """A distribution's shared libraries, by module name. `suffixes` are the extension suffixes that Python imports."""
+    listed = _by_module(((name, distribution.root) for name in distribution.files if name.endswith(".so")), suffixes)
     return {**libraries_in(editable_homes(distribution), suffixes), **listed}
 
 
 def libraries_in(homes: Mapping[str, Path], suffixes: Sequence[str]) -> dict[str, Path]:
-    """The same for packages that no file lists. A checkout may also hold builds for other Pythons."""
+    """The shared libraries in these package folders, by module name, except builds for other Pythons' suffixes."""
     found = {}
     for name, home in homes.items():
         files = [path for folder in folders_in(home) for path in folder.glob("*.so")] + [
             *home.parent.glob(f"{home.name}.*so")
         ]
-        relative = _named(((str(path.relative_to(home.parent)), home.parent) for path in files), suffixes)
+        relative = _by_module(((str(path.relative_to(home.parent)), home.parent) for path in files), suffixes)
         for module, path in relative.items():
             if not suffixes or _suffix(path) in suffixes:
                 found[name + module[len(home.name) :]] = path
     return found
 
 
+def features_in(recipe: Recipe, libraries: Mapping[str, Path]) -> list[str]:
+    """Infer the recipe's features from a package's libraries, for a package that has no receipt."""
+    shared = {name for item in recipe.features.values() if not item.cuda for name in item.modules}
+    return [
+        item.name
+        for item in recipe.features.values()
+        if any(name in libraries for name in item.modules)
+        and (not item.kernels or all(_has_device_code(name, libraries) for name in shared & set(item.modules)))
+    ]
+
+
 def folders_in(home: Path) -> Iterator[Path]:
-    """Those that Python could import from."""
+    """`home` and the folders below it that Python could import from."""
     for folder, inner, _ in os.walk(home):
         inner[:] = [name for name in inner if name.isidentifier() and name != "__pycache__"]
         yield Path(folder)
 
 
 def editable_homes(distribution: Distribution) -> dict[str, Path]:
-    """For an editable install, each package's folder, or a module's path without its suffix."""
+    """Map an editable install's import names to each package's folder, or a module's path without its suffix."""
     origin = direct_url(distribution)
     if not is_editable(origin):
         return {}
@@ -73,7 +84,7 @@ def is_editable(origin: Mapping[str, Any]) -> bool:
 
 
 def direct_url(distribution: Distribution) -> dict[str, Any]:
-    """Where an installer says that it came from (PEP 610); empty for the index."""
+    """The direct_url.json (PEP 610) that says where a distribution came from; empty if that was an index."""
     with contextlib.suppress(ValueError):
         document = json.loads("".join(distribution.lines("direct_url.json")) or "{}")
         if isinstance(document, dict):
@@ -81,8 +92,8 @@ def direct_url(distribution: Distribution) -> dict[str, Any]:
     return {}
 
 
-def _named(files: Iterable[tuple[str, Path]], suffixes: Sequence[str]) -> dict[str, Path]:
-    """Of several files for one name, the one that Python would take."""
+def _by_module(files: Iterable[tuple[str, Path]], suffixes: Sequence[str]) -> dict[str, Path]:
+    """Map module names to the files that hold them. Of several files for one name, take the one that Python would."""
     matches = [(match, root) for name, root in files for match in [_MODULE.fullmatch(name)] if match]
     matches.sort(key=lambda item: -[*suffixes, item[0][2]].index(item[0][2]))
     chosen = {match[1].replace("/", "."): root / match[0] for match, root in matches}
@@ -91,17 +102,6 @@ def _named(files: Iterable[tuple[str, Path]], suffixes: Sequence[str]) -> dict[s
 
 def _suffix(path: Path) -> str:
     return path.name[path.name.index(".") :]
-
-
-def features_in(recipe: Recipe, libraries: Mapping[str, Path]) -> list[str]:
-    """The features whose modules it lists, for a package that something else installed."""
-    shared = {name for item in recipe.features.values() if not item.cuda for name in item.modules}
-    return [
-        item.name
-        for item in recipe.features.values()
-        if any(name in libraries for name in item.modules)
-        and (not item.kernels or all(_has_device_code(name, libraries) for name in shared & set(item.modules)))
-    ]
 
 
 def _has_device_code(name: str, libraries: Mapping[str, Path]) -> bool:

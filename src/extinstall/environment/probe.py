@@ -1,4 +1,4 @@
-"""Learn what the target is, by running scripts/probe.py under its Python."""
+"""Probe the target by running scripts/probe.py under its Python, and check that its torch imports."""
 
 from __future__ import annotations
 
@@ -25,11 +25,11 @@ _IMPORT_TIMEOUT = 600
 
 def probe_environment(option: str | None, work: Path, user: bool = False, prefix: str | None = None) -> Environment:
     python, origin = find_interpreter(option)
-    answer, place = work / "target.json", _place(user, prefix)
+    answer, place = work / "target.json", _place_options(user, prefix)
     result = process.run([python, SCRIPTS / "probe.py", answer, *place], env=READ_ONLY, cwd=work, timeout=120)
     if not result.ok or not answer.is_file():
         require_space(work)
-        raise _unusable(python, origin, result)
+        raise _probe_error(python, origin, result)
     facts = json.loads(answer.read_text(encoding="utf-8"))
     if user and not facts["user_site"]:
         message = f"{python} does not import from the user's site-packages, so --user has no effect on it."
@@ -63,7 +63,25 @@ def probe_environment(option: str | None, work: Path, user: bool = False, prefix
     )
 
 
-def _place(user: bool, prefix: str | None) -> tuple[str, ...]:
+@contextlib.contextmanager
+def checking_torch(target: Environment, work: Path, needed: bool = True) -> Iterator[None]:
+    """Import torch in the background during the block, and raise if that fails: some setup.py files hide the error."""
+    if not needed:
+        yield
+        return
+    with process.in_background([target.python, "-c", "import torch"], env=target.variables, cwd=work) as attempt:
+        try:
+            yield
+        except ExtinstallError:  # If torch is broken, report that instead: it is the cause.
+            if attempt.wait(_IMPORT_TIMEOUT).ok:
+                raise
+        result = attempt.wait(_IMPORT_TIMEOUT)
+    if not result.ok:
+        raise _broken_torch(target.python, result)
+
+
+def _place_options(user: bool, prefix: str | None) -> tuple[str, ...]:
+    """Validate --user and --prefix, and return them as the options for `Environment.place`."""
     if prefix is None:
         return ("--user",) if user else ()
     folder = os.path.abspath(os.path.expanduser(prefix))
@@ -77,23 +95,6 @@ def _place(user: bool, prefix: str | None) -> tuple[str, ...]:
     return "--prefix", folder
 
 
-@contextlib.contextmanager
-def checking_torch(target: Environment, work: Path, needed: bool = True) -> Iterator[None]:
-    """Refuse a torch that does not import, which some setup.py files hide. It is tried while the block runs."""
-    if not needed:
-        yield
-        return
-    with process.in_background([target.python, "-c", "import torch"], env=target.variables, cwd=work) as attempt:
-        try:
-            yield
-        except ExtinstallError:  # A broken torch would be its cause.
-            if attempt.wait(_IMPORT_TIMEOUT).ok:
-                raise
-        result = attempt.wait(_IMPORT_TIMEOUT)
-    if not result.ok:
-        raise _broken_torch(target.python, result)
-
-
 def _broken_torch(python: Path, result: process.Result) -> CannotBuild:
     return CannotBuild(
         "torch-missing",
@@ -103,7 +104,8 @@ def _broken_torch(python: Path, result: process.Result) -> CannotBuild:
     )
 
 
-def _unusable(python: Path, origin: str, result: process.Result) -> CannotBuild | UsageError:
+def _probe_error(python: Path, origin: str, result: process.Result) -> CannotBuild | UsageError:
+    """The error for a failed probe: the Python is too old, its torch is broken, or it is no Python at all."""
     said = process.run([python, "--version"], timeout=20)
     match = re.match(r"Python (\d+\.\d+)", said.stdout + said.stderr)
     if match and Version(match.group(1)) < Version("3.8"):

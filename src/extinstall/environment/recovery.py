@@ -1,4 +1,4 @@
-"""Installs that are running or were killed: wait for them, tell of them, and undo them."""
+"""Wait for running installs, and report or undo those that were killed."""
 
 from __future__ import annotations
 
@@ -19,13 +19,13 @@ _LOCK = ".extinstall-journal.lock"
 
 
 def journal_lock(site: Path, reporter: Reporter) -> ContextManager[None]:
-    """Held for as long as the site's journal is in use. So a journal whose lock is free was cut short."""
+    """The lock that is held while the site's journal is in use. A journal whose lock is free was interrupted."""
     return exclusive(site / _LOCK, partial(reporter.step, f"Waiting for another extinstall, which is changing {site}"))
 
 
 def await_running(target: Environment, reporter: Reporter) -> bool:
-    """True if files may have changed meanwhile."""
-    sites = _unfinished(target)
+    """Wait for installs that are running on the target's path. Returns whether files may have changed meanwhile."""
+    sites = _unfinished_sites(target)
     for site in sites:
         with journal_lock(site, reporter):
             pass
@@ -33,7 +33,7 @@ def await_running(target: Environment, reporter: Reporter) -> bool:
 
 
 def interruptions(target: Environment, severity: Severity = "error") -> list[Finding]:
-    """One for each folder on its path in which an install is unfinished."""
+    """A finding for each folder on the target's path that has an unfinished install."""
 
     def fix(site: Path) -> str:
         if site not in _own_sites(target):
@@ -42,7 +42,7 @@ def interruptions(target: Environment, severity: Severity = "error") -> list[Fin
 
     return [
         Finding("interrupted", f"An install into {site} was cut short, or is still running.", fix(site), (), severity)
-        for site in _unfinished(target)
+        for site in _unfinished_sites(target)
     ]
 
 
@@ -56,7 +56,7 @@ def recover(target: Environment, reporter: Reporter) -> bool:
 
 
 def recover_site(site: Path, reporter: Reporter) -> None:
-    """The caller holds its lock."""
+    """Undo an interrupted install into `site`, keeping packages installed since. The caller holds the journal lock."""
     if not journal.is_unfinished(site):
         journal.recover(site)
         return
@@ -83,10 +83,10 @@ def _kept(later: list[Distribution]) -> Iterator[str]:
 
 
 def _own_sites(target: Environment) -> list[Path]:
-    """The user's own folder counts without --user too."""
+    """The folders that the target may have a journal in: its site, and the user site even without --user."""
     return list(dict.fromkeys(filter(None, [target.site, target.user_site])))
 
 
-def _unfinished(target: Environment) -> list[Path]:
+def _unfinished_sites(target: Environment) -> list[Path]:
     folders = {folder.resolve(): folder for folder in (*target.path, *_own_sites(target))}
     return [folder for folder in folders.values() if journal.is_unfinished(folder)]

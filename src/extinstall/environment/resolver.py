@@ -1,4 +1,4 @@
-"""Get wheels for the requirements that the target lacks, with torch held as it is."""
+"""Resolve and download, with pip, the requirements that the target lacks. torch is never changed."""
 
 from __future__ import annotations
 
@@ -24,11 +24,9 @@ from extinstall.environment.model import READ_ONLY, Environment
 from extinstall.model.versions import release
 from extinstall.reporting import CannotBuild, ExtinstallError, StepFailed
 
-#: The first whose `install --dry-run --report` is stable, and works in a distribution's Python.
+#: The first pip whose `install --dry-run --report` is stable, and works in a Linux distribution's Python.
 _OLDEST_PIP = "23.1"
-
-
-# Nothing is installed by these pip runs, so the user's settings for where and how must not stop them.
+#: Nothing is installed by these pip runs, so the user's settings for where and how to install must not stop them.
 _PIP_ENV = {
     **READ_ONLY,
     "PIP_BREAK_SYSTEM_PACKAGES": "1",
@@ -52,25 +50,26 @@ class DependencyResolver:
         self.work = work
 
     def for_running(self, requirements: Sequence[Requirement], package: str | None) -> list[Path]:
-        """Never a wheel of `package` itself, though one of its dependencies may require it."""
+        """Wheels for the missing run-time requirements; never one of `package`, even if a dependency requires it."""
         if all(map(self.target.has, self.target.closure(requirements, without="torch"))):
             return []
-        wheels = self._get(requirements, self.index.offline, keep_torch_working=True)
+        wheels = self._resolve(requirements, self.index.offline, keep_torch_working=True)
         return [wheel for wheel in wheels if _project_of(wheel) != package]
 
     def for_building(self, requirements: Sequence[Requirement]) -> list[Path]:
-        """Any version that fits will do here, so earlier downloads come first."""
+        """Wheels for the missing build requirements. Any version in range will do, so cached downloads come first."""
         if not requirements:
             return []
         held = {_project_of(path) for path in cache_dir("downloads").glob("*.whl")}
         if not self.index.offline and held.issuperset(canonicalize_name(item.name) for item in requirements):
             try:
-                return self._get(requirements, True, keep_torch_working=False)
+                return self._resolve(requirements, True, keep_torch_working=False)
             except ExtinstallError:
                 pass
-        return self._get(requirements, self.index.offline, keep_torch_working=False)
+        return self._resolve(requirements, self.index.offline, keep_torch_working=False)
 
-    def _get(self, requirements: Sequence[Requirement], offline: bool, keep_torch_working: bool) -> list[Path]:
+    def _resolve(self, requirements: Sequence[Requirement], offline: bool, keep_torch_working: bool) -> list[Path]:
+        """Resolve with a dry run of pip, get a wheel of each choice, and cache those that came from an index."""
         folder = Path(tempfile.mkdtemp(prefix="wheels-", dir=self.work))
         wanted = [str(item) for item in requirements]
         pins = list(_pins(self.target, keep_torch_working))
@@ -82,7 +81,7 @@ class DependencyResolver:
             if canonicalize_name(item["metadata"]["name"]) == "torch":
                 raise _needs_other_torch(wanted, [f"pip chose torch {item['metadata']['version']}"])
         if chosen:
-            self._pip(["wheel", "--no-deps", "-w", folder, *map(_exactly, chosen)], wanted, offline)
+            self._pip(["wheel", "--no-deps", "-w", folder, *map(_pinned_requirement, chosen)], wanted, offline)
         wheels = sorted(folder.glob("*.whl"))
         from_index = {canonicalize_name(item["metadata"]["name"]) for item in chosen if not item["is_direct"]}
         for wheel in wheels:
@@ -133,6 +132,7 @@ def private_pip(index: Index, work: Path) -> Path:
 
 
 def _our_pip(target: Environment) -> Path | None:
+    """The folder of the pip beside extinstall, if it is new enough and supports the target's Python."""
     spec = importlib.util.find_spec("pip")
     if spec is None or spec.origin is None:
         return None
@@ -144,7 +144,7 @@ def _our_pip(target: Environment) -> Path | None:
 
 
 def _pins(target: Environment, keep_torch_working: bool) -> Iterator[str]:
-    """torch and its libraries exactly; for an install, also the ranges that torch asks of the rest."""
+    """Constraints that pin torch and its libraries; with `keep_torch_working`, also torch's ranges for the rest."""
     for requirement in filter(target.has, target.closure([Requirement("torch")])):
         name = canonicalize_name(requirement.name)
         if name in ("torch", "triton") or name.startswith("nvidia-"):
@@ -157,7 +157,8 @@ def _project_of(wheel: Path) -> str:
     return canonicalize_name(wheel.name.partition("-")[0])
 
 
-def _exactly(item: dict[str, Any]) -> str:
+def _pinned_requirement(item: dict[str, Any]) -> str:
+    """A requirement for exactly what an entry of pip's install report chose: its version, URL or commit."""
     name, download = item["metadata"]["name"], item["download_info"]
     if not item["is_direct"]:
         return f"{name}=={item['metadata']['version']}"

@@ -26,7 +26,7 @@ _DAMAGE = (
 
 @dataclass(frozen=True)
 class StagedWheel:
-    #: Stands for the file system's root.
+    #: The scratch folder that stands for `/`, like DESTDIR.
     root: Path
     #: The folders to import from.
     sites: tuple[Path, ...]
@@ -34,7 +34,7 @@ class StagedWheel:
     distribution: Distribution
 
     def files(self) -> dict[Path, Path]:
-        """Where each file belongs in the target, and where it is now."""
+        """Map each file's destination in the target to its staged path."""
         found = (Path(folder, name) for folder, _, names in os.walk(self.root) for name in names)
         return {self.home_of(path): path for path in found}
 
@@ -44,13 +44,14 @@ class StagedWheel:
         return Distribution(self.distribution.name, self.home_of(self.distribution.info))
 
     def home_of(self, path: Path) -> Path:
+        """The destination in the target of a staged path."""
         return Path("/", path.relative_to(self.root))
 
 
 def stage_wheel(
     wheel: Path, target: Environment, work: Path, metadata: Mapping[str, bytes] | None = None
 ) -> StagedWheel:
-    """`metadata` names further files for its dist-info."""
+    """Install `wheel` under a new folder in `work`. `metadata` holds extra files for its .dist-info, by name."""
     from installer import install
     from installer.destinations import SchemeDictionaryDestination
     from installer.exceptions import InstallerError

@@ -1,4 +1,4 @@
-"""Move staged wheels into the target, as one transaction."""
+"""Check that the target can be changed, lock it, and move staged wheels into it as one transaction."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from extinstall.reporting import CannotBuild, Reporter, StepFailed
 
 
 def require_changeable(target: Environment, index: Index, break_system_packages: bool) -> None:
-    """Asked before compiling, so that nobody waits for a build that cannot be installed."""
+    """Refuse a target that is read-only or externally managed, before anyone waits for a build."""
     require_writable(target.sites, target)
     if target.externally_managed and not (break_system_packages or index.is_on("break-system-packages")):
         raise CannotBuild(
@@ -33,11 +33,26 @@ def require_changeable(target: Environment, index: Index, break_system_packages:
         )
 
 
+def require_writable(folders: Iterable[Path], target: Environment) -> None:
+    for folder in unwritable(folders):
+        others = "--user or --prefix DIR" if target.user_site and not target.place else "another --prefix DIR"
+        fix = f"Use {others}, or a venv of your own: --system-site-packages lets it see this Python's torch."
+        raise CannotBuild("not-writable", f"{folder} is not a folder that you can write to.", fix)
+
+
+def unwritable(folders: Iterable[Path]) -> Iterator[Path]:
+    """The folders that cannot be written to. For one that does not exist yet, its nearest existing parent counts."""
+    for folder in sorted(folders):
+        existing = nearest_existing(folder)
+        if not (os.path.isdir(existing) and os.access(existing, os.W_OK | os.X_OK)):
+            yield existing
+
+
 @contextlib.contextmanager
 def install_lock(target: Environment, reporter: Reporter) -> Iterator[bool]:
-    """Keep other runs from changing the target, and say whether one had to be waited for.
+    """Lock the target against other runs of extinstall. Yields whether this run had to wait for one.
 
-    The file is not in site-packages if that can be helped: a change there outdates every reused result.
+    The lock file is outside site-packages if possible, since a change there invalidates every cached result.
     """
     home, name = Path(target.scheme["data"]), f".extinstall-py{target.markers['python_version']}.lock"
     folder = home if os.access(home, os.W_OK) or not os.path.exists(home) else target.site
@@ -49,7 +64,7 @@ def install_lock(target: Environment, reporter: Reporter) -> Iterator[bool]:
         reporter.step(f"Waiting for another extinstall, which is installing into {target.home}")
 
     with contextlib.ExitStack() as stack:
-        stack.enter_context(_made(folder))
+        stack.enter_context(_temporary_mkdir(folder))
         stack.enter_context(exclusive(folder / name, waiting))
         try:
             yield waited
@@ -68,17 +83,20 @@ def transaction(
     work: Path,
     reporter: Reporter,
 ) -> Iterator[None]:
-    """The body sees the new state. If it raises, the old one is back. `outdated` are further files to remove."""
+    """Install the staged wheels, run the block in the new state, and restore the old state if the block raises.
+
+    The distributions named in `replaces` and the `outdated` files are removed. The files of `spared` stay.
+    """
     _compile_bytecode([site for item in staged for site in item.sites], target, work)
     files = {home: path for item in staged for home, path in item.files().items()}
     names = {*replaces, *(item.distribution.name for item in staged)}
     try:
-        with _made(target.site), journal_lock(target.site, reporter):
+        with _temporary_mkdir(target.site), journal_lock(target.site, reporter):
             target.site.mkdir(parents=True, exist_ok=True)  # This time, with the reason if it cannot be made.
             recover_site(target.site, reporter)
             old, edits = _old_files(names, spared, target, work)
             _require_inside([*old, *files], target)
-            packages = {name: _package(name, staged, old, target) for name in names}
+            packages = {name: _journal_entry(name, staged, old, target) for name in names}
             keep = map(Path, target.scheme.values())
             with journal.transaction(target.site, [*old, *outdated], {**files, **edits}, keep, packages):
                 yield
@@ -91,8 +109,8 @@ def transaction(
 
 
 @contextlib.contextmanager
-def _made(folder: Path) -> Iterator[None]:
-    """Make it if that can be done, and take back afterwards what has stayed empty."""
+def _temporary_mkdir(folder: Path) -> Iterator[None]:
+    """Create `folder` and its parents if possible, and afterwards remove those created that are still empty."""
     missing = [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
     try:
         with contextlib.suppress(OSError):
@@ -102,53 +120,22 @@ def _made(folder: Path) -> Iterator[None]:
         journal.prune(missing)
 
 
-def _package(name: str, staged: Sequence[StagedWheel], old: Collection[Path], target: Environment) -> journal.Package:
-    before = [item for item in scan(target.sites) if item.name == name]
-    after = [item for item in staged if item.distribution.name == name]
-    files = {path for item in before for path in listed_files(item) if path in old and not path.is_dir()}
-    files.update(path for item in after for path in item.files())
-    return journal.Package(record_digests([*before, *(item.distribution for item in after)]), sorted(files))
-
-
-def _require_inside(paths: Sequence[Path], target: Environment) -> None:
-    """People link a package's folder to their checkout, and those files are not ours to replace."""
-    sites = [site.resolve() for site in target.sites]
-    for folder in sorted({path.parent for path in paths if any(site in path.parents for site in target.sites)}):
-        real = folder.resolve()
-        if not any(site in (real, *real.parents) for site in sites):
-            message = f"{folder} leads out of the environment, to {real}, whose files would be replaced."
-            raise StepFailed("install-failed", message, "Remove that link, and run this again.")
-
-
 def _compile_bytecode(sites: Sequence[Path], target: Environment, work: Path) -> None:
-    """As pip does, since an image's site-packages is often read-only later. A failure costs only speed."""
+    """Write .pyc files as pip does, since an image's site-packages is often read-only later. Failure costs speed."""
     command: process.Command = [target.python, "-B", "-m", "compileall", "-qq", f"-j{min(8, usable_cores())}", *sites]
     if sites:  # Given none, it would compile all of sys.path.
         process.run(command, env={"PYTHONPYCACHEPREFIX": None, "PYTHONOPTIMIZE": None}, cwd=work)
         require_space(work)  # On a full disk, Python may leave half a .pyc without a word.
-    for leftover in [file for site in sites for file in site.rglob("__pycache__/*.pyc.*")]:  # If it was killed.
+    for leftover in [
+        file for site in sites for file in site.rglob("__pycache__/*.pyc.*")
+    ]:  # Left by a killed compileall.
         leftover.unlink()
-
-
-def require_writable(folders: Iterable[Path], target: Environment) -> None:
-    for folder in unwritable(folders):
-        others = "--user or --prefix DIR" if target.user_site and not target.place else "another --prefix DIR"
-        fix = f"Use {others}, or a venv of your own: --system-site-packages lets it see this Python's torch."
-        raise CannotBuild("not-writable", f"{folder} is not a folder that you can write to.", fix)
-
-
-def unwritable(folders: Iterable[Path]) -> Iterator[Path]:
-    """Of a folder that is yet to be made, the nearest one above it."""
-    for folder in sorted(folders):
-        existing = nearest_existing(folder)
-        if not (os.path.isdir(existing) and os.access(existing, os.W_OK | os.X_OK)):
-            yield existing
 
 
 def _old_files(
     names: Collection[str], spared: Collection[Distribution], target: Environment, work: Path
 ) -> tuple[set[Path], dict[Path, Path]]:
-    """The files to remove, and new content for the easy-install.pth files that mention them.
+    """Return the files to remove, and an edited copy of each easy-install.pth that mentions them.
 
     Only the target's own folders count: a copy that it inherits from a system Python is not ours to remove.
     """
@@ -180,3 +167,24 @@ def _old_files(
             edits[pth] = work / f"easy-install-{index}.pth"
             edits[pth].write_bytes(b"".join(kept))
     return files - {path for item in spared for path in listed_files(item)}, edits
+
+
+def _require_inside(paths: Sequence[Path], target: Environment) -> None:
+    """Refuse paths that a link leads out of site-packages: people link a package's folder to their own checkout."""
+    sites = [site.resolve() for site in target.sites]
+    for folder in sorted({path.parent for path in paths if any(site in path.parents for site in target.sites)}):
+        real = folder.resolve()
+        if not any(site in (real, *real.parents) for site in sites):
+            message = f"{folder} leads out of the environment, to {real}, whose files would be replaced."
+            raise StepFailed("install-failed", message, "Remove that link, and run this again.")
+
+
+def _journal_entry(
+    name: str, staged: Sequence[StagedWheel], old: Collection[Path], target: Environment
+) -> journal.Package:
+    """The journal's entry for one distribution: its RECORD digests and its files, old and new."""
+    before = [item for item in scan(target.sites) if item.name == name]
+    after = [item for item in staged if item.distribution.name == name]
+    files = {path for item in before for path in listed_files(item) if path in old and not path.is_dir()}
+    files.update(path for item in after for path in item.files())
+    return journal.Package(record_digests([*before, *(item.distribution for item in after)]), sorted(files))

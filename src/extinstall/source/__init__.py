@@ -1,1 +1,1 @@
-"""From an sdist, a repository or a folder to a clean private tree."""
+"""Turn an sdist, a wheel, a repository or a folder into a clean private tree, and read what it holds."""

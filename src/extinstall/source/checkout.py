@@ -14,7 +14,7 @@ from extinstall.reporting import StepFailed, redact, without_login
 from extinstall.source import git
 
 _DEFAULT_BRANCH = "refs/extinstall/default"
-#: The setting that holds a checkout's URL with its login. Builds print `origin`, and compile it in.
+#: The git setting that holds a checkout's URL with its login. `origin` has none: builds print it, and compile it in.
 _ORIGIN = "extinstall.origin"
 
 
@@ -32,7 +32,7 @@ def check_out(url: str, ref: str | None, tree: Path, offline: bool) -> str:
     mirror.mkdir(exist_ok=True)
     with locked(mirror) as alone:
         for leftover in (*mirror.glob("*.lock"), *mirror.glob("refs/**/*.lock")) if alone else ():
-            leftover.unlink()  # Of a git that was killed.
+            leftover.unlink()  # Left by a git that was killed.
         try:
             return _check_out(mirror, url, ref, tree, offline)
         except StepFailed:
@@ -49,29 +49,30 @@ def origin_of(tree: Path) -> str:
 
 
 def _check_out(mirror: Path, url: str, ref: str | None, tree: Path, offline: bool) -> str:
-    _must(mirror, "init", "--bare", "--quiet", bare=True)
+    _run_or_fail(mirror, "init", "--bare", "--quiet", bare=True)
     commit = _resolve(mirror, url, ref, offline)
-    _must(mirror, "pack-refs", "--all", bare=True)
+    _run_or_fail(mirror, "pack-refs", "--all", bare=True)
     # A repository that borrows the mirror's objects. `git clone --shared` refuses to, from a shallow one.
     tree.mkdir(parents=True, exist_ok=True)
-    _must(tree, "init", "--quiet")
+    _run_or_fail(tree, "init", "--quiet")
     git.borrow_objects(mirror, tree / ".git")
     for name in ("shallow", "packed-refs"):
         if (mirror / name).is_file():
             shutil.copyfile(mirror / name, tree / ".git" / name)
-    _must(tree, "checkout", "--quiet", "--force", "--detach", commit)
-    _must(tree, "remote", "add", "--", "origin", without_login(url))
-    _must(tree, "config", _ORIGIN, url)  # Submodule URLs may be relative to it.
+    _run_or_fail(tree, "checkout", "--quiet", "--force", "--detach", commit)
+    _run_or_fail(tree, "remote", "add", "--", "origin", without_login(url))
+    _run_or_fail(tree, "config", _ORIGIN, url)  # Submodule URLs may be relative to it.
     return commit
 
 
 def _is_damaged(mirror: Path, ref: str | None) -> bool:
-    """A fetch that was killed can leave a commit without its files, and with no ref that leads to it."""
+    """Whether the mirror fails `git fsck`. A killed fetch can leave a commit with no files and no ref to it."""
     commit = git.commit_of(mirror, ref or _DEFAULT_BRANCH, bare=True)
     return not all(_git(mirror, "fsck", "--no-dangling", *heads).ok for heads in {(), (commit,) if commit else ()})
 
 
 def _resolve(mirror: Path, url: str, ref: str | None, offline: bool) -> str:
+    """The commit that `ref` names, fetched into the mirror if necessary."""
     name = ref or _DEFAULT_BRANCH
     commit = git.commit_of(mirror, name, bare=True)
     # A commit never changes; a branch or a tag may have moved.
@@ -86,15 +87,15 @@ def _resolve(mirror: Path, url: str, ref: str | None, offline: bool) -> str:
     listed = _git(mirror, "ls-remote", "--", url)
     if not listed.ok:
         raise _unreachable(url, listed)
-    wanted = _advertised(ref or "HEAD", listed.stdout) or (name if re.fullmatch("[0-9a-f]{40}", name) else None)
+    wanted = _advertised_ref(ref or "HEAD", listed.stdout) or (name if re.fullmatch("[0-9a-f]{40}", name) else None)
     if wanted:  # One commit is a small part of most repositories.
         kept = name if ref is None else wanted if wanted.startswith("refs/") else f"refs/extinstall/{wanted}"
         depth = ["--depth=1"] if commit is None or (mirror / "shallow").exists() else []
         if _git(mirror, "fetch", "--quiet", "--no-tags", *depth, "--", url, f"+{wanted}:{kept}").ok:
             commit = git.commit_of(mirror, kept, bare=True)
             if commit:
-                if _versioned_by_history(mirror, commit):
-                    _fetch_all(mirror, url)  # Without it the build still works, under a made-up version.
+                if _needs_history(mirror, commit):
+                    _fetch_all(mirror, url)  # If this fails the build still works, under a made-up version.
                 return commit
     if wanted or re.fullmatch(r"[0-9a-f]{4,39}", name):
         result = _fetch_all(mirror, url)
@@ -110,16 +111,16 @@ def _resolve(mirror: Path, url: str, ref: str | None, offline: bool) -> str:
     )
 
 
-def _advertised(ref: str, listing: str) -> str | None:
-    """The remote's own name for `ref`, which may also be the start of a commit that one of its refs is at."""
+def _advertised_ref(ref: str, listing: str) -> str | None:
+    """Find `ref` in the output of `git ls-remote`: its full name, or the full hash of a tip that starts with it."""
     tips = {name: commit for commit, _, name in (line.partition("\t") for line in listing.splitlines())}
     named = [name for name in (ref, f"refs/tags/{ref}", f"refs/heads/{ref}") if name in tips]
     at_commit = [commit for commit in tips.values() if len(ref) >= 7 and commit.startswith(ref)]
     return next(iter(named + at_commit), None)
 
 
-def _versioned_by_history(mirror: Path, commit: str) -> bool:
-    """Such a project's version is its distance from the last tag."""
+def _needs_history(mirror: Path, commit: str) -> bool:
+    """Whether the project derives its version from the last git tag, and the mirror has no tag to derive it from."""
     files = ("setup.py", "setup.cfg", "pyproject.toml")
     uses_tags = _git(mirror, "grep", "-qE", "versioneer|setuptools.scm|hatch.vcs", commit, "--", *files).ok
     return uses_tags and not _git(mirror, "describe", "--tags", commit).ok
@@ -144,7 +145,7 @@ def _git(mirror: Path, *arguments: str) -> process.Result:
     return git.run(mirror, *arguments, bare=True)
 
 
-def _must(repository: Path, *arguments: str, bare: bool = False) -> None:
+def _run_or_fail(repository: Path, *arguments: str, bare: bool = False) -> None:
     result = git.run(repository, *arguments, bare=bare)
     if not result.ok:
         raise StepFailed(

@@ -38,11 +38,11 @@ def fetch_source(spec: PackageSpec, location: Location, index: Index, scratch: P
         digest = commit = check_out(location.where, location.ref, root, index.offline)
         _refuse_links_outside(root, location)
     elif location.kind == "folder":
-        location = _with_surroundings(location)
+        location = _widen_to_repository(location)
         copied = copy_folder(Path(location.where), root, git.tracked_libraries(Path(location.where)))
         digest, commit = copied.digest, git.head_of(root)
     else:
-        archive = _archive(location, index)
+        archive = _local_archive(location, index)
         unpack(archive, root)
         digest = file_sha256(archive)
         wheel = archive if archive.suffix == ".whl" else None
@@ -55,7 +55,7 @@ def fetch_source(spec: PackageSpec, location: Location, index: Index, scratch: P
         remove_build_output(tree)
         _drop_bom(tree / "pyproject.toml")
     project = read_wheel_project(tree, str(location)) if wheel else read_project(tree, str(location))
-    recipe = _identify(spec, project, str(location), fallback=label, is_wheel=wheel is not None)
+    recipe = _choose_recipe(spec, project, str(location), fallback=label, is_wheel=wheel is not None)
     if location.kind == "git" and recipe.generic:
         fetch_submodules(root, index.offline)
     return Source(
@@ -76,7 +76,7 @@ def fetch_source(spec: PackageSpec, location: Location, index: Index, scratch: P
 
 
 def _with_switch_files(project: Project, recipe: Recipe, tree: Path) -> Project:
-    """Count the switches and variables that the recipe's `switch-files` read as setup.py's own."""
+    """Add the switches and variables that the recipe's `switch-files` read to the words of setup.py."""
     files = (path for pattern in recipe.switch_files for path in tree.glob(pattern) if path.is_file())
     text = "\n".join(path.read_text("utf-8", "replace") for path in files)
     read = variables_read(text) | recipe.switches.intersection(re.findall(r"[\w-]+", text))
@@ -84,7 +84,7 @@ def _with_switch_files(project: Project, recipe: Recipe, tree: Path) -> Project:
 
 
 def _drop_bom(file: Path) -> None:
-    """Windows editors write one, and pip cannot read past it. The file is replaced, since it may be a link."""
+    """Remove the BOM that Windows editors write and pip cannot read. The file may be a link, so it is replaced."""
     content = file.read_bytes() if file.is_file() and file.stat().st_size <= MAX_BYTES else b""
     if content.startswith(codecs.BOM_UTF8):
         file.unlink()
@@ -92,15 +92,15 @@ def _drop_bom(file: Path) -> None:
 
 
 def _refuse_links_outside(root: Path, location: Location) -> None:
-    """The commit would not say what was built. A link to nothing, as to its author's data, does no harm."""
+    """Refuse links out of a checkout, since its commit would not say what was built. Dangling links are harmless."""
     links = [f"{link.relative_to(root)} -> {os.readlink(link)}" for link in links_outside(root) if os.path.exists(link)]
     if links:
         message = f"{location.where} has links to files of this machine, outside the repository."
         raise CannotBuild("bad-source", message, "If you trust them, clone it and install from the folder.", links[:8])
 
 
-def _with_surroundings(location: Location) -> Location:
-    """A project that uses files above its own folder needs the rest of its repository too."""
+def _widen_to_repository(location: Location) -> Location:
+    """Widen a folder's location to its whole repository, if its setup.py uses files above the folder."""
     folder = Path(location.where).resolve()
     if location.subdirectory or (folder / ".git").exists() or not read_setup_py(folder / "setup.py").reaches_up:
         return location
@@ -108,7 +108,8 @@ def _with_surroundings(location: Location) -> Location:
     return replace(location, where=str(top), subdirectory=str(folder.relative_to(top))) if top else location
 
 
-def _archive(location: Location, index: Index) -> Path:
+def _local_archive(location: Location, index: Index) -> Path:
+    """The local path of the sdist, wheel or archive at `location`, downloaded if necessary."""
     if location.kind == "index":
         return index.fetch(Requirement(location.where), sdist=True)
     if "://" in location.where:
@@ -120,8 +121,8 @@ def _archive(location: Location, index: Index) -> Path:
     return Path(location.where)
 
 
-def _identify(spec: PackageSpec, project: Project, shown: str, fallback: str, is_wheel: bool) -> Recipe:
-    """The source's recipe. A name alone does not make it that package: PyPI's apex is another one."""
+def _choose_recipe(spec: PackageSpec, project: Project, shown: str, fallback: str, is_wheel: bool) -> Recipe:
+    """Choose the source's recipe, or refuse a wrong package. The name is not enough: PyPI's apex is another one."""
     name = project.metadata.name
     recipe = spec.recipe or (recipe_for(name) if name else None)
     if recipe and name in (None, *recipe.distributions) and (is_wheel or recipe.fits(project.setup.words)):

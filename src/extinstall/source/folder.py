@@ -22,14 +22,14 @@ _BUILD_OUTPUT = re.compile(r"build/(lib|temp|bdist|scripts-)[^/]*|dist|.*\.egg-i
 @dataclass(frozen=True)
 class Copied:
     digest: str
-    #: Modules of an earlier build.
+    #: The compiled modules of an earlier build, which were not copied.
     left_out: tuple[str, ...]
-    #: Every file and folder that the digest rests on; none if some lie behind a link.
+    #: Every original file and folder that the digest covers; empty if some lie behind a link.
     originals: tuple[Path, ...]
 
 
 def copy_folder(source: Path, tree: Path, tracked: Collection[str] = ()) -> Copied:
-    """Built modules are left out, unless they are `tracked`."""
+    """Copy `source` to `tree` and hash its content. Compiled modules are left out, unless git has them `tracked`."""
     source = source.resolve()
     digest = hashlib.sha256()
     ours = (tree.parent, cache_root().resolve())  # TMPDIR or the cache may be in the folder.
@@ -56,7 +56,7 @@ def copy_folder(source: Path, tree: Path, tracked: Collection[str] = ()) -> Copi
             elif path.is_dir() and path.is_symlink():  # Usually a data set, and large.
                 (tree / inner).symlink_to(real)
                 linked.append(real)
-                digest.update(os.fsencode(f"{inner}\0{real}\0{_listing(real)}\0"))
+                digest.update(os.fsencode(f"{inner}\0{real}\0{_source_stats(real)}\0"))
             elif path.is_dir():
                 copy(path, inner, above | {real})
             elif path.is_file():
@@ -70,9 +70,9 @@ def copy_folder(source: Path, tree: Path, tracked: Collection[str] = ()) -> Copi
 
 
 def remove_build_output(tree: Path) -> None:
-    """setuptools packs whatever it finds in build/lib*, so an archive or a repository must lose that too."""
+    """Delete old output under build/, also in an archive or a checkout: setuptools packs all that is in build/lib*."""
     build = tree / "build"
-    if build.is_symlink():  # As to a faster disk. What is behind it is neither ours to delete nor to write to.
+    if build.is_symlink():  # To a faster disk, say. What is behind it is not ours to delete or write to.
         entries = list(Path(os.path.realpath(build)).glob("*"))
         build.unlink()
         build.mkdir()
@@ -89,15 +89,15 @@ def _is_leftover(path: Path, relative: Path) -> bool:
 
 
 def _is_extension(path: Path) -> bool:
-    """A module built in place. Any other library may be one that the project ships on purpose."""
+    """Whether a file is an extension module built in place. The project may ship any other library on purpose."""
     if path.suffix != ".so" or not path.is_file() or path.stat().st_size == 0:
         return False
     with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
         return data.find(b"PyInit_") >= 0 or data.find(b"libc10.so") >= 0
 
 
-def _listing(folder: Path) -> list[tuple[str, int, int]]:
-    """Enough to notice an edit to the sources behind a link, without reading a data set."""
+def _source_stats(folder: Path) -> list[tuple[str, int, int]]:
+    """The path, size and mtime of each source file below `folder`: enough to see an edit without reading data sets."""
     suffixes = (".py", ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp")
     files = sorted(path for path in folder.rglob("*") if path.suffix in suffixes and path.is_file())
     return [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in files]

@@ -9,27 +9,27 @@ from pathlib import Path
 
 from extinstall._util import process
 
-# A git hook exports some of these, and they would turn our commands on the user's repository.
-_LOCAL = (
+# A git hook exports some of these variables, which would point our commands at the user's repository.
+_REPOSITORY_VARIABLES = (
     *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX", "GIT_CONFIG", "GIT_NAMESPACE"),
     *("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH", "GIT_SHALLOW_FILE"),
 )
-GIT_ENV = {**dict.fromkeys(_LOCAL), "GIT_TERMINAL_PROMPT": "0"}
-# A checkout gets its refs as a copy of the mirror's file of them, whatever the user's defaults are.
+GIT_ENV = {**dict.fromkeys(_REPOSITORY_VARIABLES), "GIT_TERMINAL_PROMPT": "0"}
+# A checkout gets a copy of the mirror's packed-refs, so both need these formats whatever the user's defaults are.
 _FORMATS = {"GIT_DEFAULT_REF_FORMAT": "files", "GIT_DEFAULT_HASH": "sha1"}
-# A folder's own configuration can name a program as its monitor; and git's upkeep would outlive us.
+# A repository's own configuration can name any program as its fsmonitor; and background maintenance would outlive us.
 _SETTINGS = ("-c", "core.fsmonitor=", "-c", "gc.auto=0", "-c", "maintenance.auto=false")
 _SHARED_STATE = ("config", "packed-refs", "shallow", "refs/**/*", "reftable/*", "info/exclude")
 
 
 def run(repository: Path, *arguments: str | Path, bare: bool = False) -> process.Result:
-    """A `bare` one is named outright. If it is damaged, git would otherwise go on to a repository above it."""
+    """Run git in `repository`. A `bare` one is set as GIT_DIR, or git would use one above it if it is damaged."""
     env = {**GIT_ENV, **_FORMATS, "GIT_DIR": str(repository) if bare else None}
     return process.run(["git", *_SETTINGS, *arguments], env=env, cwd=repository)
 
 
 def ask(repository: Path, *arguments: str) -> str:
-    """What a query prints; empty if it fails."""
+    """The output of a git command; empty if it fails."""
     return run(repository, *arguments).stdout
 
 
@@ -39,7 +39,7 @@ def commit_of(repository: Path, name: str, bare: bool = False) -> str | None:
 
 
 def is_local(url: str) -> bool:
-    """As git reads it: a path has no colon before its first slash."""
+    """Whether git takes `url` for a local repository: a file: URL, or no colon before the first slash."""
     return url.startswith("file:") or ":" not in url.partition("/")[0]
 
 
@@ -75,5 +75,6 @@ def head_of(folder: Path) -> str | None:
 
 
 def borrow_objects(lender: Path, borrower: Path) -> None:
+    """Let the git folder `borrower` read the objects of `lender`, as an alternate."""
     (borrower / "objects" / "info").mkdir(parents=True, exist_ok=True)
     (borrower / "objects" / "info" / "alternates").write_bytes(os.fsencode(f"{lender / 'objects'}\n"))

@@ -43,14 +43,14 @@ class Source:
     wheel: GivenWheel | None = None
     #: The modules that the recipe has a GPU smoke test for.
     gpu_tested: frozenset[str] = frozenset()
-    #: Modules of an earlier build that were not copied.
+    #: Compiled modules that an earlier build left in the user's folder, and that were not copied.
     left_out: tuple[str, ...] = ()
     #: For a folder, the user's own files. Empty if some lie behind a link, where a change could be missed.
     files: tuple[Path, ...] = ()
 
     @property
     def is_upstream(self) -> bool:
-        """It came from the place that its recipe names, and not from a fork or a folder of the user's."""
+        """Whether the source came from the place that its recipe names, and not from a fork or a user's folder."""
         return self.location.kind == "index" or self.location.where in (self.recipe.git, str(self.recipe.folder))
 
     def to_json(self) -> dict[str, object]:

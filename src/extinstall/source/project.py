@@ -25,12 +25,12 @@ _HAS_SCRIPTS = re.compile(r"console_scripts|\[project\.(gui-)?scripts\]|^\s*scri
 
 @dataclass(frozen=True)
 class Metadata:
-    """None stands for what only the build backend can tell."""
+    """A project's core metadata. A field is None if only the build backend can tell its value."""
 
     name: str | None = None
     version: str | None = None
     requires_python: str | None = None
-    #: As Requires-Dist lines, those of the extras included.
+    #: Requires-Dist lines, including those of the extras.
     requires: tuple[str, ...] | None = None
     extras: tuple[str, ...] | None = None
 
@@ -59,12 +59,12 @@ class Project:
     backend_path: tuple[str, ...] = ()
     #: Its files state every build requirement, so the backend need not be asked for more.
     states_build_requires: bool = False
-    #: It installs commands into the environment's bin folder.
+    #: The project installs commands into the environment's bin folder.
     has_scripts: bool = False
 
     @property
     def uses_torch(self) -> bool:
-        return "torch" in self.setup.imports or any(_name(line) == "torch" for line in self.build_requires)
+        return "torch" in self.setup.imports or any(_requirement_name(line) == "torch" for line in self.build_requires)
 
 
 def read_project(tree: Path, shown_as: str) -> Project:
@@ -109,7 +109,7 @@ def read_project(tree: Path, shown_as: str) -> Project:
 
 
 def project_name(text: str) -> str | None:
-    """As setuptools makes it, which takes any text. So it is safe in a file's name too."""
+    """Make a canonical project name of any text, as setuptools does. The result is safe in a file name too."""
     return canonicalize_name(re.sub(r"[^A-Za-z0-9.]+", "-", text)).strip("-") or None
 
 
@@ -134,17 +134,17 @@ def _metadata(tree: Path, table: dict[str, Any], setup: SetupPy) -> Metadata:
     config = configparser.ConfigParser(interpolation=None, strict=False)
     if (tree / "setup.cfg").is_file():
         config.read(tree / "setup.cfg", encoding="utf-8")
-    packed = Metadata.parse(HeaderParser().parsestr(_text_of(tree / "PKG-INFO")))
+    pkg_info = Metadata.parse(HeaderParser().parsestr(_text_of(tree / "PKG-INFO")))
     arguments = setup.arguments or {}
 
     def first(*values: object) -> str | None:
         return next((value for value in values if isinstance(value, str) and value), None)
 
-    name = first(table.get("name"), arguments.get("name"), config.get("metadata", "name", fallback=None), packed.name)
+    name = first(table.get("name"), arguments.get("name"), config.get("metadata", "name", fallback=None), pkg_info.name)
     requires, extras = _requirements(table, setup, config)
     return Metadata(
         name=project_name(name or ""),
-        version=first(table.get("version"), arguments.get("version"), packed.version),
+        version=first(table.get("version"), arguments.get("version"), pkg_info.version),
         requires_python=first(
             table.get("requires-python"),
             arguments.get("python_requires"),
@@ -170,10 +170,11 @@ def _requirements(
             setup.arguments.get("install_requires", []),
             setup.arguments.get("extras_require", {}),
         )
-    if not isinstance(plain, (list, tuple)) or not all(_name(line) for line in plain):
+    if not isinstance(plain, (list, tuple)) or not all(_requirement_name(line) for line in plain):
         return None, None
     if not isinstance(optional, dict) or not all(
-        ":" not in extra and isinstance(lines, list) and all(map(_name, lines)) for extra, lines in optional.items()
+        ":" not in extra and isinstance(lines, list) and all(map(_requirement_name, lines))
+        for extra, lines in optional.items()
     ):
         return tuple(plain), None
     lines = [_for_extra(line, extra) for extra in optional for line in optional[extra]]
@@ -186,7 +187,7 @@ def _for_extra(line: str, extra: str) -> str:
     return f"{requirement} ; {f'({marker}) and ' if marker else ''}extra == '{extra}'"
 
 
-def _name(line: object) -> str | None:
+def _requirement_name(line: object) -> str | None:
     try:
         return canonicalize_name(Requirement(str(line)).name)
     except InvalidRequirement:

@@ -1,4 +1,4 @@
-"""Which revision of a recipe's upstream to build."""
+"""Choose the revision of a recipe's upstream to build, and refuse one that is known to fail."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from extinstall.reporting import CannotBuild, UsageError
 def upstream_location(
     recipe: Recipe, ref: str | None, specifier: SpecifierSet, features: Collection[str], target: Environment
 ) -> Location:
-    """Where a recipe builds from when the user names no source. `features` includes those that they bring."""
+    """Where a recipe builds from when the user names no source. `features` includes those that others imply."""
     if ref is not None:
         return Location("git", _repository(recipe), ref, why="--ref")
     if recipe.folder:
@@ -50,7 +50,7 @@ def upstream_location(
 def best_revision(
     recipe: Recipe, features: Collection[str], target: Environment, within: SpecifierSet | None = None
 ) -> Revision | None:
-    """The newest that the recipe lists for this target and these features, and that starts `within` a range."""
+    """The recipe's newest revision that suits the target, has these features, and has its lowest version `within`."""
     for item in recipe.revisions:
         in_range = not within or release(item.ref or item.version.lstrip("=>~")) in within
         if in_range and not set(item.lacks) & set(features) and target.meets(item):
@@ -71,7 +71,7 @@ def refuse_known_failure(
 ) -> None:
     """Refuse a revision that the recipe says cannot build one of these features for this target.
 
-    `upstream` is None for a fork or a folder, which may have mended the fault and is tried, unless it is a clone at
+    `upstream` is None for a fork or a folder, which may have fixed the fault and is tried, unless it is a clone at
     the very `commit` that fails.
     """
     for failure in recipe.known_failures:

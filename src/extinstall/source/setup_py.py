@@ -13,7 +13,9 @@ from typing import Iterator, Mapping
 from extinstall._util import limits
 
 _FLAG = re.compile(r"--[a-z][\w-]*", re.I)
-_READ = re.compile(r"""(?:environ(?:\.get\(|\[)|getenv\()\s*["'](\w+)["']|["'](\w+)["'] (?:not )?in (?:os\.)?environ""")
+_VARIABLE_READ = re.compile(
+    r"""(?:environ(?:\.get\(|\[)|getenv\()\s*["'](\w+)["']|["'](\w+)["'] (?:not )?in (?:os\.)?environ"""
+)
 _MAX_HELPERS = 50
 
 
@@ -23,15 +25,15 @@ class Computed:
 
 @dataclass(frozen=True)
 class SetupPy:
-    #: Its string literals and identifiers, and those of the modules beside it that it imports.
+    #: The string literals and identifiers of setup.py and its helpers: the project's modules that it imports.
     words: frozenset[str] = frozenset()
-    #: The top-level names that they import.
+    #: The top-level names that setup.py and its helpers import.
     imports: frozenset[str] = frozenset()
-    #: It names a path above its own folder.
+    #: setup.py names a path above its own folder.
     reaches_up: bool = False
-    #: The flags that it looks for among its arguments.
+    #: The flags that setup.py and its helpers look for on the command line.
     flags: frozenset[str] = frozenset()
-    #: The variables that setup.py itself looks up by a literal name.
+    #: The environment variables that setup.py itself looks up by a literal name.
     variables: frozenset[str] = frozenset()
     #: The keyword arguments of setup(); None if some cannot be seen.
     arguments: Mapping[str, object] | None = field(default_factory=dict)
@@ -59,8 +61,8 @@ def read_setup_py(path: Path) -> SetupPy:
 
 
 def variables_read(text: str) -> set[str]:
-    """Those that Python code looks up by a literal name."""
-    return {match[1] or match[2] for match in _READ.finditer(text)}
+    """The environment variables that Python code looks up by a literal name."""
+    return {match[1] or match[2] for match in _VARIABLE_READ.finditer(text)}
 
 
 def _parse(path: Path) -> ast.Module | None:
@@ -81,8 +83,8 @@ def _imports(node: ast.AST) -> list[str]:
 
 
 def _with_helpers(module: ast.Module, folder: Path) -> list[ast.Module]:
-    """setup.py, and the project's own modules that it imports, directly or through each other."""
-    found, seen = [(module, folder)], {folder / "versioneer.py"}  # That one is a tool, with flags for git.
+    """The syntax trees of setup.py and of the project's own modules that it imports, directly or indirectly."""
+    found, seen = [(module, folder)], {folder / "versioneer.py"}  # versioneer is skipped: its flags are git's.
     for importer, home in found:
         for node in ast.walk(importer):
             base = home if getattr(node, "level", 0) else folder
@@ -103,13 +105,13 @@ def _reaches_up(node: ast.AST) -> bool:
         return isinstance(node.value, str) and re.match(r"(-[IL])?\.\.(/|$)", node.value) is not None
     if isinstance(node, ast.Call):  # dirname(dirname(...))
         inner = node.args[0] if node.args else None
-        return isinstance(inner, ast.Call) and _called(node) == _called(inner) == "dirname"
+        return isinstance(inner, ast.Call) and _function_name(node) == _function_name(inner) == "dirname"
     if isinstance(node, ast.Attribute):
         return node.attr in ("pardir", "parents") or node.attr == getattr(node.value, "attr", "") == "parent"
     return False
 
 
-def _called(call: ast.Call) -> str:
+def _function_name(call: ast.Call) -> str:
     return str(getattr(call.func, "id", getattr(call.func, "attr", "")))
 
 
@@ -128,12 +130,12 @@ def _words(nodes: list[ast.AST]) -> Iterator[str]:
 
 
 def _flags(nodes: list[ast.AST]) -> Iterator[str]:
-    """As in `"--x" in sys.argv` or `has_flag("--x")`; not the compiler flags that it puts in lists."""
+    """The flags that setup.py tests, as in `"--x" in sys.argv` or `has_flag("--x")`; not compiler flags in lists."""
     for node in nodes:
         candidates: list[ast.expr] = []
         if isinstance(node, ast.Compare):
             candidates = [node.left, *node.comparators]
-        elif isinstance(node, ast.Call) and _called(node) not in ("append", "insert", "startswith"):
+        elif isinstance(node, ast.Call) and _function_name(node) not in ("append", "insert", "startswith"):
             candidates = node.args[:1]
         for item in candidates:
             if isinstance(item, ast.Constant) and isinstance(item.value, str) and _FLAG.fullmatch(item.value):
@@ -141,14 +143,15 @@ def _flags(nodes: list[ast.AST]) -> Iterator[str]:
 
 
 def _setup_arguments(module: ast.Module) -> dict[str, object] | None:
-    calls = [node for node in ast.walk(module) if isinstance(node, ast.Call) and _called(node) == "setup"]
+    calls = [node for node in ast.walk(module) if isinstance(node, ast.Call) and _function_name(node) == "setup"]
     if len(calls) != 1 or any(keyword.arg is None for keyword in calls[0].keywords):
         return None
     return {str(keyword.arg): _literal(keyword.value, module) for keyword in calls[0].keywords}
 
 
 def _literal(node: ast.expr, module: ast.Module) -> object:
-    if isinstance(node, ast.Name):  # A constant such as NAME = "x", if it is bound only once.
+    """The value of a literal, or of a name that is bound once to a constant; else `Computed`."""
+    if isinstance(node, ast.Name):
         bindings = [
             item
             for item in ast.walk(module)

@@ -16,8 +16,8 @@ _FIX = "Clone it with --recursive where its submodules can be reached, and insta
 
 
 def fetch_submodules(tree: Path, offline: bool, only: Collection[str] | None = None) -> None:
-    """Those that are empty, with their own. Of `only`, paths that this revision lacks are passed over."""
-    for path, url in _declared(tree).items():
+    """Check out the empty submodules, recursively. With `only`, just those paths, if this revision declares them."""
+    for path, url in _declared_urls(tree).items():
         if not path or (only is not None and path not in only) or any((tree / path).glob("*")):
             continue
         listed = git.ask(tree, "ls-tree", "HEAD", "--", path).split() if (tree / ".git").exists() else []
@@ -28,7 +28,7 @@ def fetch_submodules(tree: Path, offline: bool, only: Collection[str] | None = N
         if leads_outside(tree / path, tree):
             raise CannotBuild("bad-source", f"The folder of the submodule {path} is a link out of the source.", _FIX)
         try:
-            check_out(_absolute(url, tree), listed[2], tree / path, offline)
+            check_out(_absolute_url(url, tree), listed[2], tree / path, offline)
         except StepFailed as failure:
             cause = failure.finding
             message = f"The submodule {path} could not be fetched: {cause.message}"
@@ -36,8 +36,8 @@ def fetch_submodules(tree: Path, offline: bool, only: Collection[str] | None = N
         fetch_submodules(tree / path, offline)
 
 
-def _declared(tree: Path) -> dict[str, str]:
-    """Each submodule's URL, by its path."""
+def _declared_urls(tree: Path) -> dict[str, str]:
+    """Map the path of each submodule in .gitmodules to its URL."""
     if not (tree / ".gitmodules").is_file():
         return {}
     entries = git.ask(tree, "config", "--null", "--list", "--file", ".gitmodules").split("\0")
@@ -49,7 +49,8 @@ def _declared(tree: Path) -> dict[str, str]:
     }
 
 
-def _absolute(url: str, tree: Path) -> str:
+def _absolute_url(url: str, tree: Path) -> str:
+    """Resolve a submodule's URL against the origin of `tree`."""
     origin = origin_of(tree)
     if url.startswith(("./", "../")):
         head, separator, path = origin.partition("://" if "://" in origin else ":")

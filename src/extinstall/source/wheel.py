@@ -47,13 +47,13 @@ def read_given_wheel(path: Path, tree: Path, recipe: Recipe) -> GivenWheel:
 
 
 def require_fitting_wheel(wheel: GivenWheel, tree: Path, target: Environment, options: RunOptions) -> None:
-    """Refuse a wheel that was built for another Python, torch or GPU. What only loading can show is left to that."""
+    """Refuse a wheel that was built for another Python, torch or GPU. Verification finds what only loading shows."""
     name = wheel.path.name
     try:
         tags = parse_wheel_filename(name)[3]
     except (InvalidWheelFilename, ValueError) as error:
         raise CannotBuild("wheel-mismatch", f"{name} is not a wheel's name.", "Give it its original name.") from error
-    if not any(_fits(tag, target) for tag in tags):
+    if not any(_supports_tag(tag, target) for tag in tags):
         raise CannotBuild("wheel-mismatch", f"{name} is not for Python {target.python_version} on this platform.", _FIX)
     binaries = []
     for module, path in libraries_of(wheel_info([tree])[0]).items():
@@ -68,19 +68,19 @@ def require_fitting_wheel(wheel: GivenWheel, tree: Path, target: Environment, op
 
 
 def _require_device_code(name: str, archs: Sequence[Arch], target: Environment, options: RunOptions) -> None:
-    """For the visible GPUs and for --arch, which is how a machine without a GPU says what the wheel is meant for."""
+    """Refuse device code that misses a visible GPU or an --arch, which names the GPUs on a machine without any."""
     gpus = () if options.checks.portable else target.gpus
-    due = {gpu.capability: f"the {gpu.name} ({Arch(gpu.capability)})" for gpu in gpus}
-    due.update({arch.capability: f"arch {Arch(arch.capability)}" for arch in option_archs(options.arch)})
-    lacking = [capability for capability in due if not any(arch.runs_on(capability) for arch in archs)]
+    required = {gpu.capability: f"the {gpu.name} ({Arch(gpu.capability)})" for gpu in gpus}
+    required.update({arch.capability: f"arch {Arch(arch.capability)}" for arch in option_archs(options.arch)})
+    lacking = [capability for capability in required if not any(arch.runs_on(capability) for arch in archs)]
     if archs and lacking:
         wanted = ",".join(map(str, merged([*archs, *map(Arch, lacking)])))
-        message = f"{name} has device code for {' '.join(map(str, archs))}, and none for {due[lacking[0]]}."
+        message = f"{name} has device code for {' '.join(map(str, archs))}, and none for {required[lacking[0]]}."
         raise CannotBuild("no-kernel-image", message, f"Build it again with --arch {wanted}.")
 
 
-def _fits(tag: Tag, target: Environment) -> bool:
-    """The target runs on this machine, so its platforms are ours: the processor, the C library and its version."""
+def _supports_tag(tag: Tag, target: Environment) -> bool:
+    """Whether the target supports a wheel's tag. It runs on this machine, so its platform tags are extinstall's."""
     minor = release(target.python_version).minor
     digits = tag.interpreter[3:]
     free_threaded = f"cpython-3{minor}t" in target.suffixes[0]

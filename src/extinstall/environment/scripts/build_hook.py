@@ -1,6 +1,6 @@
 """A setuptools plugin that sees what setup.py declares, and lets independent modules build side by side.
 
-The build layer registers `observe` under `setuptools.finalize_distribution_options`, so upstream's files
+The build environment registers `observe` under `setuptools.finalize_distribution_options`, so upstream's files
 stay untouched. Its settings arrive as JSON in EXTINSTALL_HOOK.
 """
 
@@ -14,9 +14,9 @@ import shutil
 import sys
 from typing import Any
 
-#: Each waiting file is a small process.
+#: How many files ninja starts at once. Each costs a small process while it waits for the job pool.
 _QUEUED = 48
-#: ninja expands the first in an include folder, and nvcc splits or misquotes at the others.
+#: Characters that break an include path: ninja expands `$`, and nvcc splits or misquotes at the others.
 _MISREAD = frozenset("$'\"`,\\")
 
 
@@ -31,10 +31,11 @@ def observe(distribution: Any) -> None:
 
 
 def prepare(distribution: Any) -> None:
+    """Write the declared modules to a file for extinstall, and wrap `build_ext` where that is needed and safe."""
     settings = json.loads(os.environ.get("EXTINSTALL_HOOK", "null"))
     if set("${}").intersection(sys.prefix):  # distutils would expand these, though a wheel does not use the prefix.
         distribution.get_option_dict("install").setdefault("prefix", ("extinstall", "/prefix"))
-    # One without sources is a placeholder for CMake or the like, and its name need not be a module's.
+    # An extension without sources is a placeholder for CMake or the like, and its name need not be a module's.
     extensions = [item for item in distribution.ext_modules or () if getattr(item, "sources", None)]
     if not settings or not extensions:
         return
@@ -58,7 +59,7 @@ def prepare(distribution: Any) -> None:
 
 
 def linking_includes(base: Any, links: str) -> Any:
-    """Name each include folder whose path would be misread through a link. No binary needs those paths to load."""
+    """Subclass `build_ext` to reach include folders with misread characters through links, which only builds need."""
 
     def plain(folder: Any) -> Any:
         if not _MISREAD.intersection(str(folder)):
@@ -79,15 +80,15 @@ def linking_includes(base: Any, links: str) -> Any:
 
 
 def may_queue(command: Any, settings: dict[str, Any]) -> bool:
-    """Not if setup.py names compilers of its own; nor if it builds in a way of its own that no recipe vouches for."""
+    """Whether queueing is safe: setup.py names no compilers, and a recipe vouches for any build steps of its own."""
     steps = {"run", "build_extension", "build_extensions"}
-    own_way = any(steps.intersection(vars(base)) for base in command.__mro__ if is_the_projects(base))
+    has_own_steps = any(steps.intersection(vars(base)) for base in command.__mro__ if is_project_class(base))
     uses_launchers = all(os.environ.get(name) == value for name, value in settings["launchers"].items())
-    return bool(settings["queue_all"] and uses_launchers and (settings["side_by_side"] or not own_way))
+    return bool(settings["queue_all"] and uses_launchers and (settings["side_by_side"] or not has_own_steps))
 
 
-def is_the_projects(base: type) -> bool:
-    """As opposed to a library's. Some, such as scikit-build-core, wrap the build of every project beside them."""
+def is_project_class(base: type) -> bool:
+    """Whether the project defines this class, and not a library such as scikit-build-core, which wraps every build."""
     if base.__module__ == "__main__" or base.__module__ not in sys.modules:
         return True
     file = getattr(sys.modules[base.__module__], "__file__", None)
@@ -95,7 +96,7 @@ def is_the_projects(base: type) -> bool:
 
 
 def queueing(base: Any, side_by_side: bool) -> Any:
-    """Start every file at once, so that the job pool can order them. It limits the compilers that really run."""
+    """Subclass `build_ext` to start every file at once. The job pool orders them, and limits how many really run."""
 
     class build_ext(base):  # type: ignore[misc]
         def build_extensions(self) -> None:

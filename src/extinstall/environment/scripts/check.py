@@ -35,10 +35,11 @@ class Check:
     def __init__(self, job: dict[str, Any], name: object) -> None:
         self.job, self.files = job, os.path.join(job["folder"], str(name))
         self.module: Any = None
-        #: The files of the modules that came with its package, by their names.
+        #: The compiled modules that importing the top-level package loaded: their files, by module name.
         self.siblings: dict[str, str] = {}
 
     def stage(self, name: str, action: Callable[[], object]) -> bool:
+        """Run `action` as a stage, and report its start and its outcome. Returns whether it passed."""
         self.report(stage=name, status="started")
         try:
             action()
@@ -57,7 +58,7 @@ class Check:
             stream.write(json.dumps(event) + "\n")
 
     def run(self, shared: set[str]) -> None:
-        """`shared` is what was loaded before the fork."""
+        """Import the module and run its smoke tests. `shared` are the files that were loaded before the fork."""
         log = os.open(f"{self.files}.log", os.O_WRONLY | os.O_APPEND)
         for stream in (1, 2):
             os.dup2(log, stream)
@@ -66,8 +67,8 @@ class Check:
                 self.stage(device, lambda device=device: self.smoke(device))  # type: ignore[misc]
         self.report(stage="loaded", files=sorted(loaded_files() - shared), siblings=self.siblings)
 
-    def proved(self) -> dict[str, str]:
-        """After its process has ended well: `siblings`, if its import passed."""
+    def read_siblings(self) -> dict[str, str]:
+        """Read `siblings` back from the report, after the child has exited with 0; empty unless its import passed."""
         try:
             with open(f"{self.files}.jsonl", encoding="utf-8") as stream:
                 events = {event["stage"]: event for event in map(json.loads, stream)}
@@ -75,17 +76,17 @@ class Check:
         except (OSError, KeyError, ValueError):  # A module may end its process at any point.
             return {}
 
-    def is_among(self, proved: dict[str, str]) -> bool:
-        """Whether a process of its own would only repeat the import of its package."""
-        found, is_all = proved.get(self.job["module"]), not (self.job["smoke"] and self.job["devices"])
-        if not (found and is_all and self.job["loader"] == "import" and os.path.exists(found)):
+    def is_covered_by(self, imported: dict[str, str]) -> bool:
+        """Whether this check can be skipped: an earlier one imported the same file, and no smoke test is due."""
+        found, import_only = imported.get(self.job["module"]), not (self.job["smoke"] and self.job["devices"])
+        if not (found and import_only and self.job["loader"] == "import" and os.path.exists(found)):
             return False
         return os.path.samefile(found, self.job["file"])
 
     def load(self) -> None:
         name, path = self.job["module"], self.job["file"]
         if self.job["loader"] == "torch-alone":
-            with contextlib.suppress(OSError):  # Else it may need a library that its package loads first.
+            with contextlib.suppress(OSError):  # If this fails, it may need a library that its package loads first.
                 ctypes.CDLL(path)
                 return self.expect_lasting_libraries()
         if "." in name or self.job["loader"] == "package":
@@ -108,12 +109,14 @@ class Check:
         self.expect_lasting_libraries()
 
     def expect_lasting_libraries(self) -> None:
+        """Fail if a shared library was loaded from one of the job's `transient` folders."""
         for library in loaded_libraries():
             for folder, what in self.job["transient"].items():
                 if library.startswith(folder + os.sep):
                     raise ImportError(f"{library} is loaded from {what}, which may be deleted at any time")
 
     def expect_inside(self, package: Any) -> None:
+        """Fail if `package` was imported from anywhere but the copy under test."""
         found = getattr(package, "__file__", None)  # A namespace package has none.
         if found:
             top = package.__name__.partition(".")[0]
@@ -149,7 +152,7 @@ class Check:
 
 
 def loaded_libraries() -> list[str]:
-    """By the paths that the loader used; /proc/self/maps would resolve the links in them."""
+    """The loaded shared libraries, by the paths that the loader used. /proc/self/maps would resolve their links."""
     names = []
 
     def collect(info: Any, size: int, data: int) -> int:
@@ -174,7 +177,7 @@ def loaded_files() -> set[str]:
 
 
 def compare(actual: Any, expected: Any) -> None:
-    """Equal up to the rounding of the result's own type, measured against the largest expected value."""
+    """Assert that tensors agree within the rounding of `actual`'s dtype, relative to the largest expected value."""
     tolerance = {"torch.float16": 1e-2, "torch.bfloat16": 4e-2}.get(str(actual.dtype), 1e-4)
     if actual.shape != expected.shape:
         raise AssertionError(f"the shape is {tuple(actual.shape)}, not {tuple(expected.shape)}")
@@ -189,15 +192,15 @@ def exit_code(status: int) -> int:
 
 
 def fork_each(job: dict[str, Any]) -> Check | None:
-    """Returns in each child with its check, and in the parent once they have all ended."""
+    """Fork a child for each check. Returns that check in the child, and None in the parent once all have ended."""
     waiting = [Check({**job, **check}, index) for index, check in enumerate(job["checks"])][::-1]
     running: dict[int, tuple[Check, float]] = {}
-    proved: dict[str, str] = {}
+    imported: dict[str, str] = {}
     while waiting or running:
         if waiting and len(running) < job["at_once"]:
             check = waiting.pop()
             open(f"{check.files}.log", "w").close()
-            if check.is_among(proved):
+            if check.is_covered_by(imported):
                 check.report(stage="import", status="passed")
                 check.report(stage="exit", code=0, timed_out=False)
                 continue
@@ -215,7 +218,7 @@ def fork_each(job: dict[str, Any]) -> Check | None:
             if ended:
                 code = exit_code(status)
                 check.report(stage="exit", code=code, timed_out=late and code != 0)
-                proved.update(check.proved() if code == 0 else {})
+                imported.update(check.read_siblings() if code == 0 else {})
                 del running[child]
     return None
 
@@ -227,7 +230,8 @@ def prepare() -> None:
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
 
 
-def work_on(folder: str) -> None:
+def run_job(folder: str) -> None:
+    """Run all checks of the job.json in `folder`, importing torch once for them all."""
     with open(os.path.join(folder, "job.json"), encoding="utf-8") as stream:
         job = {**json.load(stream), "folder": folder}
     sys.path[:0] = job["paths"]
@@ -249,4 +253,4 @@ def work_on(folder: str) -> None:
 
 if __name__ == "__main__":
     prepare()
-    work_on(sys.argv[1])
+    run_job(sys.argv[1])

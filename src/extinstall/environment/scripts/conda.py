@@ -1,4 +1,4 @@
-"""Use py-rattler, which is on PYTHONPATH for this script alone.
+"""Solve and extract conda packages with py-rattler, which is on PYTHONPATH for this script alone.
 
 Usage: solve ANSWER CACHE CHANNEL SPEC...  or  extract FOLDER PACKAGE...
 """
@@ -26,7 +26,7 @@ async def solve(answer: str, cache: str, channel: str, *specs: str) -> None:
 
 
 def extract(folder: str, *packages: str) -> None:
-    """Each into a numbered folder of its own."""
+    """Extract each package into a numbered subfolder of `folder`."""
     from rattler import package_streaming
 
     for index, package in enumerate(packages):
@@ -39,4 +39,4 @@ if __name__ == "__main__":
         asyncio.run(solve(*sys.argv[2:]))
     else:
         extract(*sys.argv[2:])
-    os._exit(0)  # Its runtime's threads can crash the interpreter's shutdown.
+    os._exit(0)  # rattler's threads can crash the interpreter's shutdown.

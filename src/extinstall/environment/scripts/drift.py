@@ -8,7 +8,7 @@ from typing import Any, Callable
 
 
 def drift(operation: Callable[..., Any], *shapes: tuple[int, ...]) -> float:
-    """The largest error, as a part of the largest value."""
+    """The largest error of `operation` in float32 against float64, as a fraction of the largest value."""
     import torch
 
     torch.manual_seed(0)

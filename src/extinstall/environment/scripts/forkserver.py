@@ -1,4 +1,4 @@
-"""Import torch once, and do check.py's jobs in forks of this process. argv is a folder, and torch's time limit.
+"""Import torch once, and run check.py's jobs in forks of this process. Usage: FOLDER TORCH_IMPORT_TIMEOUT
 
 Job N is ordered by the file N.json in that folder, and its exit status comes back in N.done. The environment may change
 in the meantime, so this process ends as soon as a new one might import torch in another way.
@@ -23,35 +23,35 @@ import check  # type: ignore[import-not-found]
 del sys.modules["check"]  # The name may be that of a package under test.
 
 
-class Watch:
-    """As an import hook, it notes what is looked for, found or not: torch differs with some packages at hand."""
+class ImportWatcher:
+    """An import hook that records every name looked for, found or not: torch differs if some packages are present."""
 
     def __init__(self, folder: str) -> None:
         self.first_order: str | None = os.path.join(folder, "0.json")
         self.sought = {"sitecustomize", "usercustomize", *(name.partition(".")[0] for name in sys.modules)}
         self.folders = [*sys.path, *site.getsitepackages(), site.getusersitepackages()]
-        self.begun, self.before = time.time_ns(), entries(self.folders)
+        self.begun, self.before = time.time_ns(), snapshot(self.folders)
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
         self.sought.add(name.partition(".")[0])
-        if self.first_order and os.path.exists(self.first_order):  # If this import is in vain, nobody waits for it.
+        if self.first_order and os.path.exists(self.first_order):  # Exit early if this import will be of no use.
             file, self.first_order = self.first_order, None
             self.accept(file)
 
     def accept(self, file: str) -> str:
-        """The folder of the order's job."""
+        """Read an order and return its job's folder. Exits instead if a fresh `import torch` might differ from ours."""
         with open(file, encoding="utf-8") as stream:
             order = json.load(stream)
-        changed = {name for _, name, _, _ in self.before ^ entries(self.folders)}
-        if any(matters(name, self.sought, order["distribution"]) for name in (*changed, *order["entries"])):
+        changed = {name for _, name, _, _ in self.before ^ snapshot(self.folders)}
+        if any(affects_torch(name, self.sought, order["distribution"]) for name in (*changed, *order["entries"])):
             os._exit(1)
         if any(not os.path.exists(path) or os.stat(path).st_ctime_ns >= self.begun for path in check.loaded_files()):
             os._exit(1)
         return str(order["job"])
 
 
-def entries(folders: list[str]) -> set[tuple[str, str, int, int]]:
-    """What the folders hold, in a form that differs once an entry is replaced. An empty name is a folder itself."""
+def snapshot(folders: list[str]) -> set[tuple[str, str, int, int]]:
+    """A snapshot of the folders' entries that changes when one is replaced. An empty name stands for the folder."""
     found = set()
     for folder in filter(os.path.isdir, folders):
         found.add((folder, "", 0, 0))
@@ -62,7 +62,7 @@ def entries(folders: list[str]) -> set[tuple[str, str, int, int]]:
     return found
 
 
-def matters(entry: str, sought: set[str], distribution: str) -> bool:
+def affects_torch(entry: str, sought: set[str], distribution: str) -> bool:
     """Whether a change to this entry can alter `import torch`. `distribution` is the one that is being checked."""
     if entry.endswith((".dist-info", ".egg-info")):
         return re.sub(r"[_.]+", "-", entry.rpartition(".")[0].partition("-")[0]).lower() != distribution
@@ -72,7 +72,7 @@ def matters(entry: str, sought: set[str], distribution: str) -> bool:
 def main() -> None:
     parent, folder = os.getppid(), sys.argv[1]
     check.prepare()
-    watch = Watch(folder)
+    watch = ImportWatcher(folder)
     sys.meta_path.insert(0, watch)
     signal.setitimer(signal.ITIMER_REAL, float(sys.argv[2]))
     importlib.import_module("torch")
@@ -90,7 +90,7 @@ def main() -> None:
             os.setpgid(0, 0)
             os.chdir(job)
             importlib.invalidate_caches()
-            check.work_on(job)
+            check.run_job(job)
             return
         status = os.waitpid(child, 0)[1]
         with contextlib.suppress(OSError):  # Whatever a module has left running.

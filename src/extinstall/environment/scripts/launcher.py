@@ -1,7 +1,7 @@
 """Stand in for a compiler, and run what extinstall's job pool says. Usage: SOCKET NAME COMPILER... -- ARGS...
 
-It sends its arguments as a line of JSON. Each answer is a command to run, whose outcome it sends back,
-until one says to end. The open connection is what holds its job slot, so the slot is freed however it ends.
+The launcher sends its arguments as a line of JSON. The pool answers with commands to run, and gets each outcome back,
+until it sends an exit code. The open connection holds the job slot, so the slot is freed however the launcher ends.
 """
 
 from __future__ import annotations

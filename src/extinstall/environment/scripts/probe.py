@@ -38,7 +38,7 @@ def markers() -> dict[str, str]:
 
 
 def scheme(place: list[str]) -> dict[str, str]:
-    """Where pip would install, given these options."""
+    """The folders that pip would install into, given the options in `place`."""
     if place == ["--user"]:
         paths = sysconfig.get_paths("posix_user")
     elif place:
@@ -57,15 +57,15 @@ def scheme(place: list[str]) -> dict[str, str]:
 
 
 def site_folders() -> list[str]:
-    """Those whose .pth files Python reads, in its order, whether or not they exist yet."""
+    """The folders whose .pth files Python reads, in that order, whether or not they exist yet."""
     listed: Any = getattr(site, "getsitepackages", lambda prefixes=None: [])
     own = listed([sys.prefix]) if sys.prefix != sys.base_prefix else []
     user = [os.path.abspath(site.getusersitepackages())] if site.ENABLE_USER_SITE else []
     return list(dict.fromkeys([*own, *user, *listed()]))
 
 
-def reach(folders: list[str], sites: list[str]) -> list[str]:
-    """Put them on sys.path where they will be after an install. Returns those that need PYTHONPATH for that."""
+def add_to_path(folders: list[str], sites: list[str]) -> list[str]:
+    """Put `folders` on sys.path where they will be after an install. Returns those that need PYTHONPATH for that."""
     added = []
     real = list(map(os.path.realpath, sites))
     for folder in folders:
@@ -92,7 +92,8 @@ def constants(path: str) -> dict[str, Any]:
     return found
 
 
-def holds(path: str, needle: bytes) -> bool | None:
+def file_contains(path: str, needle: bytes) -> bool | None:
+    """Whether a file contains `needle`; None if it cannot be read."""
     try:
         with open(path, "rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
             return data.find(needle) >= 0
@@ -106,7 +107,7 @@ def torch_facts() -> dict[str, Any] | None:
         return None
     root = os.path.dirname(spec.origin)
     # c10::Error's constructor takes a std::string, so its mangled name shows the ABI.
-    abi = holds(os.path.join(root, "lib", "libc10.so"), b"14SourceLocationENSt7__cxx11")
+    abi = file_contains(os.path.join(root, "lib", "libc10.so"), b"14SourceLocationENSt7__cxx11")
     try:
         values = constants(os.path.join(root, "version.py"))
     except (OSError, SyntaxError):
@@ -126,12 +127,12 @@ def torch_facts() -> dict[str, Any] | None:
         "cxx11_abi": abi,
         "root": root,
         "library_sizes": {os.path.basename(path): os.path.getsize(path) for path in filter(os.path.isfile, libraries)},
-        "needs_pkg_resources": bool(holds(os.path.join(root, "utils", "cpp_extension.py"), b"pkg_resources")),
+        "needs_pkg_resources": bool(file_contains(os.path.join(root, "utils", "cpp_extension.py"), b"pkg_resources")),
     }
 
 
 def gpu_facts() -> dict[str, Any]:
-    """Ask the driver itself, which honours CUDA_VISIBLE_DEVICES as torch does."""
+    """The driver's version and the GPUs, from libcuda, which honours CUDA_VISIBLE_DEVICES as torch does."""
     try:
         cuda = ctypes.CDLL("libcuda.so.1")
     except OSError:
@@ -158,7 +159,7 @@ def main() -> None:
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
     paths, place, sites = sysconfig.get_paths(), sys.argv[2:], site_folders()
     folders = scheme(place)
-    added = reach(list(dict.fromkeys([folders["platlib"], folders["purelib"]])), sites) if place else []
+    added = add_to_path(list(dict.fromkeys([folders["platlib"], folders["purelib"]])), sites) if place else []
     facts = {
         "markers": markers(),
         "executable": sys.executable,
