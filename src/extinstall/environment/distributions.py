@@ -65,10 +65,8 @@ class Distribution:
         if (self.info / "RECORD").is_file():
             rows = csv.reader(self.lines("RECORD"))
             return {row[0]: row[1] if len(row) > 1 else "" for row in rows if row}
-        paths = [self.info / line for line in self.lines("installed-files.txt")]
-        if not paths:
-            paths = list(self._guess_files())
-        return {os.path.relpath(path, self.root): "" for path in paths}
+        listed = [self.info / line for line in self.lines("installed-files.txt")]
+        return {os.path.relpath(path, self.root): "" for path in listed or self._guess_files()}
 
     def lines(self, name: str) -> list[str]:
         """The lines of a metadata file such as RECORD; empty if it cannot be read."""
@@ -93,7 +91,9 @@ def scan(folders: Iterable[Path]) -> list[Distribution]:
             entries = sorted(os.listdir(folder))
         except OSError:
             continue
-        for entry in (entry for entry in entries if not entry.startswith("~")):  # What an interrupted pip leaves.
+        for entry in entries:
+            if entry.startswith("~"):  # Left by an interrupted pip.
+                continue
             if entry.endswith((".dist-info", ".egg-info", ".egg")) or entry == "EGG-INFO":
                 stem = Path(folder.name if entry == "EGG-INFO" else entry).stem
                 info = folder / entry / "EGG-INFO" if entry.endswith(".egg") else folder / entry
@@ -133,4 +133,5 @@ def record_digests(distributions: Iterable[Distribution]) -> list[str]:
 def tree_of(path: Path) -> Iterator[Path]:
     """`path` and everything below it."""
     yield path
-    yield from path.rglob("*") if path.is_dir() else ()
+    if path.is_dir():
+        yield from path.rglob("*")

@@ -153,7 +153,8 @@ def _pip_config_list(target: Environment) -> str:
     Failure is an error, since the default index may hold a stranger's package under the name of a private one.
     """
     env = {**READ_ONLY, "PIP_QUIET": "0"}  # A quiet pip lists nothing.
-    for python in (*([str(target.python)] if target.version_of("pip") else []), sys.executable):
+    pythons = [str(target.python), sys.executable] if target.version_of("pip") else [sys.executable]
+    for python in pythons:
         listed = process.run([python, "-m", "pip", "config", "list"], env=env, cwd=Path("/"), timeout=60)
         if listed.ok:
             return listed.stdout

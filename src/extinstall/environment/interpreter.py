@@ -10,7 +10,7 @@ from pathlib import Path
 from extinstall._util.storage import project_folders
 from extinstall.reporting import UsageError
 
-_FIX = "Name an interpreter or an environment's folder with --python PATH."
+PYTHON_FIX = "Name an interpreter or an environment's folder with --python PATH."
 #: What pre-commit, and its rewrite prek, leave in an environment that they make for a hook.
 _HOOK_MARKERS = (".install_state_v1", ".install_state_v2", ".prek-hook.json")
 
@@ -26,7 +26,8 @@ def find_interpreter(option: str | None, need_environment: bool = False) -> tupl
     for variable in ("EXTINSTALL_PYTHON", "VIRTUAL_ENV", "CONDA_PREFIX"):
         value = os.environ.get(variable)
         if value and variable != "EXTINSTALL_PYTHON" and _is_hook_environment(Path(value)):
-            need_environment, value = True, _venv_on_path()  # Only PATH still shows the user's own environment.
+            need_environment = True
+            value = _venv_on_path()  # Only PATH still shows the user's own environment.
         if value:
             return _interpreter_at(value, variable), variable
     for folder in project_folders():
@@ -38,7 +39,7 @@ def find_interpreter(option: str | None, need_environment: bool = False) -> tupl
     path = os.pathsep.join(search_path())
     on_path = shutil.which("python", path=path) or shutil.which("python3", path=path)
     if on_path is None:
-        raise UsageError("bad-python", "No environment is active, and there is no Python on PATH.", _FIX)
+        raise UsageError("bad-python", "No environment is active, and there is no Python on PATH.", PYTHON_FIX)
     return Path(on_path), "PATH"
 
 
@@ -94,11 +95,10 @@ def _interpreter_at(value: str, origin: str) -> Path:
     """The interpreter that `value` names: an environment's folder, an executable's path, or a command on PATH."""
     path = Path(os.path.abspath(os.path.expanduser(value)))
     candidates = [path / "bin" / "python", path / "bin" / "python3", path / "python", path]
-    on_path = shutil.which(value) if os.sep not in value else None
-    if on_path:
+    if os.sep not in value and (on_path := shutil.which(value)):
         candidates.append(Path(os.path.abspath(on_path)))
-    for candidate in candidates if value else ():
-        if os.path.isfile(candidate) and os.access(candidate, os.X_OK):
+    for candidate in candidates:
+        if value and os.path.isfile(candidate) and os.access(candidate, os.X_OK):
             return candidate
     problem = "is not a Python or an environment" if os.path.exists(path) else "does not exist"
-    raise UsageError("bad-python", f"{origin} names '{value}', which {problem}.", _FIX)
+    raise UsageError("bad-python", f"{origin} names '{value}', which {problem}.", PYTHON_FIX)

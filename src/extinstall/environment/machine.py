@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import shutil
@@ -58,7 +59,7 @@ def usable_cores(root: Path = Path("/")) -> int:
             *_numbers(group / "cpu.cfs_period_us"),
         ]
         if len(quota) == 2 and min(quota) > 0:
-            cores = min(cores, -(-quota[0] // quota[1]))
+            cores = min(cores, math.ceil(quota[0] / quota[1]))
     return cores
 
 

@@ -94,8 +94,10 @@ class Environment:
     @property
     def variables(self) -> dict[str, str]:
         """Environment variables that make the target's Python import from all of `path`, and write no bytecode."""
-        entries = [*map(str, self.added_path), *filter(None, [os.environ.get("PYTHONPATH")])]
-        return {**READ_ONLY, **({"PYTHONPATH": os.pathsep.join(entries)} if self.added_path else {})}
+        if not self.added_path:
+            return dict(READ_ONLY)
+        entries = [*map(str, self.added_path), os.environ.get("PYTHONPATH")]
+        return {**READ_ONLY, "PYTHONPATH": os.pathsep.join(filter(None, entries))}
 
     @cached_property
     def distributions(self) -> Mapping[str, Distribution]:
@@ -125,8 +127,9 @@ class Environment:
 
     def options_for(self, distribution: Distribution | None = None) -> list[str]:
         """The command-line options that select this environment, with --user if `distribution` is in the user site."""
-        is_users = distribution is not None and distribution.root == self.user_site
-        return [*(self.place or ["--user"] * is_users), "--python", str(self.python)]
+        in_user_site = distribution is not None and distribution.root == self.user_site
+        place = ("--user",) if in_user_site and not self.place else self.place
+        return [*place, "--python", str(self.python)]
 
     def require_torch(self, needed_by: str) -> Torch:
         if self.torch is None:
@@ -153,9 +156,7 @@ class Environment:
     def has(self, requirement: Requirement) -> bool:
         """Whether an installed distribution has this name and a version in range."""
         version = self.version_of(requirement.name)
-        if version is None or requirement.url:
-            return False
-        return allows(requirement, version)
+        return version is not None and not requirement.url and allows(requirement, version)
 
     def closure(self, requirements: Iterable[Requirement], without: str = "") -> list[Requirement]:
         """The requirements, and transitively those of the installed ones. The project named `without` is skipped."""
@@ -163,9 +164,10 @@ class Environment:
         waiting = list(requirements)
         while waiting:
             requirement = waiting.pop(0)
-            if canonicalize_name(requirement.name) == without:
+            name = canonicalize_name(requirement.name)
+            if name == without or str(requirement) in seen:
                 continue
-            if seen.setdefault(str(requirement), requirement) is requirement and self.has(requirement):
-                installed = self.distributions[canonicalize_name(requirement.name)]
-                waiting += applicable(installed.requires, self.markers, requirement.extras)
+            seen[str(requirement)] = requirement
+            if self.has(requirement):
+                waiting += applicable(self.distributions[name].requires, self.markers, requirement.extras)
         return list(seen.values())

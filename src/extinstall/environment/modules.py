@@ -20,7 +20,7 @@ _MODULE = re.compile(r"((?:\w+/)*\w+)((?:\.(?:cpython|pypy|abi3)[\w-]*)?\.so)")
 
 def libraries_of(distribution: Distribution, suffixes: Sequence[str] = ()) -> dict[str, Path]:
     """A distribution's shared libraries, by module name. `suffixes` are the extension suffixes that Python imports."""
-    listed = _by_module(((name, distribution.root) for name in distribution.files if name.endswith(".so")), suffixes)
+    listed = _by_module(distribution.root, (name for name in distribution.files if name.endswith(".so")), suffixes)
     return {**libraries_in(editable_homes(distribution), suffixes), **listed}
 
 
@@ -28,12 +28,11 @@ def libraries_in(homes: Mapping[str, Path], suffixes: Sequence[str]) -> dict[str
     """The shared libraries in these package folders, by module name, except builds for other Pythons' suffixes."""
     found = {}
     for name, home in homes.items():
-        files = [path for folder in folders_in(home) for path in folder.glob("*.so")] + [
-            *home.parent.glob(f"{home.name}.*so")
-        ]
-        relative = _by_module(((str(path.relative_to(home.parent)), home.parent) for path in files), suffixes)
-        for module, path in relative.items():
-            if not suffixes or _suffix(path) in suffixes:
+        files = [path for folder in folders_in(home) for path in folder.glob("*.so")]
+        files += home.parent.glob(f"{home.name}.*so")
+        relative = [str(path.relative_to(home.parent)) for path in files]
+        for module, path in _by_module(home.parent, relative, suffixes).items():
+            if not suffixes or "".join(path.suffixes) in suffixes:
                 found[name + module[len(home.name) :]] = path
     return found
 
@@ -92,16 +91,12 @@ def direct_url(distribution: Distribution) -> dict[str, Any]:
     return {}
 
 
-def _by_module(files: Iterable[tuple[str, Path]], suffixes: Sequence[str]) -> dict[str, Path]:
-    """Map module names to the files that hold them. Of several files for one name, take the one that Python would."""
-    matches = [(match, root) for name, root in files for match in [_MODULE.fullmatch(name)] if match]
-    matches.sort(key=lambda item: -[*suffixes, item[0][2]].index(item[0][2]))
-    chosen = {match[1].replace("/", "."): root / match[0] for match, root in matches}
+def _by_module(root: Path, files: Iterable[str], suffixes: Sequence[str]) -> dict[str, Path]:
+    """Map module names to `files`, relative to `root`. Of several for one name, take the one that Python would."""
+    matches = [match for match in map(_MODULE.fullmatch, files) if match]
+    matches.sort(key=lambda match: suffixes.index(match[2]) if match[2] in suffixes else len(suffixes), reverse=True)
+    chosen = {match[1].replace("/", "."): root / match[0] for match in matches}  # The preferred suffix comes last.
     return dict(sorted(chosen.items()))
-
-
-def _suffix(path: Path) -> str:
-    return path.name[path.name.index(".") :]
 
 
 def _has_device_code(name: str, libraries: Mapping[str, Path]) -> bool:

@@ -14,7 +14,7 @@ from packaging.version import Version
 from extinstall._util import process
 from extinstall._util.storage import require_space
 from extinstall.environment.distributions import scan
-from extinstall.environment.interpreter import find_interpreter
+from extinstall.environment.interpreter import PYTHON_FIX, find_interpreter
 from extinstall.environment.model import READ_ONLY, Environment, Gpu
 from extinstall.environment.scripts import SCRIPTS
 from extinstall.model.torch import Torch
@@ -54,7 +54,7 @@ def probe_environment(option: str | None, work: Path, user: bool = False, prefix
         externally_managed=facts["externally_managed"],
         copies=tuple(scan(path)),
         torch=Torch(**{**torch, "root": Path(torch["root"])}) if torch else None,
-        gpus=tuple(Gpu(gpu["name"], (gpu["capability"][0], gpu["capability"][1])) for gpu in facts["gpus"]),
+        gpus=tuple(Gpu(gpu["name"], tuple(gpu["capability"])) for gpu in facts["gpus"]),
         driver=facts["driver"],
         driver_failed=facts["driver_failed"],
         place=place,
@@ -116,9 +116,5 @@ def _probe_error(python: Path, origin: str, result: process.Result) -> CannotBui
         )
     if match and "import torch" in result.stderr:
         return _broken_torch(python, result)
-    return UsageError(
-        "bad-python",
-        f"{python} (from {origin}) does not run as a Python interpreter.",
-        "Name an interpreter or an environment's folder with --python PATH.",
-        result.tail(),
-    )
+    message = f"{python} (from {origin}) does not run as a Python interpreter."
+    return UsageError("bad-python", message, PYTHON_FIX, result.tail())

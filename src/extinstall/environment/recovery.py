@@ -6,12 +6,12 @@ import os
 import shlex
 from functools import partial
 from pathlib import Path
-from typing import ContextManager, Iterator
+from typing import ContextManager
 
 from extinstall._util.locking import exclusive
 from extinstall._util.process import uninterrupted
 from extinstall.environment import journal
-from extinstall.environment.distributions import Distribution, listed_files, record_digests, scan
+from extinstall.environment.distributions import listed_files, record_digests, scan
 from extinstall.environment.model import Environment
 from extinstall.reporting import Finding, Reporter, Severity
 
@@ -75,11 +75,8 @@ def recover_site(site: Path, reporter: Reporter) -> None:
         journal.recover(site, leave={*theirs, *superseded})
         journal.prune({folder for path in strays for folder in path.parents if site in folder.parents})
     message = f"An earlier install into {site} was cut short. The state before it has been restored."
-    reporter.finding(Finding("interrupted", message, evidence=tuple(_kept(later)), severity="warning"))
-
-
-def _kept(later: list[Distribution]) -> Iterator[str]:
-    return (f"{item.name} {item.version} was installed since, and stays" for item in later)
+    kept = tuple(f"{item.name} {item.version} was installed since, and stays" for item in later)
+    reporter.finding(Finding("interrupted", message, evidence=kept, severity="warning"))
 
 
 def _own_sites(target: Environment) -> list[Path]:

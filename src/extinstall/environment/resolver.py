@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.metadata
 import importlib.util
 import json
@@ -62,20 +63,18 @@ class DependencyResolver:
             return []
         held = {_project_of(path) for path in cache_dir("downloads").glob("*.whl")}
         if not self.index.offline and held.issuperset(canonicalize_name(item.name) for item in requirements):
-            try:
-                return self._resolve(requirements, True, keep_torch_working=False)
-            except ExtinstallError:
-                pass
+            with contextlib.suppress(ExtinstallError):
+                return self._resolve(requirements, offline=True, keep_torch_working=False)
         return self._resolve(requirements, self.index.offline, keep_torch_working=False)
 
     def _resolve(self, requirements: Sequence[Requirement], offline: bool, keep_torch_working: bool) -> list[Path]:
         """Resolve with a dry run of pip, get a wheel of each choice, and cache those that came from an index."""
         folder = Path(tempfile.mkdtemp(prefix="wheels-", dir=self.work))
         wanted = [str(item) for item in requirements]
-        pins = list(_pins(self.target, keep_torch_working))
-        (folder / "pins.txt").write_text("\n".join(pins), encoding="utf-8")
+        pins = folder / "pins.txt"
+        pins.write_text("\n".join(_pins(self.target, keep_torch_working)), encoding="utf-8")
         report = folder / "report.json"
-        self._pip(["install", "--dry-run", "--report", report, "-c", folder / "pins.txt", *wanted], wanted, offline)
+        self._pip(["install", "--dry-run", "--report", report, "-c", pins, *wanted], wanted, offline)
         chosen = json.loads(report.read_text(encoding="utf-8"))["install"]
         for item in chosen:
             if canonicalize_name(item["metadata"]["name"]) == "torch":

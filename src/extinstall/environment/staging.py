@@ -60,10 +60,12 @@ def stage_wheel(
 
     root = Path(tempfile.mkdtemp(prefix="staged-", dir=work))
     try:
-        with warnings.catch_warnings(), WheelFile.open(wheel) as source:
+        with warnings.catch_warnings(), zipfile.ZipFile(wheel) as bundle:
+            source = WheelFile(bundle)
             warnings.simplefilter("ignore")  # About __pycache__ folders in wheels, which it skips.
-            for name in (name for name in _names(wheel) if os.path.isabs(name) or ".." in Path(name).parts):
-                raise ValueError(f"its member {name} leads outside the wheel")
+            for name in bundle.namelist():
+                if os.path.isabs(name) or ".." in Path(name).parts:
+                    raise ValueError(f"its member {name} leads outside the wheel")
             scheme = {**target.scheme, "headers": os.path.join(target.scheme["headers"], source.distribution)}
             destination = SchemeDictionaryDestination(scheme, str(target.python), "posix", destdir=str(root))
             install(source, destination, {"INSTALLER": b"extinstall\n", **(metadata or {})})
@@ -79,10 +81,4 @@ def stage_wheel(
         return root / Path(target.scheme[key]).relative_to("/")
 
     sites = tuple(site for site in dict.fromkeys([staged("platlib"), staged("purelib")]) if site.is_dir())
-    distribution = wheel_info(sites)[0]
-    return StagedWheel(root, sites, staged("scripts"), distribution)
-
-
-def _names(wheel: Path) -> list[str]:
-    with zipfile.ZipFile(wheel) as bundle:
-        return bundle.namelist()
+    return StagedWheel(root, sites, staged("scripts"), wheel_info(sites)[0])

@@ -34,7 +34,7 @@ def require_changeable(target: Environment, index: Index, break_system_packages:
 
 
 def require_writable(folders: Iterable[Path], target: Environment) -> None:
-    for folder in unwritable(folders):
+    if folder := next(unwritable(folders), None):
         others = "--user or --prefix DIR" if target.user_site and not target.place else "another --prefix DIR"
         fix = f"Use {others}, or a venv of your own: --system-site-packages lets it see this Python's torch."
         raise CannotBuild("not-writable", f"{folder} is not a folder that you can write to.", fix)

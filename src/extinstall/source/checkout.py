@@ -28,11 +28,13 @@ def check_out(url: str, ref: str | None, tree: Path, offline: bool) -> str:
         raise StepFailed("fetch-failed", message, "A URL or a ref must not be empty or start with '-'.")
     if ref and os.path.isdir(url):  # Such a ref as HEAD~1 or origin/main means something only there.
         ref = git.commit_of(Path(url), ref) or ref
-    mirror, offline = cache_dir("git") / key_of(redact(url)), offline and not git.is_local(url)
+    offline = offline and not git.is_local(url)
+    mirror = cache_dir("git") / key_of(redact(url))
     mirror.mkdir(exist_ok=True)
     with locked(mirror) as alone:
-        for leftover in (*mirror.glob("*.lock"), *mirror.glob("refs/**/*.lock")) if alone else ():
-            leftover.unlink()  # Left by a git that was killed.
+        if alone:
+            for leftover in (*mirror.glob("*.lock"), *mirror.glob("refs/**/*.lock")):
+                leftover.unlink()  # Left by a git that was killed.
         try:
             return _check_out(mirror, url, ref, tree, offline)
         except StepFailed:
@@ -91,18 +93,16 @@ def _resolve(mirror: Path, url: str, ref: str | None, offline: bool) -> str:
     if wanted:  # One commit is a small part of most repositories.
         kept = name if ref is None else wanted if wanted.startswith("refs/") else f"refs/extinstall/{wanted}"
         depth = ["--depth=1"] if commit is None or (mirror / "shallow").exists() else []
-        if _git(mirror, "fetch", "--quiet", "--no-tags", *depth, "--", url, f"+{wanted}:{kept}").ok:
-            commit = git.commit_of(mirror, kept, bare=True)
-            if commit:
-                if _needs_history(mirror, commit):
-                    _fetch_all(mirror, url)  # If this fails the build still works, under a made-up version.
-                return commit
+        fetched = _git(mirror, "fetch", "--quiet", "--no-tags", *depth, "--", url, f"+{wanted}:{kept}")
+        if fetched.ok and (commit := git.commit_of(mirror, kept, bare=True)):
+            if _needs_history(mirror, commit):
+                _fetch_all(mirror, url)  # If this fails the build still works, under a made-up version.
+            return commit
     if wanted or re.fullmatch(r"[0-9a-f]{4,39}", name):
         result = _fetch_all(mirror, url)
         if not result.ok:
             raise _unreachable(url, result)
-        commit = git.commit_of(mirror, name, bare=True)
-        if commit:
+        if commit := git.commit_of(mirror, name, bare=True):
             return commit
     raise StepFailed(
         "fetch-failed",

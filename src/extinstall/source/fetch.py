@@ -32,7 +32,8 @@ from extinstall.source.wheel import read_given_wheel, read_wheel_project
 
 def fetch_source(spec: PackageSpec, location: Location, index: Index, scratch: Path) -> Source:
     """Copy the source at `location` into a new folder under `scratch`, and read its packaging files."""
-    work, label = Path(tempfile.mkdtemp(prefix="", dir=scratch)), Path(location.subdirectory or location.where).stem
+    work = Path(tempfile.mkdtemp(prefix="", dir=scratch))
+    label = Path(location.subdirectory or location.where).stem
     root, commit, wheel, copied = work / "source", None, None, Copied("", (), ())
     if location.kind == "git":
         digest = commit = check_out(location.where, location.ref, root, index.offline)
@@ -40,7 +41,8 @@ def fetch_source(spec: PackageSpec, location: Location, index: Index, scratch: P
     elif location.kind == "folder":
         location = _widen_to_repository(location)
         copied = copy_folder(Path(location.where), root, git.tracked_libraries(Path(location.where)))
-        digest, commit = copied.digest, git.head_of(root)
+        digest = copied.digest
+        commit = git.commit_of(root, "HEAD") if (root / ".git").exists() else None
     else:
         archive = _local_archive(location, index)
         unpack(archive, root)
@@ -112,12 +114,12 @@ def _local_archive(location: Location, index: Index) -> Path:
     """The local path of the sdist, wheel or archive at `location`, downloaded if necessary."""
     if location.kind == "index":
         return index.fetch(Requirement(location.where), sdist=True)
+    artifact = Artifact(location.where, location.sha256, other_hash=location.other_hash)
     if "://" in location.where:
-        artifact = Artifact(location.where, location.sha256, other_hash=location.other_hash)
         folder = cache_dir("archives") / key_of(redact(location.where))
         folder.mkdir(exist_ok=True)
         return index.download(artifact, folder / artifact.name)
-    Artifact(location.where, location.sha256, other_hash=location.other_hash).check(Path(location.where))
+    artifact.check(Path(location.where))
     return Path(location.where)
 
 

@@ -78,8 +78,9 @@ def remove_build_output(tree: Path) -> None:
         build.mkdir()
         for entry in entries:
             (build / entry.name).symlink_to(entry)
-    for path in (path for path in build.glob("*") if _BUILD_OUTPUT.fullmatch(f"build/{path.name}")):
-        path.unlink() if path.is_symlink() else shutil.rmtree(path, ignore_errors=True)
+    for path in build.glob("*"):
+        if _BUILD_OUTPUT.fullmatch(f"build/{path.name}"):
+            path.unlink() if path.is_symlink() else shutil.rmtree(path, ignore_errors=True)
 
 
 def _is_leftover(path: Path, relative: Path) -> bool:

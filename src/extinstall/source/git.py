@@ -66,12 +66,7 @@ def borrow_repository(dot_git: Path, destination: Path) -> None:
 
 def tracked_libraries(folder: Path) -> set[str]:
     """The shared libraries that are committed under `folder`, if it is in a repository."""
-    return set(run(folder, "ls-files", "-z", "--", "*.so").stdout.split("\0"))
-
-
-def head_of(folder: Path) -> str | None:
-    """The commit that `folder` has checked out, if it is the top of a repository."""
-    return commit_of(folder, "HEAD") if (folder / ".git").exists() else None
+    return set(ask(folder, "ls-files", "-z", "--", "*.so").split("\0"))
 
 
 def borrow_objects(lender: Path, borrower: Path) -> None:

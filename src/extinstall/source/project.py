@@ -19,7 +19,6 @@ from extinstall.reporting import CannotBuild
 from extinstall.source.setup_py import SetupPy, read_setup_py
 
 _PACKAGING_FILES = ("setup.py", "setup.cfg", "pyproject.toml")
-
 _HAS_SCRIPTS = re.compile(r"console_scripts|\[project\.(gui-)?scripts\]|^\s*scripts\s*=", re.M)
 
 
@@ -166,10 +165,8 @@ def _requirements(
     elif setup.arguments is None or not setup.words or config.has_section("options"):
         return None, None
     else:
-        plain, optional = (
-            setup.arguments.get("install_requires", []),
-            setup.arguments.get("extras_require", {}),
-        )
+        plain = setup.arguments.get("install_requires", [])
+        optional = setup.arguments.get("extras_require", {})
     if not isinstance(plain, (list, tuple)) or not all(_requirement_name(line) for line in plain):
         return None, None
     if not isinstance(optional, dict) or not all(

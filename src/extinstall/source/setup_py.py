@@ -92,7 +92,8 @@ def _with_helpers(module: ast.Module, folder: Path) -> list[ast.Module]:
             for file in (file for stem in stems for file in (Path(f"{stem}.py"), stem / "__init__.py")):
                 if file not in seen and len(seen) < _MAX_HELPERS and _is_readable(file):
                     seen.add(file)
-                    found += [(helper, file.parent) for helper in [_parse(file)] if helper]
+                    if helper := _parse(file):
+                        found.append((helper, file.parent))
     return [tree for tree, _ in found]
 
 

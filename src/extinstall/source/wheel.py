@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Sequence
 
 from packaging.tags import Tag, platform_tags
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.utils import parse_wheel_filename
 
 from extinstall.environment.distributions import wheel_info
 from extinstall.environment.model import Environment
@@ -51,7 +51,7 @@ def require_fitting_wheel(wheel: GivenWheel, tree: Path, target: Environment, op
     name = wheel.path.name
     try:
         tags = parse_wheel_filename(name)[3]
-    except (InvalidWheelFilename, ValueError) as error:
+    except ValueError as error:
         raise CannotBuild("wheel-mismatch", f"{name} is not a wheel's name.", "Give it its original name.") from error
     if not any(_supports_tag(tag, target) for tag in tags):
         raise CannotBuild("wheel-mismatch", f"{name} is not for Python {target.python_version} on this platform.", _FIX)
@@ -87,5 +87,6 @@ def _supports_tag(tag: Tag, target: Environment) -> bool:
     if tag.abi == "none" or (tag.abi == "abi3" and not free_threaded):
         python = tag.interpreter[:3] in ("py3", "cp3") and (not digits.isdecimal() or int(digits) <= minor)
     else:
-        python = (tag.interpreter, tag.abi) == (f"cp3{minor}", f"cp3{minor}{'t' * free_threaded}")
+        abi = f"cp3{minor}t" if free_threaded else f"cp3{minor}"
+        python = tag.interpreter == f"cp3{minor}" and tag.abi == abi
     return python and tag.platform in ("any", *platform_tags())

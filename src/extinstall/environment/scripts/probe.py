@@ -144,7 +144,8 @@ def gpu_facts() -> dict[str, Any]:
 
     version = ask(cuda.cuDriverGetVersion)
     gpus, status = [], cuda.cuInit(0)
-    for index in range(0 if status else ask(cuda.cuDeviceGetCount)):
+    count = ask(cuda.cuDeviceGetCount) if status == 0 else 0
+    for index in range(count):
         device = ask(cuda.cuDeviceGet, index)
         name = ctypes.create_string_buffer(256)
         cuda.cuDeviceGetName(name, len(name), device)
