@@ -131,7 +131,6 @@ def record_digests(distributions: Iterable[Distribution]) -> list[str]:
 
 
 def tree_of(path: Path) -> Iterator[Path]:
-    """`path` and everything below it."""
     yield path
     if path.is_dir():
         yield from path.rglob("*")

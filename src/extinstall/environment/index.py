@@ -44,7 +44,6 @@ class Index(Network):
         return [cache_dir("downloads").as_uri(), *(link for link in links if not link.startswith("http"))]
 
     def fetch(self, requirement: Requirement, *, sdist: bool) -> Path:
-        """Download the newest sdist or wheel in range into the cache, and return its path."""
         artifact = self.find(requirement, sdist=sdist)
         path = self.download(artifact, cache_dir("downloads") / artifact.name)
         if sdist or release(self.target.python_version) in _requires_python(path):
@@ -99,7 +98,6 @@ class Index(Network):
 
 
 def _requires_python(wheel: Path) -> SpecifierSet:
-    """The Requires-Python of a wheel."""
     with reading(wheel), zipfile.ZipFile(wheel) as bundle:
         names = [name for name in bundle.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)]
         if not names:
@@ -148,10 +146,7 @@ def _pip_settings(target: Environment) -> dict[str, str]:
 
 
 def _pip_config_list(target: Environment) -> str:
-    """The output of `pip config list`, from the target's pip or else extinstall's own.
-
-    Failure is an error, since the default index may hold a stranger's package under the name of a private one.
-    """
+    """Run `pip config list`, or fail: the default index may hold a stranger's package under a private name."""
     env = {**READ_ONLY, "PIP_QUIET": "0"}  # A quiet pip lists nothing.
     pythons = [str(target.python), sys.executable] if target.version_of("pip") else [sys.executable]
     for python in pythons:

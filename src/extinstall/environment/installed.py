@@ -45,10 +45,7 @@ def find_installed(recipe: Recipe, location: Location | None, target: Environmen
 
 
 def find_distribution(names: Sequence[str], target: Environment) -> Distribution | None:
-    """The copy that counts as installed: the one with a receipt, if any; else the one that Python finds first.
-
-    A copy in the target's own folders wins over a checkout's .egg-info, and one in the user site wins if it is first.
-    """
+    """The copy that extinstall installed, if any; else the one that Python finds first, unless it is a checkout."""
     own = _own_copies(names, target)
     first = next((item for item in target.copies if item.name in names), None)
     if first and is_in_user_site(first, target):

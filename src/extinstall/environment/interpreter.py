@@ -92,7 +92,6 @@ def _venv_on_path() -> str | None:
 
 
 def _interpreter_at(value: str, origin: str) -> Path:
-    """The interpreter that `value` names: an environment's folder, an executable's path, or a command on PATH."""
     path = Path(os.path.abspath(os.path.expanduser(value)))
     candidates = [path / "bin" / "python", path / "bin" / "python3", path / "python", path]
     if os.sep not in value and (on_path := shutil.which(value)):

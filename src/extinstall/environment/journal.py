@@ -92,10 +92,7 @@ def transaction(
 
 
 def recover(site: Path, leave: Collection[Path] = ()) -> bool:
-    """Undo an unfinished change, except for the files in `leave`. Returns whether there was one.
-
-    It is safe to interrupt this and run it again.
-    """
+    """Undo an unfinished change, except for `leave`, and return whether there was one. Safe to interrupt and rerun."""
     with uninterrupted():
         unfinished = is_unfinished(site)
         try:
@@ -159,7 +156,6 @@ def _make_plan(remove: set[Path], add: Collection[Path], keep: Sequence[Path], p
 
 
 def _write_plan(plan: Plan, site: Path, roots: Collection[Path]) -> None:
-    """Write plan.json atomically. From then on, the change counts as unfinished."""
     inside = tuple(os.path.join(root, "") for root in roots)
 
     def name(path: Path) -> str:

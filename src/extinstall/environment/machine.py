@@ -51,7 +51,6 @@ def build_path(target: Environment, environ: Mapping[str, str]) -> str:
 
 
 def usable_cores(root: Path = Path("/")) -> int:
-    """The number of cores that this process may use, given its CPU affinity and cgroup quotas."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     for group in _cgroups(root, "cpu"):
         quota = _numbers(group / "cpu.max") or [
@@ -64,7 +63,6 @@ def usable_cores(root: Path = Path("/")) -> int:
 
 
 def usable_memory(root: Path = Path("/")) -> int | None:
-    """The bytes of memory that are available, given cgroup limits; None if unknown."""
     match = re.search(r"MemAvailable:\s*(\d+)", _read(root / "proc/meminfo"))
     limits = [int(match.group(1)) * 1024] if match else []
     for group in _cgroups(root, "memory"):

@@ -111,10 +111,7 @@ class Environment:
 
     @property
     def is_watchable(self) -> bool:
-        """Whether files alone show that the environment has changed, so that results about it can be cached.
-
-        No file tells which Python a wrapper, such as pyenv's, will start next time, or when a failed driver recovers.
-        """
+        """Whether files show every change. None tells which Python a pyenv shim starts, or when a driver recovers."""
         return self.python.resolve() == self.executable.resolve() and not self.driver_failed
 
     @property

@@ -81,7 +81,6 @@ def checking_torch(target: Environment, work: Path, needed: bool = True) -> Iter
 
 
 def _place_options(user: bool, prefix: str | None) -> tuple[str, ...]:
-    """Validate --user and --prefix, and return them as the options for `Environment.place`."""
     if prefix is None:
         return ("--user",) if user else ()
     folder = os.path.abspath(os.path.expanduser(prefix))
@@ -105,7 +104,6 @@ def _broken_torch(python: Path, result: process.Result) -> CannotBuild:
 
 
 def _probe_error(python: Path, origin: str, result: process.Result) -> CannotBuild | UsageError:
-    """The error for a failed probe: the Python is too old, its torch is broken, or it is no Python at all."""
     said = process.run([python, "--version"], timeout=20)
     match = re.match(r"Python (\d+\.\d+)", said.stdout + said.stderr)
     if match and Version(match.group(1)) < Version("3.8"):

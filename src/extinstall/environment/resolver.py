@@ -157,7 +157,6 @@ def _project_of(wheel: Path) -> str:
 
 
 def _pinned_requirement(item: dict[str, Any]) -> str:
-    """A requirement for exactly what an entry of pip's install report chose: its version, URL or commit."""
     name, download = item["metadata"]["name"], item["download_info"]
     if not item["is_direct"]:
         return f"{name}=={item['metadata']['version']}"

@@ -182,7 +182,6 @@ def _require_inside(paths: Sequence[Path], target: Environment) -> None:
 def _journal_entry(
     name: str, staged: Sequence[StagedWheel], old: Collection[Path], target: Environment
 ) -> journal.Package:
-    """The journal's entry for one distribution: its RECORD digests and its files, old and new."""
     before = [item for item in scan(target.sites) if item.name == name]
     after = [item for item in staged if item.distribution.name == name]
     files = {path for item in before for path in listed_files(item) if path in old and not path.is_dir()}

@@ -74,7 +74,6 @@ def _is_damaged(mirror: Path, ref: str | None) -> bool:
 
 
 def _resolve(mirror: Path, url: str, ref: str | None, offline: bool) -> str:
-    """The commit that `ref` names, fetched into the mirror if necessary."""
     name = ref or _DEFAULT_BRANCH
     commit = git.commit_of(mirror, name, bare=True)
     # A commit never changes; a branch or a tag may have moved.

@@ -111,7 +111,6 @@ def _widen_to_repository(location: Location) -> Location:
 
 
 def _local_archive(location: Location, index: Index) -> Path:
-    """The local path of the sdist, wheel or archive at `location`, downloaded if necessary."""
     if location.kind == "index":
         return index.fetch(Requirement(location.where), sdist=True)
     artifact = Artifact(location.where, location.sha256, other_hash=location.other_hash)

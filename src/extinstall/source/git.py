@@ -70,6 +70,5 @@ def tracked_libraries(folder: Path) -> set[str]:
 
 
 def borrow_objects(lender: Path, borrower: Path) -> None:
-    """Let the git folder `borrower` read the objects of `lender`, as an alternate."""
     (borrower / "objects" / "info").mkdir(parents=True, exist_ok=True)
     (borrower / "objects" / "info" / "alternates").write_bytes(os.fsencode(f"{lender / 'objects'}\n"))

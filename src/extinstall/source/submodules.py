@@ -50,7 +50,6 @@ def _declared_urls(tree: Path) -> dict[str, str]:
 
 
 def _absolute_url(url: str, tree: Path) -> str:
-    """Resolve a submodule's URL against the origin of `tree`."""
     origin = origin_of(tree)
     if url.startswith(("./", "../")):
         head, separator, path = origin.partition("://" if "://" in origin else ":")

@@ -39,7 +39,6 @@ class Check:
         self.siblings: dict[str, str] = {}
 
     def stage(self, name: str, action: Callable[[], object]) -> bool:
-        """Run `action` as a stage, and report its start and its outcome. Returns whether it passed."""
         self.report(stage=name, status="started")
         try:
             action()
@@ -109,7 +108,6 @@ class Check:
         self.expect_lasting_libraries()
 
     def expect_lasting_libraries(self) -> None:
-        """Fail if a shared library was loaded from one of the job's `transient` folders."""
         for library in loaded_libraries():
             for folder, what in self.job["transient"].items():
                 if library.startswith(folder + os.sep):
@@ -231,7 +229,6 @@ def prepare() -> None:
 
 
 def run_job(folder: str) -> None:
-    """Run all checks of the job.json in `folder`, importing torch once for them all."""
     with open(os.path.join(folder, "job.json"), encoding="utf-8") as stream:
         job = {**json.load(stream), "folder": folder}
     sys.path[:0] = job["paths"]

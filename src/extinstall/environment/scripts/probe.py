@@ -93,7 +93,6 @@ def constants(path: str) -> dict[str, Any]:
 
 
 def file_contains(path: str, needle: bytes) -> bool | None:
-    """Whether a file contains `needle`; None if it cannot be read."""
     try:
         with open(path, "rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
             return data.find(needle) >= 0
