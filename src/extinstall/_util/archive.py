@@ -37,7 +37,8 @@ def unpack(archive: Path, destination: Path) -> None:
     with archive.open("rb") as stream, reading(archive):
         is_zip = archive.suffix == ".whl" or stream.read(4) == b"PK\3\4"  # As in pip, the content decides.
         stream.seek(0)
-        (_unzip if is_zip else _untar)(stream, destination.resolve(), str(archive))
+        extract = _unzip if is_zip else _untar
+        extract(stream, destination.resolve(), str(archive))
 
 
 @contextlib.contextmanager
@@ -85,7 +86,7 @@ def _untar(stream: IO[bytes], root: Path, shown: str) -> None:
             tally.add(len(padding), members=0)
         tally.require_room(root)
         tar.extractall(root, filter=_source_files)
-    for link in links_outside(root):  # A later link can change where an earlier one leads.
+    if link := next(links_outside(root), None):  # A later link can change where an earlier one leads.
         raise ValueError(f"its link {link.relative_to(root)} leads outside the archive")
 
 

@@ -38,13 +38,13 @@ class Elf:
             if not stat.S_ISREG(path.stat().st_mode):  # Opening a pipe would wait for good.
                 raise ValueError("it is not a file")
             with path.open("rb") as stream:
-                self._data = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-            self._file: Any = ELFFile(self._data)  # type: ignore[arg-type]
+                self.data = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+            self._file: Any = ELFFile(self.data)  # type: ignore[arg-type]
             # Making every section's object would parse the hash tables of libraries that are never searched.
             self._headers = [self._file._get_section_header(index) for index in range(self._file.num_sections())]
             for segment in map(self._file._get_segment_header, range(self._file.num_segments())):
                 # The loader maps it all the same, and the process dies of SIGBUS.
-                if segment["p_type"] == "PT_LOAD" and segment["p_offset"] + segment["p_filesz"] > len(self._data):
+                if segment["p_type"] == "PT_LOAD" and segment["p_offset"] + segment["p_filesz"] > len(self.data):
                     raise ValueError("it is cut short")
             dynamic = self._section("SHT_DYNAMIC")
             if dynamic is None:
@@ -60,18 +60,14 @@ class Elf:
     def strings(self) -> bytes:
         """The names of all its dynamic symbols and libraries, each ended by a NUL."""
         start, end = self.extent(".dynstr")
-        return self._data[start:end]
-
-    @property
-    def data(self) -> mmap.mmap:
-        return self._data
+        return self.data[start:end]
 
     def extent(self, name: str) -> tuple[int, int]:
         """Where a section starts and ends in `data`; empty if there is none."""
         with _parsing():
             header = next((item for item in self._headers if self._file._get_section_name(item) == name), None)
         start, size = (header["sh_offset"], header["sh_size"]) if header else (0, 0)
-        if start + size > len(self._data):
+        if start + size > len(self.data):
             raise ValueError("it is cut short")
         return start, start + size
 
@@ -96,7 +92,7 @@ class Elf:
             if section is None:
                 return []
             pairs = ((library.name, item.name) for library, versions in section.iter_versions() for item in versions)
-            room = min(section["sh_size"], len(self._data)) // _VERSION_ENTRY
+            room = min(section["sh_size"], len(self.data)) // _VERSION_ENTRY
             listed = list(islice(pairs, room + 1))  # A damaged count would repeat the last entry for hours.
         if len(listed) > room:
             raise ValueError("its list of versions is damaged")

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Iterator, Sequence
+from typing import Sequence
 
 from extinstall._util.storage import MARKER, cache_root, has_cache_alone, size_limit
 
@@ -38,8 +38,8 @@ class Pruned:
 def entries() -> list[Entry]:
     """The least recently used first. Only in folders that we made, in case the cache was put among other files."""
     parts = [marker.parent for marker in cache_root().glob(f"*/{MARKER}")]
-    found = [entry for part in parts for path in part.iterdir() if path.name != MARKER for entry in _measured(path)]
-    return sorted(found, key=lambda entry: entry.used)
+    found = [_measure(path) for part in parts for path in part.iterdir() if path.name != MARKER]
+    return sorted(filter(None, found), key=lambda entry: entry.used)
 
 
 def prune(limit: int | None = None, before: float = 0) -> Pruned:
@@ -61,14 +61,13 @@ def prune(limit: int | None = None, before: float = 0) -> Pruned:
     return Pruned(removed, busy)
 
 
-def _measured(path: Path) -> Iterator[Entry]:
+def _measure(path: Path) -> Entry | None:
     inner = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
     stats = []
     for file in (path, *(() if path.is_symlink() else inner)):
         with contextlib.suppress(OSError):  # Another process may just have replaced it.
             stats.append(file.lstat())
-    if stats:
-        yield Entry(path, sum(item.st_size for item in stats), max(item.st_mtime for item in stats))
+    return Entry(path, sum(item.st_size for item in stats), max(item.st_mtime for item in stats)) if stats else None
 
 
 def _delete(path: Path) -> None:

@@ -34,7 +34,8 @@ class Tally:
         self._shown, self._members, self._bytes = shown, 0, 0
 
     def add(self, size: int, members: int = 1) -> None:
-        self._members, self._bytes = self._members + members, self._bytes + size
+        self._members += members
+        self._bytes += size
         if self._members > MEMBERS:
             raise StepFailed("fetch-failed", f"{self._shown} has more than the limit of {MEMBERS:,} members.", _FIX)
         if self._bytes > UNPACKED_BYTES:

@@ -7,7 +7,6 @@ import math
 import re
 from collections import Counter
 from functools import lru_cache
-from typing import Any
 
 _STRING = "std::basic_string<char, std::char_traits<char>, std::allocator<char> >"
 #: The C++ runtime's demangler recurses, so a hostile name could overflow the stack.
@@ -21,11 +20,11 @@ def demangle(symbol: str) -> str:
     runtime = _runtime()
     if runtime is None or not symbol.startswith("_Z") or len(symbol) > _LONGEST or _growth(symbol) > _MOST_GROWTH:
         return symbol
-    address = runtime["__cxa_demangle"](symbol.encode("utf-8", "replace"), None, None, None)
+    address = runtime.__cxa_demangle(symbol.encode("utf-8", "replace"), None, None, None)
     if not address:
         return symbol
     text = ctypes.string_at(address).decode("utf-8", "replace")
-    runtime["free"](ctypes.c_void_p(address))
+    runtime.free(ctypes.c_void_p(address))
     return text.replace(_STRING.replace("::", "::__cxx11::", 1), "std::__cxx11::string").replace(_STRING, "std::string")
 
 
@@ -36,11 +35,10 @@ def _growth(symbol: str) -> int:
 
 
 @lru_cache(maxsize=None)
-def _runtime() -> dict[str, Any] | None:
+def _runtime() -> ctypes.CDLL | None:
     try:
         library = ctypes.CDLL("libstdc++.so.6")
     except OSError:
         return None
-    functions = {name: library[name] for name in ("__cxa_demangle", "free")}
-    functions["__cxa_demangle"].restype = ctypes.c_void_p
-    return functions
+    library.__cxa_demangle.restype = ctypes.c_void_p
+    return library

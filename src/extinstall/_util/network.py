@@ -129,8 +129,10 @@ class Network:
         return action()
 
     def size_of(self, artifact: Artifact) -> int | None:
-        if artifact.size is not None or artifact.local:
-            return artifact.local.stat().st_size if artifact.local else artifact.size
+        if artifact.local:
+            return artifact.local.stat().st_size
+        if artifact.size is not None:
+            return artifact.size
         # The HTTP library behind unearth varies with its version, and so do its errors.
         with contextlib.suppress(Exception), self.session.get_stream(artifact.url) as response:
             response.raise_for_status()

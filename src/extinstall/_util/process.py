@@ -170,29 +170,22 @@ def _started(
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Nothing that the program starts outlives the block, or this process."""
     words, mark = [str(word) for word in command], f"EXTINSTALL_CHILD_{os.urandom(8).hex()}"
+    marked = _merged({**env, mark: "1"})
     with _if_killed('exec "$PYTHON" -I -S "$SCRIPT" "$MARK"', PYTHON=sys.executable, SCRIPT=_REAPER, MARK=mark):
         try:
-            with _session(words, _merged({**env, mark: "1"}), cwd, out, err) as child:
+            child = subprocess.Popen(
+                words, env=marked, cwd=cwd, stdin=subprocess.DEVNULL, stdout=out, stderr=err, start_new_session=True
+            )
+            try:
                 yield child
+            finally:
+                with contextlib.suppress(OSError):
+                    os.killpg(child.pid, signal.SIGKILL)
+                kill_all(lambda pid: os.getsid(pid) == child.pid)  # ninja gives each compiler its own process group.
+                child.wait()
         except (KeyboardInterrupt, Terminated):
             kill_marked(mark)
             raise
-
-
-@contextlib.contextmanager
-def _session(
-    words: list[str], env: Mapping[str, str], cwd: Path | None, out: IO[bytes], err: IO[bytes]
-) -> Iterator[subprocess.Popen[bytes]]:
-    child = subprocess.Popen(
-        words, env=env, cwd=cwd, stdin=subprocess.DEVNULL, stdout=out, stderr=err, start_new_session=True
-    )
-    try:
-        yield child
-    finally:
-        with contextlib.suppress(OSError):
-            os.killpg(child.pid, signal.SIGKILL)
-        kill_all(lambda pid: os.getsid(pid) == child.pid)  # ninja gives each compiler a process group of its own.
-        child.wait()
 
 
 def removed_if_killed(folder: Path) -> ContextManager[None]:
@@ -247,6 +240,7 @@ def uninterrupted() -> Iterator[None]:
     """A second Ctrl-C must not cut the undoing short."""
     numbers = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
     with contextlib.ExitStack() as stack:
-        for number in (number for number in numbers if signal.getsignal(number) is not None):
-            stack.callback(signal.signal, number, signal.signal(number, signal.SIG_IGN))
+        for number in numbers:
+            if signal.getsignal(number) is not None:
+                stack.callback(signal.signal, number, signal.signal(number, signal.SIG_IGN))
         yield

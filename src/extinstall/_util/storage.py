@@ -13,7 +13,7 @@ import shutil
 import stat
 import tempfile
 from pathlib import Path
-from typing import IO, Iterator
+from typing import IO, ContextManager, Iterator
 
 from extinstall._util.locking import locked
 from extinstall.reporting import StepFailed, UsageError
@@ -140,11 +140,9 @@ def sharing_cache() -> Iterator[None]:
         yield
 
 
-@contextlib.contextmanager
-def has_cache_alone() -> Iterator[bool]:
+def has_cache_alone() -> ContextManager[bool]:
     """Whether no run shares the cache; if so, none starts to within the block."""
-    with locked(cache_root() / _IN_USE, fcntl.LOCK_EX | fcntl.LOCK_NB) as alone:
-        yield alone
+    return locked(cache_root() / _IN_USE, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 @contextlib.contextmanager

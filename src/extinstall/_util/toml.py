@@ -23,7 +23,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     return _parse(_text(path))
 
 
-def line_of(path: Path, keys: Sequence[str]) -> int | None:
+def place_of(path: Path, keys: Sequence[str]) -> str:
     """The line that first names the last of these nested keys, if that can be told.
 
     The parser keeps no positions. So each word that may be that key gets its offset as a suffix, and the parser
@@ -34,14 +34,11 @@ def line_of(path: Path, keys: Sequence[str]) -> int | None:
         word = re.compile(rf"(?<![\w-]){re.escape(keys[-1])}(?=[\"']?[ \t]*[=.\]])")
         offsets = list(_offsets(_parse(word.sub(lambda found: f"{found[0]}--at--{found.start()}", text)), keys))
     except (OSError, ValueError):
-        return None
-    return text.count("\n", 0, min(offsets)) + 1 if offsets else None
-
-
-def place_of(path: Path, keys: Sequence[str]) -> str:
-    """As `FILE:LINE`, for a message about that key."""
-    line = line_of(path, keys)
-    return f"{path}:{line}" if line else str(path)
+        return str(path)
+    if not offsets:
+        return str(path)
+    line = text.count("\n", 0, min(offsets)) + 1
+    return f"{path}:{line}"
 
 
 def _text(path: Path) -> str:
@@ -71,7 +68,12 @@ def _culprit(text: str, error: str) -> str:
 
 
 def _offsets(table: object, keys: Sequence[str]) -> Iterator[int]:
-    for key, value in table.items() if isinstance(table, dict) else ():
+    if not isinstance(table, dict):
+        return
+    for key, value in table.items():
         mark = _MARKED.search(key)
-        if (key[: mark.start()] if mark else key) == keys[0]:
-            yield from _offsets(value, keys[1:]) if keys[1:] else [int(mark[1])] if mark else []
+        name = key[: mark.start()] if mark else key
+        if name == keys[0] and keys[1:]:
+            yield from _offsets(value, keys[1:])
+        elif name == keys[0] and mark:
+            yield int(mark[1])

@@ -96,7 +96,10 @@ def rewritten(file: Path, pins: Mapping[str, Pin]) -> Iterator[None]:
         yield
     except BaseException:
         with contextlib.suppress(OSError):
-            file.unlink() if before is None else _write(file, before)
+            if before is None:
+                file.unlink()
+            else:
+                _write(file, before)
         raise
 
 

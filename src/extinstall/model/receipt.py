@@ -154,17 +154,13 @@ def parse_receipt(data: bytes) -> Receipt:
 
 
 def hashes_in(wheel: Path) -> dict[str, str]:
+    hashes = {}
     with zipfile.ZipFile(wheel) as bundle:
-        return {
-            name: _sha256(bundle, name)
-            for name in bundle.namelist()
-            if not name.endswith(("/", ".pyc")) and not name.partition("/")[0].endswith((".dist-info", ".data"))
-        }
-
-
-def _sha256(bundle: zipfile.ZipFile, name: str) -> str:
-    with bundle.open(name) as stream:
-        return stream_hash(stream)
+        for name in bundle.namelist():
+            if not name.endswith(("/", ".pyc")) and not name.partition("/")[0].endswith((".dist-info", ".data")):
+                with bundle.open(name) as stream:
+                    hashes[name] = stream_hash(stream)
+    return hashes
 
 
 def add_receipt(wheel: Path, receipt: Receipt, destination: Path, compress: bool = True) -> None:

@@ -168,5 +168,7 @@ def _check_references(recipe: Recipe) -> None:
         if any(item.name in recipe.features[name].replaces for name in item.replaces if name in recipe.features):
             raise ValueError(f"features.{item.name}.replaces names a feature that replaces {item.name}")
     for key, names in named:
-        for name in (name for name in names if name not in recipe.features):
-            raise ValueError(f"{key} names '{name}', which is not a feature. {suggest(name, recipe.features)}".strip())
+        for name in names:
+            if name not in recipe.features:
+                near = suggest(name, recipe.features)
+                raise ValueError(f"{key} names '{name}', which is not a feature. {near}".strip())

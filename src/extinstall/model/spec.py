@@ -165,12 +165,8 @@ def _from_url(text: str) -> Location:
     login, colon, rest = ("", "", parts.path) if parts.scheme else parts.path.partition(":")
     path, at, ref = rest.rpartition("@") if "@" in rest else (rest, "", "")
     url = f"{parts.scheme}://{parts.netloc}{path}" if parts.scheme else f"{login}{colon}{path}"
-    if (
-        not url
-        or url.startswith("-")
-        or (parts.hostname or "").startswith("-")
-        or (at and not _REF.fullmatch(unquote(ref)))
-    ):
+    looks_like_option = url.startswith("-") or (parts.hostname or "").startswith("-")
+    if not url or looks_like_option or (at and not _REF.fullmatch(unquote(ref))):
         raise ValueError("the repository and the ref must not be empty or start with '-'")
     return Location("git", url, unquote(ref) or None, subdirectory)
 
