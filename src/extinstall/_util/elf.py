@@ -1,4 +1,4 @@
-"""An ELF file as the dynamic loader sees it."""
+"""Read an ELF shared library as the dynamic loader sees it."""
 
 from __future__ import annotations
 
@@ -11,31 +11,18 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Iterator
 
-_VERSION_ENTRY = 16  # bytes
-
-
-@contextlib.contextmanager
-def _parsing() -> Iterator[None]:
-    from elftools.common.exceptions import ELFError
-    from elftools.construct import ConstructError
-
-    try:
-        yield
-    except (ELFError, ConstructError, struct.error, ArithmeticError, AssertionError, LookupError, OSError) as error:
-        raise ValueError(str(error) or type(error).__name__) from error
-    except (AttributeError, TypeError, MemoryError, RecursionError) as error:  # A section's link names the wrong one.
-        raise ValueError("its sections are damaged") from error
+_VERNEED_BYTES = 16
 
 
 class Elf:
-    """Everything here raises ValueError if the file is not whole."""
+    """A shared library, mapped into `data`. Every method raises ValueError if the file is truncated or damaged."""
 
     def __init__(self, path: Path) -> None:
         from elftools.elf.elffile import ELFFile
 
         self.path = path
         with _parsing():
-            if not stat.S_ISREG(path.stat().st_mode):  # Opening a pipe would wait for good.
+            if not stat.S_ISREG(path.stat().st_mode):  # Opening a pipe would block forever.
                 raise ValueError("it is not a file")
             with path.open("rb") as stream:
                 self.data = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
@@ -43,7 +30,7 @@ class Elf:
             # Making every section's object would parse the hash tables of libraries that are never searched.
             self._headers = [self._file._get_section_header(index) for index in range(self._file.num_sections())]
             for segment in map(self._file._get_segment_header, range(self._file.num_segments())):
-                # The loader maps it all the same, and the process dies of SIGBUS.
+                # The loader would map a truncated segment anyway, and the process would die of SIGBUS.
                 if segment["p_type"] == "PT_LOAD" and segment["p_offset"] + segment["p_filesz"] > len(self.data):
                     raise ValueError("it is cut short")
             dynamic = self._section("SHT_DYNAMIC")
@@ -72,44 +59,59 @@ class Elf:
         return start, start + size
 
     def undefined(self) -> list[str]:
-        """The symbols without which it does not load."""
+        """The names of the undefined symbols that it needs in order to load. Weak ones are left out."""
         with _parsing():
             table = self._section("SHT_DYNSYM")
-            hashed_from = self._hash.params.get("symoffset", 0) if self._hash else 0  # Undefined ones come before.
+            # Undefined symbols come before the hashed ones.
+            hashed_from = self._hash_table.params.get("symoffset", 0) if self._hash_table else 0
             count = min(hashed_from, table.num_symbols()) if hashed_from > 1 else table.num_symbols()
             symbols = [table.get_symbol(index) for index in range(1, count)]
         return [item.name for item in symbols if _is_undefined(item) and item["st_info"]["bind"] != "STB_WEAK"]
 
     def defines(self, name: str) -> bool:
         with _parsing():
-            symbol = self._hash.get_symbol(name) if self._hash else None
+            symbol = self._hash_table.get_symbol(name) if self._hash_table else None
         return symbol is not None and not _is_undefined(symbol)
 
     def versions_needed(self) -> list[tuple[str, str]]:
-        """Pairs such as ("libc.so.6", "GLIBC_2.32")."""
+        """The symbol versions that it requires, as pairs such as ("libc.so.6", "GLIBC_2.32")."""
         with _parsing():
             section = self._section("SHT_GNU_verneed")
             if section is None:
                 return []
             pairs = ((library.name, item.name) for library, versions in section.iter_versions() for item in versions)
-            room = min(section["sh_size"], len(self.data)) // _VERSION_ENTRY
-            listed = list(islice(pairs, room + 1))  # A damaged count would repeat the last entry for hours.
-        if len(listed) > room:
+            capacity = min(section["sh_size"], len(self.data)) // _VERNEED_BYTES
+            listed = list(islice(pairs, capacity + 1))  # A damaged count would repeat the last entry for hours.
+        if len(listed) > capacity:
             raise ValueError("its list of versions is damaged")
         return listed
 
     @cached_property
-    def _hash(self) -> Any:
+    def _hash_table(self) -> Any:
         table = self._section("SHT_GNU_HASH") or self._section("SHT_HASH")
         if table and "chains" in table.params:
             links = list(filter(None, [*table.params["buckets"], *table.params["chains"]]))
-            if len(set(links)) < len(links):  # A search could go round in a circle.
+            if len(set(links)) < len(links):  # A lookup could loop forever.
                 raise ValueError("its hash table is damaged")
         return table
 
     def _section(self, kind: str) -> Any:
         index = next((at for at, header in enumerate(self._headers) if header["sh_type"] == kind), None)
         return None if index is None else self._file.get_section(index)
+
+
+@contextlib.contextmanager
+def _parsing() -> Iterator[None]:
+    """Turn whatever pyelftools raises for a damaged file into ValueError."""
+    from elftools.common.exceptions import ELFError
+    from elftools.construct import ConstructError
+
+    try:
+        yield
+    except (ELFError, ConstructError, struct.error, ArithmeticError, AssertionError, LookupError, OSError) as error:
+        raise ValueError(str(error) or type(error).__name__) from error
+    except (AttributeError, TypeError, MemoryError, RecursionError) as error:  # A section's link names the wrong one.
+        raise ValueError("its sections are damaged") from error
 
 
 def _is_undefined(symbol: Any) -> bool:

@@ -12,7 +12,7 @@ from typing import Sequence
 
 from extinstall._util.storage import MARKER, cache_root, has_cache_alone, size_limit
 
-#: A reader of these has all that it needs once the file is open, so they can go while others work.
+#: Parts of the cache whose files may be deleted while other runs work: a reader needs only the file it has open.
 _SAFE_WHILE_SHARED = ("wheels", "results", "refused")
 
 
@@ -25,25 +25,26 @@ class Entry:
 
     @property
     def part(self) -> str:
+        """The folder of the cache that holds it, such as "wheels"."""
         return self.path.parent.name
 
 
 @dataclass(frozen=True)
 class Pruned:
     removed: Sequence[Entry]
-    #: Those that should have gone, but that a running extinstall may need.
+    #: The entries that were due for deletion, but were kept because a running extinstall may need them.
     busy: Sequence[Entry]
 
 
 def entries() -> list[Entry]:
-    """The least recently used first. Only in folders that we made, in case the cache was put among other files."""
+    """The cache's entries, least recently used first. Unmarked folders are skipped: they may be the user's."""
     parts = [marker.parent for marker in cache_root().glob(f"*/{MARKER}")]
     found = [_measure(path) for part in parts for path in part.iterdir() if path.name != MARKER]
     return sorted(filter(None, found), key=lambda entry: entry.used)
 
 
 def prune(limit: int | None = None, before: float = 0) -> Pruned:
-    """Down to `limit` bytes, or the cache's own limit; and whatever was last used `before` that time."""
+    """Shrink the cache to `limit` bytes (by default its own limit), and delete entries last used before `before`."""
     removed: list[Entry] = []
     busy: list[Entry] = []
     with has_cache_alone() as alone:
@@ -62,6 +63,7 @@ def prune(limit: int | None = None, before: float = 0) -> Pruned:
 
 
 def _measure(path: Path) -> Entry | None:
+    """The entry for a file or a whole folder; None if it has disappeared."""
     inner = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
     stats = []
     for file in (path, *(() if path.is_symlink() else inner)):
@@ -71,7 +73,7 @@ def _measure(path: Path) -> Entry | None:
 
 
 def _delete(path: Path) -> None:
-    """A folder first loses its name, so that half of it is never taken for the whole."""
+    """Delete a file or a folder. A folder is renamed first, so that a half-deleted one is never used."""
     if path.is_dir() and not path.is_symlink():
         doomed = Path(tempfile.mkdtemp(prefix=".partial-", dir=path.parent))
         path.rename(doomed / path.name)

@@ -1,4 +1,4 @@
-"""Let one process at a time do something."""
+"""File locks between extinstall processes."""
 
 from __future__ import annotations
 
@@ -11,10 +11,11 @@ from typing import Callable, Iterator
 
 @contextlib.contextmanager
 def exclusive(file: Path, waiting: Callable[[], object]) -> Iterator[None]:
-    """Calls `waiting` if another process has the lock. The lock dies with its holder, and the file goes with it.
+    """Hold a temporary lock file for the block. Calls `waiting` once if another process has the lock.
 
-    It is on a file that is open for writing, since NFS passes no other lock between hosts. Where the file cannot be
-    made, or its file system has no locks, the block runs without one.
+    The lock is released if its holder dies, and the file is removed after the block. The file is opened for writing,
+    since NFS shares no other lock between hosts. If the file cannot be made, or its file system has no locks, the
+    block runs unlocked.
     """
     handle = None
     with contextlib.suppress(OSError):
@@ -30,20 +31,20 @@ def exclusive(file: Path, waiting: Callable[[], object]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def locked(path: Path, mode: int = fcntl.LOCK_EX) -> Iterator[bool]:
-    """Hold a folder, or a file that stays, against other extinstall processes. Yields whether it is held."""
+    """Lock a folder or a permanent file for the block, with this `flock` mode. Yields whether the lock is held."""
     with contextlib.ExitStack() as stack:
         try:
             handle = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
             stack.callback(os.close, handle)
             fcntl.flock(handle, mode)
             held = True
-        except OSError:  # Another has it; or this is one of the cluster file systems that have no locks.
+        except OSError:  # Another process has the lock, or this is a cluster file system without locks.
             held = False
         yield held
 
 
 def _acquire(file: Path, waiting: Callable[[], object]) -> int:
-    told = False
+    notified = False
     while True:
         with contextlib.ExitStack() as stack:
             handle = os.open(file, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
@@ -53,8 +54,8 @@ def _acquire(file: Path, waiting: Callable[[], object]) -> int:
             try:
                 fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                if not told:
-                    told = True
+                if not notified:
+                    notified = True
                     waiting()
                 fcntl.flock(handle, fcntl.LOCK_EX)
             except OSError:

@@ -17,17 +17,16 @@ from extinstall._util import limits
 from extinstall._util.storage import atomic_path, file_sha256, mark_used, stream_hash
 from extinstall.reporting import Reporter, StepFailed, UsageError
 
-PIP_CONFIG_FIX = "Correct it. `pip config debug` shows each setting and its file."
-
-
 T = TypeVar("T")
+
+PIP_CONFIG_FIX = "Correct it. `pip config debug` shows each setting and its file."
 NETWORK_FIX = "Check the network and pip's settings (`pip config list`), and try again."
-_WHERE = ("index-url", "extra-index-url", "no-index", "find-links", "trusted-host", "cert", "client-cert", "proxy")
-_PAUSES = (0.5, 1, 2)
+_PIP_KEYS = ("index-url", "extra-index-url", "no-index", "find-links", "trusted-host", "cert", "client-cert", "proxy")
+_RETRY_PAUSES = (0.5, 1, 2)
 
 
 class Transient(StepFailed):
-    """A failure that may pass if tried again."""
+    """A network failure that is worth retrying."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +43,7 @@ class Artifact:
 
     @property
     def local(self) -> Path | None:
+        """The path of a `file:` URL; None for any other."""
         return Path(unquote(urlsplit(self.url).path)) if self.url.startswith("file:") else None
 
     def check(self, path: Path) -> None:
@@ -59,12 +59,6 @@ class Artifact:
                 )
 
 
-def other_hash(given: Mapping[str, str]) -> tuple[str, str] | None:
-    """The strongest of the other hashes that pip accepts, if there is no SHA-256."""
-    known = () if "sha256" in given else ("sha512", "sha384", "sha224", "sha1", "md5")
-    return next(((name, given[name]) for name in known if name in given), None)
-
-
 class Network:
     def __init__(self, read_settings: Callable[[], Mapping[str, str]], offline: bool, reporter: Reporter) -> None:
         """`read_settings` returns pip's configuration. That starts pip, so it is called only when it is needed."""
@@ -76,8 +70,8 @@ class Network:
 
     @property
     def pip_variables(self) -> dict[str, str]:
-        """They make any pip command look where `pip install` does: `pip wheel` does not read the [install] section."""
-        return {f"PIP_{key.upper().replace('-', '_')}": self.settings[key] for key in _WHERE if key in self.settings}
+        """PIP_* variables that make any pip command look where `pip install` does. `pip wheel` ignores [install]."""
+        return {f"PIP_{key.upper().replace('-', '_')}": self.settings[key] for key in _PIP_KEYS if key in self.settings}
 
     def is_on(self, setting: str) -> bool:
         return self.settings.get(setting, "").lower() in ("1", "y", "yes", "t", "true", "on")
@@ -120,7 +114,8 @@ class Network:
         return session
 
     def retrying(self, action: Callable[[], T]) -> T:
-        for pause in _PAUSES:
+        """Call `action`, and retry it after a pause for as long as it raises `Transient`, up to three times."""
+        for pause in _RETRY_PAUSES:
             try:
                 return action()
             except Transient as failure:
@@ -140,7 +135,10 @@ class Network:
         return None
 
     def download(self, artifact: Artifact, destination: Path) -> Path:
-        """The file's path: `destination`, unless it is a local file anyway. Only a whole, checked file is kept."""
+        """Download and check the artifact, and return its path: `destination`, or a local file's own path.
+
+        A partial download, or one with the wrong hash, is never kept.
+        """
         cached = destination.is_file() and (self.offline or file_sha256(destination) == artifact.sha256)
         if artifact.local or cached:
             artifact.check(artifact.local or destination)
@@ -172,3 +170,9 @@ class Network:
                 kind = StepFailed if status and 400 <= status < 500 and status != 429 else Transient
                 evidence = f"{type(error).__name__}: {error}".splitlines()[:1]
                 raise kind("fetch-failed", f"{artifact.url} could not be downloaded.", NETWORK_FIX, evidence) from error
+
+
+def other_hash(given: Mapping[str, str]) -> tuple[str, str] | None:
+    """The strongest (algorithm, digest) in `given` that pip accepts; None if `given` has a SHA-256, or no hash."""
+    known = () if "sha256" in given else ("sha512", "sha384", "sha224", "sha1", "md5")
+    return next(((name, given[name]) for name in known if name in given), None)

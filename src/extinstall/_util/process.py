@@ -23,8 +23,8 @@ Command = Sequence[Union[str, Path]]
 #: Changes to our own environment; None removes a variable.
 Variables = Mapping[str, Optional[str]]
 
-_TICK = 0.25
-_PASSED_ON = (*STOP_SIGNALS, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
+_TICK_SECONDS = 0.25
+_FORWARDED = (*STOP_SIGNALS, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 _PR_SET_PDEATHSIG = 1
 _REAPER = str(Path(__file__).with_name("reaper.py"))
 
@@ -42,9 +42,24 @@ class Result:
         return self.returncode == 0
 
     def tail(self, count: int = 8) -> tuple[str, ...]:
-        """The last lines that say anything, for a finding's evidence."""
+        """The last non-blank lines of stderr, or else of stdout, redacted for a finding's evidence."""
         text = self.stderr if self.stderr.strip() else self.stdout
         return tuple([redact(line.rstrip())[:500] for line in text.splitlines() if line.strip()][-count:])
+
+
+@dataclass(frozen=True)
+class Background:
+    child: subprocess.Popen[bytes]
+    output: IO[bytes]
+
+    def is_running(self) -> bool:
+        return self.child.poll() is None
+
+    def wait(self, timeout: float) -> Result:
+        try:
+            return Result(self.child.wait(timeout), _read_text(self.output))
+        except subprocess.TimeoutExpired:
+            return Result(-signal.SIGKILL, _read_text(self.output), timed_out=True)
 
 
 def run(
@@ -54,7 +69,7 @@ def run(
     # Files rather than pipes: a stray grandchild that holds a pipe open would block us.
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         code = _supervise(command, env or {}, cwd, out, err, timeout, None)
-        return Result(-signal.SIGKILL if code is None else code, _text(out), _text(err), code is None)
+        return Result(-signal.SIGKILL if code is None else code, _read_text(out), _read_text(err), code is None)
 
 
 def run_logged(
@@ -77,24 +92,9 @@ def run_logged(
     return code
 
 
-@dataclass(frozen=True)
-class Background:
-    child: subprocess.Popen[bytes]
-    output: IO[bytes]
-
-    def is_running(self) -> bool:
-        return self.child.poll() is None
-
-    def wait(self, timeout: float) -> Result:
-        try:
-            return Result(self.child.wait(timeout), _text(self.output))
-        except subprocess.TimeoutExpired:
-            return Result(-signal.SIGKILL, _text(self.output), timed_out=True)
-
-
 @contextlib.contextmanager
 def in_background(command: Command, *, env: Variables, cwd: Path | None = None) -> Iterator[Background]:
-    """A program that lives no longer than the block. Raises OSError if it cannot start."""
+    """Start a program, and kill it when the block ends. Raises OSError if it cannot start."""
     with tempfile.TemporaryFile() as output, _started(command, env, cwd, output, output) as child:
         yield Background(child, output)
 
@@ -104,21 +104,21 @@ def run_in_foreground(command: Command, env: Variables, tick: Callable[[], None]
     import ctypes
 
     prctl = ctypes.CDLL(None).prctl
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [*_PASSED_ON, signal.SIGCHLD])
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [*_FORWARDED, signal.SIGCHLD])
 
     def prepare() -> None:
         prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     try:
-        child = subprocess.Popen(list(map(str, command)), env=_merged(env), close_fds=False, preexec_fn=prepare)
+        child = subprocess.Popen(list(map(str, command)), env=_environ_with(env), close_fds=False, preexec_fn=prepare)
         while child.poll() is None:
-            got = signal.sigtimedwait([*_PASSED_ON, signal.SIGCHLD], _TICK)
+            got = signal.sigtimedwait([*_FORWARDED, signal.SIGCHLD], _TICK_SECONDS)
             # The terminal's own Ctrl-C has no sender, and reaches the child without us.
             if got and got.si_signo != signal.SIGCHLD and (got.si_pid or got.si_signo == signal.SIGHUP):
                 child.send_signal(got.si_signo)
             tick()
-        while signal.sigtimedwait(_PASSED_ON, 0):  # Those that came too late are not for us either.
+        while signal.sigtimedwait(_FORWARDED, 0):  # Discard signals that arrived after the child had ended.
             pass
         return child.returncode
     finally:
@@ -139,6 +139,29 @@ def describe(command: Command, env: Variables | None = None) -> str:
     return " ".join([*words, *(shlex.quote(redact(str(word))) for word in command)])
 
 
+def removed_if_killed(folder: Path) -> ContextManager[None]:
+    """Remove `folder` if this process is killed within the block: a build's scratch folder can hold gigabytes."""
+    return _if_killed('sleep 1; rm -rf -- "$FOLDER"', FOLDER=str(folder))  # Let the compilers there die first.
+
+
+def write_script(path: Path, command: list[str]) -> Path:
+    """Write an executable shell script that runs `command` with its own arguments appended."""
+    path.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n', encoding="utf-8", errors="surrogateescape")
+    path.chmod(0o755)
+    return path
+
+
+@contextlib.contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Ignore the stop signals within the block, so that a second Ctrl-C cannot cut a rollback short."""
+    numbers = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
+    with contextlib.ExitStack() as stack:
+        for number in numbers:
+            if signal.getsignal(number) is not None:
+                stack.callback(signal.signal, number, signal.signal(number, signal.SIG_IGN))
+        yield
+
+
 def _supervise(
     command: Command,
     env: Variables,
@@ -148,7 +171,7 @@ def _supervise(
     timeout: float | None,
     tick: Callable[[], None] | None,
 ) -> int | None:
-    """The exit status, or None if the time ran out."""
+    """Run a program, calling `tick` while it runs. Returns its exit status, or None if the time ran out."""
     with contextlib.ExitStack() as stack:
         try:
             child = stack.enter_context(_started(command, env, cwd, out, err))
@@ -158,7 +181,7 @@ def _supervise(
         started = time.monotonic()
         while timeout is None or time.monotonic() - started < timeout:
             with contextlib.suppress(subprocess.TimeoutExpired):
-                return child.wait(_TICK)
+                return child.wait(_TICK_SECONDS)
             if tick:
                 tick()
         return None
@@ -168,9 +191,12 @@ def _supervise(
 def _started(
     command: Command, env: Variables, cwd: Path | None, out: IO[bytes], err: IO[bytes]
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """Nothing that the program starts outlives the block, or this process."""
+    """Start a program in its own session, and kill that session when the block ends.
+
+    If this process is interrupted or dies, descendants that left the session are killed too.
+    """
     words, mark = [str(word) for word in command], f"EXTINSTALL_CHILD_{os.urandom(8).hex()}"
-    marked = _merged({**env, mark: "1"})
+    marked = _environ_with({**env, mark: "1"})
     with _if_killed('exec "$PYTHON" -I -S "$SCRIPT" "$MARK"', PYTHON=sys.executable, SCRIPT=_REAPER, MARK=mark):
         try:
             child = subprocess.Popen(
@@ -188,16 +214,11 @@ def _started(
             raise
 
 
-def removed_if_killed(folder: Path) -> ContextManager[None]:
-    """A build's scratch folder can hold gigabytes. The pause lets the compilers that write there die first."""
-    return _if_killed('sleep 1; rm -rf -- "$FOLDER"', FOLDER=str(folder))
-
-
 @contextlib.contextmanager
 def _if_killed(script: str, **values: str) -> Iterator[None]:
-    """Have a shell run `script` if this process dies within the block, which it sees by the end of its input.
+    """Have a shell run `script` if this process dies within the block. The shell notices when its stdin closes.
 
-    It has a session of its own, and no word of ours on its command line, so that what kills us is likely to miss it.
+    It has its own session, and its command line does not name extinstall, so what kills us is likely to miss it.
     """
     try:
         guard = subprocess.Popen(
@@ -219,28 +240,10 @@ def _if_killed(script: str, **values: str) -> Iterator[None]:
                 guard.kill()
 
 
-def _merged(env: Variables) -> dict[str, str]:
+def _environ_with(env: Variables) -> dict[str, str]:
     return {name: value for name, value in {**os.environ, **env}.items() if value is not None}
 
 
-def _text(stream: IO[bytes]) -> str:
+def _read_text(stream: IO[bytes]) -> str:
     stream.seek(0)
     return stream.read().decode("utf-8", "replace")
-
-
-def write_script(path: Path, command: list[str]) -> Path:
-    """A program that runs `command` with its own arguments added."""
-    path.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n', encoding="utf-8", errors="surrogateescape")
-    path.chmod(0o755)
-    return path
-
-
-@contextlib.contextmanager
-def uninterrupted() -> Iterator[None]:
-    """A second Ctrl-C must not cut the undoing short."""
-    numbers = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
-    with contextlib.ExitStack() as stack:
-        for number in numbers:
-            if signal.getsignal(number) is not None:
-                stack.callback(signal.signal, number, signal.signal(number, signal.SIG_IGN))
-        yield

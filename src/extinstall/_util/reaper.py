@@ -1,7 +1,7 @@
-"""Kill all that a program started. As a script, it runs once extinstall itself has died: argv[1] is the mark.
+"""Kill all the descendants of a program. Runs as a script once extinstall itself has died: argv[1] is the mark.
 
-A program runs in a session of its own, with the mark among its variables. What leaves the session keeps the mark,
-and what clears its variables keeps the session.
+Each program runs in its own session, with a unique environment variable, the mark. A descendant that leaves the
+session keeps the mark, and one that clears its environment keeps the session.
 """
 
 from __future__ import annotations
@@ -15,10 +15,10 @@ from typing import Callable
 
 
 def kill_all(is_doomed: Callable[[int], bool]) -> None:
-    """Until no new one turns up: any of them may have been starting another."""
+    """Kill every process whose pid satisfies `is_doomed`. Repeats until none is new, since any may have forked."""
     killed = {os.getpid()}
     while True:
-        found = {pid for pid in _processes() if pid not in killed and _ask(is_doomed, pid)}
+        found = {pid for pid in _pids() if pid not in killed and _matches(is_doomed, pid)}
         if not found:
             return
         for pid in found:
@@ -28,31 +28,32 @@ def kill_all(is_doomed: Callable[[int], bool]) -> None:
 
 
 def kill_marked(mark: str) -> None:
+    """Kill every process that has the variable `mark`, and every other process in the same sessions."""
     sessions: set[int] = set()
 
-    def note(pid: int) -> bool:
+    def in_marked_session(pid: int) -> bool:
         with open(f"/proc/{pid}/environ", "rb") as stream:
             if f"\0{mark}=".encode() in b"\0" + stream.read():
                 sessions.add(os.getsid(pid))
         return os.getsid(pid) in sessions
 
-    for pid in _processes():
-        _ask(note, pid)
-    kill_all(note)
+    for pid in _pids():  # Collect the sessions before anything is killed.
+        _matches(in_marked_session, pid)
+    kill_all(in_marked_session)
 
 
-def _processes() -> list[int]:
+def _pids() -> list[int]:
     return [int(entry) for entry in os.listdir("/proc") if entry.isdigit()] if os.path.isdir("/proc") else []
 
 
-def _ask(question: Callable[[int], bool], pid: int) -> bool:
+def _matches(predicate: Callable[[int], bool], pid: int) -> bool:
     try:
-        return question(pid)
+        return predicate(pid)
     except OSError:  # It has ended, or is another user's.
         return False
 
 
 if __name__ == "__main__":
     kill_marked(sys.argv[1])
-    time.sleep(0.1)  # A program that was just being started shows its variables only now.
+    time.sleep(0.1)  # A program that was just being started shows its variables only after a moment.
     kill_marked(sys.argv[1])

@@ -28,7 +28,7 @@ class _UnknownKey(voluptuous.Invalid):
 
 
 def validate(schema: voluptuous.Schema, document: object) -> Any:
-    """The document as the schema converts it. Raises `SchemaError`."""
+    """Check `document`, and return it as the schema converts it. Raises `SchemaError`."""
     try:
         return schema(document)
     except voluptuous.MultipleInvalid as invalid:

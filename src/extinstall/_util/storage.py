@@ -1,4 +1,4 @@
-"""Where extinstall keeps its own files: the cache, and one scratch folder a run."""
+"""extinstall's cache and scratch folders, and helpers for files: atomic writes, hashes and free space."""
 
 from __future__ import annotations
 
@@ -18,78 +18,34 @@ from typing import IO, ContextManager, Iterator
 from extinstall._util.locking import locked
 from extinstall.reporting import StepFailed, UsageError
 
-_AS_GOOD_AS_FULL = 1 << 20  # bytes
-
-
 #: Marks a folder as ours to prune.
 MARKER = ".made-by-extinstall"
-#: A file, since NFS keeps a lock on a folder to one host.
+#: The file that each run locks while it uses the cache. On NFS, a lock on the folder would hold on one host only.
 _IN_USE = ".in-use"
 _DEFAULT_LIMIT = "10GB"
-#: As `chmod g+rwxs` leaves a folder. Writing alone says nothing, since a common umask allows that everywhere.
+#: The mode of a cache shared with `chmod g+rwxs`. Group write alone proves nothing: a common umask grants it.
 _SHARED = stat.S_IRWXG | stat.S_ISGID
 _CACHE_FIX = "Set EXTINSTALL_CACHE_DIR to a folder that you can write to."
-
-# torch writes paths into ninja files and shell commands without quoting them.
+_MIN_FREE_BYTES = 1 << 20
+#: torch writes paths into ninja files and shell commands without quoting them.
 _SAFE_PATH = re.compile(r"[\w/.+@-]+", re.ASCII)
 
 
 def cache_root() -> Path:
-    """The folder that the user named; else the usual one in their home; else a temporary one."""
+    """The cache's folder: EXTINSTALL_CACHE_DIR, else the usual one in the user's home, else a temporary one."""
     named = os.environ.get("EXTINSTALL_CACHE_DIR")
     if named:
         return Path(os.path.abspath(os.path.expanduser(named)))
-    return _usual_root() or _temporary_root(_temporary_folder())
-
-
-def _usual_root() -> Path | None:
-    """None if this user has no home to write to."""
-    import platformdirs
-
-    try:
-        root = Path(platformdirs.user_cache_dir("extinstall"))
-    except RuntimeError:  # No HOME, and a user id without a name. An older platformdirs leaves the `~` in the path.
-        return None
-    if not root.is_absolute():
-        return None
-    nearest = nearest_existing(root)
-    if not _is_usable(nearest):
-        return None
-    # Under `sudo -E`, root would run the tools in another user's cache, and leave files there that they cannot remove.
-    return None if os.geteuid() == 0 and nearest.stat().st_uid != 0 else root
-
-
-def _temporary_root(parent: Path) -> Path:
-    """Anyone can take a name in /tmp, so only a folder that is this user's alone will do."""
-    for suffix in ("", "-1", "-2"):
-        root = parent / f"extinstall-cache-{os.geteuid()}{suffix}"
-        with contextlib.suppress(OSError):
-            root.mkdir(mode=0o700, exist_ok=True)
-            status = root.lstat()
-            if stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid() and not status.st_mode & 0o022:
-                return root
-    raise StepFailed("cache-unusable", f"Neither the home folder nor {parent} can hold a private cache.", _CACHE_FIX)
-
-
-def _temporary_folder() -> Path:
-    try:
-        return Path(tempfile.gettempdir())
-    except FileNotFoundError as error:
-        fix = "Set TMPDIR to one. Give a read-only container `--tmpfs /tmp:exec`."
-        raise StepFailed("io-error", "There is no temporary folder that can be written to.", fix) from error
+    return _home_root() or _temporary_root(_temporary_folder())
 
 
 def nearest_existing(path: Path) -> Path:
-    """It, or the folder above it in which it would be made."""
+    """`path` if it exists, or else its nearest ancestor that does."""
     return next(item for item in (path, *path.parents) if os.path.lexists(item))
 
 
-def _is_usable(folder: Path) -> bool:
-    return os.path.isdir(folder) and os.access(folder, os.R_OK | os.W_OK | os.X_OK)
-
-
 def cache_dir(part: str) -> Path:
-    """A folder of the cache. It is private to this user, unless they have shared the cache with a group."""
+    """Create and return a folder of the cache. It is private, unless the user has shared the cache with a group."""
     root = cache_root()
     try:
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -107,7 +63,7 @@ def cache_dir(part: str) -> Path:
 
 
 def plain_folder() -> Path:
-    """A private folder that outlives the run and is safe in a build: the cache's, or else a temporary one."""
+    """A private folder that outlives the run and whose path needs no quoting: in the cache, or else temporary."""
     if is_safe_in_builds(cache_root()):
         return cache_dir("tools")
     parent = _temporary_folder()
@@ -134,20 +90,20 @@ def mark_used(entry: Path) -> Path:
 
 @contextlib.contextmanager
 def sharing_cache() -> Iterator[None]:
-    """Keep pruning away from what this run may be using."""
+    """Hold a shared lock on the cache, so that pruning leaves alone what this run may be using."""
     cache_dir("logs")
     with locked(cache_root() / _IN_USE, fcntl.LOCK_SH):
         yield
 
 
 def has_cache_alone() -> ContextManager[bool]:
-    """Whether no run shares the cache; if so, none starts to within the block."""
+    """Try to lock the cache exclusively for the block, and yield whether that worked: no other run is using it."""
     return locked(cache_root() / _IN_USE, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 @contextlib.contextmanager
 def scratch() -> Iterator[Path]:
-    """A folder under TMPDIR that is removed afterwards, with a name that is safe in a build."""
+    """Yield a folder under TMPDIR that is removed afterwards; under /tmp if that path would need quoting."""
     with contextlib.ExitStack() as stack:
         folder = Path(tempfile.mkdtemp(prefix="extinstall-", dir=_temporary_folder())).resolve()
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
@@ -159,6 +115,7 @@ def scratch() -> Iterator[Path]:
 
 
 def is_safe_in_builds(path: Path) -> bool:
+    """Whether `path` works unquoted in a ninja file or a shell command."""
     return _SAFE_PATH.fullmatch(str(path)) is not None
 
 
@@ -194,8 +151,13 @@ def key_of(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode("utf-8", "surrogateescape")).hexdigest()[:16]
 
 
+def json_digest(value: object) -> str:
+    """The sha256 of a value that JSON can hold, whatever the order of its keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
 def project_folders() -> Iterator[Path]:
-    """From the current folder up to the first with a pyproject.toml, or to the top of the repository."""
+    """The current folder and its parents, up to the first that has a pyproject.toml or a .git."""
     for folder in (Path.cwd(), *Path.cwd().parents):
         yield folder
         if (folder / "pyproject.toml").exists() or (folder / ".git").exists():
@@ -203,12 +165,48 @@ def project_folders() -> Iterator[Path]:
 
 
 def require_space(folder: Path) -> None:
-    """After a program that wrote there, and that may have had no room even to say so."""
+    """Raise ENOSPC if the disk is all but full. A program that wrote there may have had no room to say so."""
     usage = shutil.disk_usage(folder)
-    if usage.total and usage.free < _AS_GOOD_AS_FULL:
+    if usage.total and usage.free < _MIN_FREE_BYTES:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
 
 
-def json_digest(value: object) -> str:
-    """The sha256 of a value that JSON can hold, whatever the order of its keys."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+def _home_root() -> Path | None:
+    """The cache's folder in the user's home; None if they have no home to write to."""
+    import platformdirs
+
+    try:
+        root = Path(platformdirs.user_cache_dir("extinstall"))
+    except RuntimeError:  # No HOME, and a user id without a name. An older platformdirs leaves the `~` in the path.
+        return None
+    if not root.is_absolute():
+        return None
+    nearest = nearest_existing(root)
+    if not _is_usable(nearest):
+        return None
+    # Under `sudo -E`, root would run the tools in another user's cache, and leave files there that they cannot remove.
+    return None if os.geteuid() == 0 and nearest.stat().st_uid != 0 else root
+
+
+def _temporary_root(parent: Path) -> Path:
+    """A cache folder under `parent` that only this user can write to. Anyone can take a name in /tmp first."""
+    for suffix in ("", "-1", "-2"):
+        root = parent / f"extinstall-cache-{os.geteuid()}{suffix}"
+        with contextlib.suppress(OSError):
+            root.mkdir(mode=0o700, exist_ok=True)
+            status = root.lstat()
+            if stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid() and not status.st_mode & 0o022:
+                return root
+    raise StepFailed("cache-unusable", f"Neither the home folder nor {parent} can hold a private cache.", _CACHE_FIX)
+
+
+def _temporary_folder() -> Path:
+    try:
+        return Path(tempfile.gettempdir())
+    except FileNotFoundError as error:
+        fix = "Set TMPDIR to one. Give a read-only container `--tmpfs /tmp:exec`."
+        raise StepFailed("io-error", "There is no temporary folder that can be written to.", fix) from error
+
+
+def _is_usable(folder: Path) -> bool:
+    return os.path.isdir(folder) and os.access(folder, os.R_OK | os.W_OK | os.X_OK)

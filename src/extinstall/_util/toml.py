@@ -1,4 +1,4 @@
-"""A TOML reader on every supported Python."""
+"""Read TOML on every supported Python, and find the line of a key for error messages."""
 
 from __future__ import annotations
 
@@ -19,29 +19,27 @@ _MARKED = re.compile(r"--at--(\d+)$")
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    """Raises ValueError if the file is not TOML, or is too large."""
-    return _parse(_text(path))
+    """Parse a TOML file. Raises ValueError if it is not TOML, or is too large."""
+    return _parse(_read_text(path))
 
 
 def place_of(path: Path, keys: Sequence[str]) -> str:
-    """The line that first names the last of these nested keys, if that can be told.
+    """`FILE:LINE` of the line that first names the last of these nested keys; only `FILE` if that cannot be told.
 
     The parser keeps no positions. So each word that may be that key gets its offset as a suffix, and the parser
     shows which of them ends up in the right table.
     """
     try:
-        text = _text(path)
+        text = _read_text(path)
         word = re.compile(rf"(?<![\w-]){re.escape(keys[-1])}(?=[\"']?[ \t]*[=.\]])")
-        offsets = list(_offsets(_parse(word.sub(lambda found: f"{found[0]}--at--{found.start()}", text)), keys))
-    except (OSError, ValueError):
+        marked = _parse(word.sub(lambda found: f"{found[0]}--at--{found.start()}", text))
+        line = text.count("\n", 0, min(_offsets(marked, keys))) + 1
+    except (OSError, ValueError):  # `min` raises ValueError if the key is nowhere.
         return str(path)
-    if not offsets:
-        return str(path)
-    line = text.count("\n", 0, min(offsets)) + 1
     return f"{path}:{line}"
 
 
-def _text(path: Path) -> str:
+def _read_text(path: Path) -> str:
     if path.stat().st_size > MAX_BYTES:
         raise ValueError(f"it is larger than the limit of {MAX_BYTES // 1_000_000} MB")
     return path.read_text(encoding="utf-8-sig")
@@ -58,7 +56,10 @@ def _parse(text: str) -> dict[str, Any]:
 
 
 def _culprit(text: str, error: str) -> str:
-    """What the parser stopped at, if it is hard to see or has a name. The line itself may hold a secret."""
+    """A clause naming what the parser stopped at: a non-ASCII character, a merge conflict or a Markdown fence.
+
+    Empty for anything else. The line itself is never shown, since it may hold a secret.
+    """
     place = re.search(r"at line (\d+), column (\d+)", error)
     rest = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :] if place else ""
     if not rest[:1].isascii():
@@ -68,6 +69,7 @@ def _culprit(text: str, error: str) -> str:
 
 
 def _offsets(table: object, keys: Sequence[str]) -> Iterator[int]:
+    """The offsets that `place_of` appended to the last of `keys`, wherever it is nested under the others."""
     if not isinstance(table, dict):
         return
     for key, value in table.items():

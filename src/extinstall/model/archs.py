@@ -53,6 +53,7 @@ class Arch:
 
 
 def parse_archs(text: str, origin: str) -> tuple[Arch, ...]:
+    """Parse a list such as "8.0;9.0+PTX", "sm_80,sm_90" or "ampere". `origin` names its source in an error."""
     words = [word for word in re.split(r"[;,\s]+", text.lower().strip("'\" ")) if word]
     archs = []
     for word in ";".join(_FAMILIES.get(name, name) for name in words).lower().split(";"):
@@ -69,15 +70,15 @@ def parse_archs(text: str, origin: str) -> tuple[Arch, ...]:
 
 
 def option_archs(value: str | None) -> tuple[Arch, ...]:
-    """Those that --arch spells out. `native` spells out none."""
+    """The archs that the value of --arch lists; none if it is absent or `native`."""
     return () if value is None or value.lower() == "native" else parse_archs(value, "--arch")
 
 
 def recorded_archs(names: Sequence[str]) -> tuple[Arch, ...]:
-    """Those of a receipt, which may be none."""
+    """Parse a receipt's list of archs, which may be empty."""
     return parse_archs(" ".join(names), "the receipt") if names else ()
 
 
 def merged(archs: Iterable[Arch]) -> tuple[Arch, ...]:
-    """Sorted, with 8.0 and 8.0+PTX as one."""
+    """The archs sorted and without duplicates. Of 8.0 and 8.0+PTX, the latter is kept."""
     return tuple({(arch.capability, arch.suffix): arch for arch in sorted(archs)}.values())

@@ -47,7 +47,7 @@ class Binary:
 
 
 def read_binary(module: str, path: Path) -> Binary:
-    """Raises ValueError if the file is not a whole ELF library."""
+    """Describe the compiled module at `path`. Raises ValueError if it is not an intact ELF library."""
     elf = Elf(path)
     strings = elf.strings
     archs = merged(device_archs(elf.data, *elf.extent(".nv_fatbin")))
@@ -67,9 +67,9 @@ def read_binary(module: str, path: Path) -> Binary:
 
 
 def device_archs(data: bytes | mmap.mmap, first: int, last: int) -> Iterator[Arch]:
-    """The section is one container for each .cu file, and each holds an entry for each arch.
+    """Yield the arch of each piece of device code in the .nv_fatbin section, which is `data[first:last]`.
 
-    Raises ValueError if it is not whole.
+    The section has a container for each .cu file, with an entry for each arch. Raises ValueError if it is damaged.
     """
     start = data.find(_FATBIN_MAGIC, first, last)
     while start >= 0:

@@ -58,13 +58,13 @@ class Declaration:
 
     @property
     def place(self) -> str | None:
-        """Its source, in a form that means the same from any folder."""
+        """`source` as a URL or an absolute path, so that it means the same from any folder."""
         if self.source is None or _URL.match(self.source):
             return self.source
         return os.path.normpath(self.file.parent / os.path.expanduser(self.source))
 
     def error(self, key: str | None, message: str, fix: str, code: str = "bad-config") -> UsageError:
-        """About one of its keys, or about the whole table."""
+        """An error that points to the line of `key` in this package's table, or with None, to the table itself."""
         return _error(self.file, ["packages", self.key, *filter(None, [key])], message, fix, code)
 
 
@@ -79,12 +79,12 @@ class Config:
 
 
 def config_candidates() -> list[Path]:
-    """Only the last can exist."""
+    """Each path at which the project's pyproject.toml is looked for, nearest first. Only the last can exist."""
     return [folder / "pyproject.toml" for folder in project_folders()]
 
 
 def find_config() -> Config | None:
-    """None if there is no `[tool.extinstall]`. A file that never names extinstall need not even be valid."""
+    """The project's config; None without a `[tool.extinstall]`. A file that never names extinstall is not parsed."""
     file = config_candidates()[-1]
     if not file.is_file():
         return None
@@ -100,14 +100,14 @@ def require_config() -> Config:
         raise UsageError("bad-config", message, f"Run this in the project's folder. {_SHAPE}")
     config = read_config(file)
     if config is None:
-        near = suggest("extinstall", _tools(file), "extinstall for ")
+        near = suggest("extinstall", _tool_tables(file), "extinstall for ")
         raise UsageError("bad-config", f"{file} has no [tool.extinstall].", near + _SHAPE)
     return config
 
 
 def read_config(file: Path) -> Config | None:
-    """None if the file has no `[tool.extinstall]`."""
-    tool = _tools(file).get("extinstall")
+    """Parse and check a pyproject.toml's `[tool.extinstall]`; None if it has none."""
+    tool = _tool_tables(file).get("extinstall")
     if tool is None:
         return None
     try:
@@ -123,7 +123,7 @@ def read_config(file: Path) -> Config | None:
     return Config(file, tuple(found.values()))
 
 
-def _tools(file: Path) -> dict[str, Any]:
+def _tool_tables(file: Path) -> dict[str, Any]:
     try:
         tools = read_toml(file).get("tool", {})
     except UnicodeError as error:
@@ -164,7 +164,7 @@ def _declaration(bare: Declaration, values: object) -> Declaration:
 
 
 def _check_features(declared: Declaration) -> None:
-    """Only another source or revision can have features beyond the recipe's."""
+    """Refuse a feature that the recipe lacks, unless another source or revision is declared, which may have it."""
     recipe = None if declared.source or declared.ref else all_recipes().get(declared.name)
     for name in declared.features:
         if recipe and name not in recipe.features:
@@ -173,7 +173,7 @@ def _check_features(declared: Declaration) -> None:
 
 
 def _version_range(text: str) -> str:
-    """A version or a range as a range: `1.6.2` is `==1.6.2`."""
+    """Normalize a version or a range to a range: `1.6.2` becomes `==1.6.2`."""
     with contextlib.suppress(InvalidVersion):
         return f"=={Version(text)}"
     with contextlib.suppress(InvalidSpecifier):

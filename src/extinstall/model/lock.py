@@ -1,4 +1,4 @@
-"""`extinstall.lock`. It says which revision of each source to build, and never where a source is."""
+"""Read and write `extinstall.lock`. It says which revision of each source to build, never where to fetch it."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _RULES = {
 
 @dataclass(frozen=True)
 class Pin:
-    #: The keys of the declaration that it was chosen for.
+    #: The `source`, `ref` and `version` that were declared when this revision was chosen.
     declared: Mapping[str, str]
     kind: str
     commit: str | None = None
@@ -52,7 +52,7 @@ class Pin:
 
 
 def declared_source(declared: Declaration) -> dict[str, str]:
-    """What a pin holds for. A login is no part of that."""
+    """A declaration's `source`, `ref` and `version`, without logins. A pin holds while these stay the same."""
     values = {key: getattr(declared, key) for key in _DECLARED}
     return {key: without_login(value) for key, value in values.items() if value}
 
@@ -76,12 +76,12 @@ def read_lock(file: Path) -> dict[str, Pin] | None:
     if document or not isinstance(packages, dict):
         key = next(iter(document), "packages")
         raise _damaged(place_of(file, [key]), f"'{key}' does not belong there")
-    return {name: _pin(file, name, table) for name, table in packages.items()}
+    return {name: _parse_pin(file, name, table) for name, table in packages.items()}
 
 
 @contextlib.contextmanager
 def rewritten(file: Path, pins: Mapping[str, Pin]) -> Iterator[None]:
-    """The lock holds `pins` from the start of the block, and is as it was if the block fails.
+    """Write `pins` to the lock at the start of the block, and restore the old lock if the block fails.
 
     It is not written last, because the project's own folder may be a source, and must not change under a build.
     """
@@ -103,7 +103,7 @@ def rewritten(file: Path, pins: Mapping[str, Pin]) -> Iterator[None]:
         raise
 
 
-def _pin(file: Path, name: str, values: object) -> Pin:
+def _parse_pin(file: Path, name: str, values: object) -> Pin:
     problem = "has no known kind"
     if isinstance(values, dict) and str(values.get("kind")) in _KINDS:
         keys = ("kind", "declared", *_KINDS[values["kind"]])

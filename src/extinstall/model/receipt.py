@@ -22,6 +22,10 @@ from extinstall._util.schema import SchemaError, validate
 from extinstall._util.storage import stream_hash
 from extinstall.reporting import without_login
 
+FORMAT = 1
+FILE_NAME = "extinstall.json"
+#: A receipt lists a hash for each file, and 200,000 of those take 30 MB.
+_MAX_BYTES = 100 * 10**6
 #: Text that can be a path or an argument: no NUL, and no surrogate but those that stand for undecodable bytes.
 _TEXT = Match("[^\0\ud800-\udc7f\udd00-\udfff]*$")
 _SOURCE_TEXTS = ("kind", "location", "version", "ref", "subdirectory", "commit", "digest", "wheel")
@@ -40,12 +44,6 @@ _SCHEMA = Schema(
         "watched": Maybe([_TEXT]),
     }
 )
-
-
-FORMAT = 1
-FILE_NAME = "extinstall.json"
-#: It lists a hash for each file, and 200,000 of those take 30 MB.
-_MAX_BYTES = 100 * 10**6
 
 
 @dataclass(frozen=True)
@@ -73,7 +71,7 @@ class Receipt:
 
     @property
     def is_bundled(self) -> bool:
-        """Its source ships with extinstall, wherever that is now."""
+        """Whether the source ships with extinstall, so that its recorded location may have moved."""
         return self.source.get("kind") == "folder" and bool(self.source.get("upstream"))
 
     @property
@@ -82,7 +80,7 @@ class Receipt:
 
     @property
     def is_upstreams_wheel(self) -> bool:
-        """Upstream built the wheel, and extinstall only downloaded it."""
+        """Whether upstream built the wheel, and extinstall only downloaded it."""
         return bool(self.source.get("upstream_wheel"))
 
     def was_built_from(self, digest: str | None) -> bool:
@@ -97,7 +95,7 @@ class Receipt:
         return json.dumps({"format": FORMAT, **asdict(self)}, indent=1).encode()
 
     def origin(self) -> tuple[str, str | None]:
-        """The TARGET and the --source that name the same source again: a fork stays a fork."""
+        """The package argument and the --source that name the same source again, so that a fork stays a fork."""
         source = self.source
         if source.get("kind") == "index":
             return f"{self.recipe}=={source.get('version')}", None
@@ -112,7 +110,7 @@ class Receipt:
         return (self.recipe, place) if self.recipe else (place, None)
 
     def command(self, python: Path) -> str:
-        """The command that builds the same again."""
+        """The command line that repeats this build."""
         target, source = self.origin()
         words = [target, *(["--source", source] if source else [])]
         words += ["-e"] if self.is_editable else []
@@ -138,7 +136,7 @@ def read_receipt(dist_info: Path) -> Receipt | None:
 
 
 def parse_receipt(data: bytes) -> Receipt:
-    """Raises ValueError if it cannot be used. Keys that a later extinstall added are ignored."""
+    """Parse a receipt's JSON, ignoring keys that a later extinstall added. Raises ValueError if it is unusable."""
     try:
         document = json.loads(data)
     except RecursionError:
@@ -154,6 +152,7 @@ def parse_receipt(data: bytes) -> Receipt:
 
 
 def hashes_in(wheel: Path) -> dict[str, str]:
+    """The sha256 of each file in a wheel, except for .pyc files and those in .dist-info and .data."""
     hashes = {}
     with zipfile.ZipFile(wheel) as bundle:
         for name in bundle.namelist():

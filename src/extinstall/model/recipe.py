@@ -12,19 +12,14 @@ from extinstall.reporting import Severity
 
 PACKAGE_NAME = r"[A-Za-z0-9]([A-Za-z0-9_.-]*[A-Za-z0-9])?"
 
-#: How far a recipe has been taken, from most to least.
+#: How far a recipe has been tested, from most to least.
 RESULTS = {"gpu": "run on a GPU", "built": "built only", "planned": "planned only"}
-#: What the URL of an upstream wheel may name.
+#: The placeholders that the URL of an upstream wheel may hold.
 WHEEL_FIELDS = (
     *("version", "torch", "torch_major", "torch_minor", "cuda_major", "cuda_minor"),
     *("cxx11_abi", "python", "machine"),
 )
 DEFAULT_MEMORY_PER_JOB_GB = 2.5
-
-
-def feature_name(text: str) -> str:
-    """`--cuda_ext`, `cuda_ext` and `cuda-ext` are one feature."""
-    return text.lstrip("-").replace("_", "-")
 
 
 @dataclass(frozen=True)
@@ -39,9 +34,9 @@ class Feature:
     env: Mapping[str, str] = field(default_factory=dict)
     #: Python modules that it provides. A feature may be only these, with no switch.
     imports: tuple[str, ...] = ()
-    #: What every revision builds.
+    #: The compiled modules that every revision builds for it.
     modules: tuple[str, ...] = ()
-    #: What some revisions build: expected where setup.py names them.
+    #: Modules that only some revisions build. They are expected where setup.py names them.
     later_modules: tuple[str, ...] = ()
     #: Modules whose archs upstream hard-codes.
     fixed_archs: tuple[str, ...] = ()
@@ -53,9 +48,9 @@ class Feature:
     libraries: Mapping[str, str] = field(default_factory=dict)
     #: Headers that it needs, beyond those of torch and the toolkit's core.
     headers: tuple[str, ...] = ()
-    #: What its Python code imports, and upstream does not declare.
+    #: Run-time requirements that upstream does not declare.
     requires: tuple[str, ...] = ()
-    #: Packages that it links to where they lie, so that the target itself must have them.
+    #: Packages that it links to at their installed paths, so the target environment must have them already.
     needs_installed: tuple[str, ...] = ()
     #: It needs a CUDA toolkit.
     cuda: bool = False
@@ -64,13 +59,13 @@ class Feature:
     #: It compiles no CUDA, but a setup.py that consults CUDA_HOME runs nvcc all the same.
     runs_nvcc: bool = False
     default: bool = False
-    #: Its build with trimmed headers was compared with the stock one.
+    #: It may be built with trimmed headers: such a build was compared with the stock one.
     trim_headers: bool = False
 
 
 @dataclass(frozen=True)
 class Conditions:
-    """Version ranges; an empty one holds for all."""
+    """The versions of torch, CUDA and Python that a rule applies to. An empty range matches every version."""
 
     torch: str = ""
     cuda: str = ""
@@ -88,7 +83,7 @@ class Revision(Conditions):
 
 @dataclass(frozen=True)
 class KnownFailure(Conditions):
-    #: With none, it holds for all of upstream's revisions.
+    #: The refs at which the feature fails to build. Empty means all of upstream's revisions.
     refs: tuple[str, ...] = ()
     feature: str = ""
 
@@ -96,13 +91,13 @@ class KnownFailure(Conditions):
 @dataclass(frozen=True)
 class ReplacedFlag(Conditions):
     old: str = ""
-    #: Empty to leave it out.
+    #: The compiler flag that replaces `old`. Empty drops the flag.
     new: str = ""
 
 
 @dataclass(frozen=True)
 class Trial:
-    """Something that was really done with a recipe."""
+    """One `[[tested]]` entry: how far the recipe was really tested, and with which torch."""
 
     #: A key of RESULTS.
     result: str
@@ -124,7 +119,7 @@ class Recipe:
     index: str | None = None
     git: str | None = None
     folder: Path | None = None
-    #: Earlier releases exist only as git tags.
+    #: The first version with an sdist on the index. Earlier releases exist only as git tags.
     first_sdist: str | None = None
     #: The URL of upstream's wheels, with WHEEL_FIELDS in it.
     wheel: str | None = None
@@ -143,7 +138,7 @@ class Recipe:
     #: Patterns of the files that setup.py loads without an import statement, and that read switches.
     switch_files: tuple[str, ...] = ()
     replace_flags: tuple[ReplacedFlag, ...] = ()
-    #: The archs that upstream hard-codes give way to the plan's.
+    #: Replace the archs that upstream hard-codes with the plan's.
     replace_archs: bool = False
     #: No module needs another at build time.
     independent_modules: bool = False
@@ -152,7 +147,7 @@ class Recipe:
     memory_per_job_gb: float = DEFAULT_MEMORY_PER_JOB_GB
     notes: tuple[str, ...] = ()
     smoke: Path | None = None
-    #: How much it matters that a copy which nobody asked about has no compiled module.
+    #: The severity when `verify` comes across a copy without compiled modules that nobody asked it to check.
     python_only: Severity = "note"
     #: A requirement that only an unrelated project of the same name has.
     namesake_requires: str | None = None
@@ -175,13 +170,21 @@ class Recipe:
         return canonicalize_name(name) in (self.name, *self.distributions)
 
     def fits(self, words: frozenset[str]) -> bool:
-        """Whether a setup.py with these words can be this package's, as opposed to a namesake's."""
+        """Whether a setup.py with these words can be this package's. One with none of its switches is a namesake's."""
         has_switch = any(feature.flag or feature.env for feature in self.features.values())
         return not has_switch or bool(self.switch_files) or not self.switches.isdisjoint(words)
 
 
+def feature_name(text: str) -> str:
+    """Normalize a feature's name: `--cuda_ext` and `cuda_ext` both become `cuda-ext`."""
+    return text.lstrip("-").replace("_", "-")
+
+
 def generic_recipe(name: str, is_its_name: bool = True) -> Recipe:
-    """The conventions that most torch extensions share. Without `is_its_name`, the name is only a label."""
+    """The recipe for a source that has none, with the switches that most torch extensions share.
+
+    If `is_its_name` is false, `name` is only a label, and not the name that the package installs under.
+    """
     features = (
         Feature("cpp-ext", "the C++ modules", flag="--cpp_ext"),
         Feature(
@@ -203,6 +206,7 @@ def generic_recipe(name: str, is_its_name: bool = True) -> Recipe:
 
 
 def with_needs(names: Iterable[str], known: Mapping[str, Feature]) -> tuple[Feature, ...]:
+    """The named features and all that they need, minus those that they replace, in the order of `known`."""
     chosen, waiting = set(), list(names)
     while waiting:
         name = waiting.pop()
@@ -216,6 +220,9 @@ def with_needs(names: Iterable[str], known: Mapping[str, Feature]) -> tuple[Feat
 def expected_modules(
     features: Sequence[Feature], names: Iterable[str], declared: Mapping[str, bool]
 ) -> dict[str, bool]:
-    """`names` and all that setup.py declared. Device code is due from a CUDA feature or a .cu file."""
+    """Map each module in `names` or `declared` to whether it must hold device code.
+
+    It must if a feature with kernels lists it, or if `declared` says that setup.py gave it a .cu file.
+    """
     with_kernels = {name for item in features if item.kernels for name in (*item.modules, *item.later_modules)}
     return {name: name in with_kernels or declared.get(name, False) for name in (*names, *declared)}

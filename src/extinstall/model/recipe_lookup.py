@@ -19,7 +19,7 @@ _IN_PROJECT = Path(".extinstall", "recipes")
 
 
 def all_recipes() -> Mapping[str, Recipe]:
-    """Of two with one name, the project's wins over the user's, and that over extinstall's."""
+    """Every recipe by name. The project's override the user's, which override the shipped ones."""
     files = [path for folder in own_recipe_folders() for path in _files_in(folder)]
     return _with_own(tuple((path, _stamp(path)) for path in files)) if files else shipped_recipes()
 
@@ -34,7 +34,7 @@ def shipped_recipes() -> Mapping[str, Recipe]:
 
 
 def own_recipe_folders() -> list[Path]:
-    """The user's and the project's, whether or not they exist."""
+    """The user's recipe folder and the project's, whether or not they exist."""
     import platformdirs
 
     top = list(project_folders())[-1]
@@ -76,7 +76,7 @@ def smoke_tested(recipe: Recipe, device: str) -> set[str]:
 
 @lru_cache(maxsize=1)
 def _with_own(files: tuple[tuple[Path, object], ...]) -> Mapping[str, Recipe]:
-    """Each file comes with its stamp, so that a long-lived process sees an edit."""
+    """The shipped recipes plus these files, checked. The stamps key the cache, so a long-lived process sees edits."""
     own = {recipe.name: recipe for recipe in (load_recipe(path) for path, _ in files)}
     recipes = dict(sorted({**shipped_recipes(), **own}.items()))
     for recipe in own.values():
@@ -89,7 +89,7 @@ def _with_own(files: tuple[tuple[Path, object], ...]) -> Mapping[str, Recipe]:
 
 
 def _files_in(folder: Path) -> list[Path]:
-    """Editors keep locks and copies under hidden names."""
+    """The recipe files in a folder. Hidden files are skipped, since editors keep locks and copies under such names."""
     try:
         return sorted(path for path in folder.glob("*.toml") if not path.name.startswith("."))
     except OSError:  # A container's user may have no access to HOME.

@@ -46,7 +46,7 @@ from extinstall.reporting import UsageError, suggest
 FORMAT = 1
 
 
-def _wheel_template(text: str) -> None:
+def _check_wheel_url(text: str) -> None:
     if not re.fullmatch(r"(https?|file)://.*\.whl", text):
         raise ValueError("it is not the URL of a .whl file")
     for _, name, form, conversion in Formatter().parse(text):
@@ -68,7 +68,7 @@ _TRIAL = table({"result": _RESULT, "torch": TEXT, "features": _TEXTS, "note": TE
 _SOURCE = {
     **dict.fromkeys(("git", "folder", "first-sdist"), TEXT),
     "index": parsed_by(Requirement),
-    "wheel": parsed_by(_wheel_template),
+    "wheel": parsed_by(_check_wheel_url),
 }
 _FEATURE = {
     **dict.fromkeys(("summary", "flag"), TEXT),
@@ -108,7 +108,7 @@ _RECIPE = table(
 
 def load_recipe(path: Path, shipped: bool = False) -> Recipe:
     try:
-        recipe = _recipe(path, read_toml(path))
+        recipe = _parse_recipe(path, read_toml(path))
         _check_sources(recipe)
         _check_references(recipe)
         return replace(recipe, digest=file_sha256(path), shipped=shipped)
@@ -122,7 +122,7 @@ def bad_recipe(path: Path | None, reason: object) -> UsageError:
     )
 
 
-def _recipe(path: Path, document: dict[str, Any]) -> Recipe:
+def _parse_recipe(path: Path, document: dict[str, Any]) -> Recipe:
     if document.pop("format", None) != FORMAT:
         raise ValueError(f"format must be {FORMAT}")
     if not re.fullmatch(PACKAGE_NAME, path.stem):
@@ -135,13 +135,13 @@ def _recipe(path: Path, document: dict[str, Any]) -> Recipe:
             if not exists(values[key]):
                 raise ValueError(f"{key} names {values[key]}, which does not exist")
     values["distributions"] = tuple(map(canonicalize_name, values.get("distributions") or [path.stem]))
-    values["features"] = {name: _feature(name, table) for name, table in values["features"].items()}
+    values["features"] = {name: _parse_feature(name, table) for name, table in values["features"].items()}
     if not values["features"]:
         raise ValueError("features needs at least one table, such as [features.cuda-ext]")
     return Recipe(canonicalize_name(path.stem), file=path, **values)
 
 
-def _feature(name: str, values: dict[str, Any]) -> Feature:
+def _parse_feature(name: str, values: dict[str, Any]) -> Feature:
     if not name or name != feature_name(name):
         raise ValueError(f"features.{name} must be spelled with hyphens, as {feature_name(name) or 'cuda-ext'}")
     values.setdefault("kernels", values.get("cuda", False))
@@ -159,6 +159,7 @@ def _check_sources(recipe: Recipe) -> None:
 
 
 def _check_references(recipe: Recipe) -> None:
+    """Raise ValueError if the recipe names a feature that it does not have, or two features replace each other."""
     named = [(f"features.{item.name}.needs", item.needs) for item in recipe.features.values()]
     named += [(f"features.{item.name}.replaces", item.replaces) for item in recipe.features.values()]
     named += [("revisions.lacks", item.lacks) for item in recipe.revisions]

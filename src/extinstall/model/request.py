@@ -47,7 +47,7 @@ class CheckOptions:
 
 @dataclass(frozen=True)
 class RunOptions:
-    """What holds for every package of a command. Most fields are the command-line options of the same name."""
+    """The options shared by all the packages of a command. Most are the command-line options of the same name."""
 
     python: str | None = None
     user: bool = False

@@ -1,4 +1,4 @@
-"""What verification found, in a form that is quick to import and can be stored."""
+"""The results of verifying and installing, in a form that is quick to import and can be stored."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class PackageResult:
     #: Each compiled module, with the archs of its device code.
     modules: Mapping[str, Sequence[str]]
     findings: Sequence[Finding]
-    #: It is an earlier result, and nothing that it rests on has changed.
+    #: It came from the result cache: nothing that it depends on has changed since an earlier run.
     cached: bool = False
 
     @property
@@ -45,14 +45,14 @@ class PackageResult:
 
     @property
     def is_cacheable(self) -> bool:
-        """Whether it may be reused. A GPU that torch could not use may be free a moment later."""
+        """Whether it may be reused: it passed, and not with a GPU that torch could not use, which may soon be free."""
         return self.ok and not any(item.code == "no-gpu" and item.severity != "note" for item in self.findings)
 
 
 @dataclass(frozen=True)
 class Verification:
     packages: Sequence[PackageResult]
-    #: Those that concern no one package.
+    #: The findings that belong to no single package.
     findings: Sequence[Finding] = ()
     cached: bool = False
 

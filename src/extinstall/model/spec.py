@@ -94,7 +94,7 @@ def parse_spec(request: PackageRequest) -> PackageSpec:
 
 
 def _refuse_unescaped_password(text: str) -> None:
-    """Part of it would be taken for a port or a path, and shown as one."""
+    """Refuse a URL whose password holds a bare / ? or #. Part of it would be shown as a port or a path."""
     match = re.search(r"://([^/?#]*)[/?#].*@", text)
     if match and not re.fullmatch(r"(.*@)?(\[.*\]|[^:@]*)(:\d*)?", match[1]):
         message = "The URL has a port that is no number, or a password with characters that must be escaped."

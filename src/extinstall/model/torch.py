@@ -30,7 +30,7 @@ class Torch:
 
     @property
     def record(self) -> dict[str, Any]:
-        """What a receipt holds of this torch."""
+        """The facts about this torch that a receipt stores."""
         return {"version": self.version, "cuda": self.cuda, "commit": self.commit, "cxx11_abi": self.cxx11_abi}
 
 

@@ -1,4 +1,4 @@
-"""Compare versions and read requirements, as vendors' builds and other Pythons need it done."""
+"""Compare versions, including vendors' builds, and evaluate requirements for a Python other than this one."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def allows(requirement: Requirement, version: str) -> bool:
 
 
 def applicable(lines: Iterable[str], markers: Mapping[str, str], extras: Iterable[str] = ()) -> list[Requirement]:
-    """The requirements that hold for this Python and these extras, without their markers."""
+    """The requirements that apply under these `markers` and `extras`, without markers. Invalid lines are skipped."""
     found = []
     for line in lines:
         try:

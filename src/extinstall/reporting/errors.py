@@ -7,6 +7,9 @@ from typing import Iterable
 
 from extinstall.reporting.findings import Finding
 
+#: The signals by which a user or a scheduler asks a run to end.
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
 
 class ExtinstallError(Exception):
     exit_code: int
@@ -48,7 +51,3 @@ class StepFailed(ExtinstallError):
 
 class Terminated(BaseException):
     """SIGTERM or SIGHUP, raised in the main thread so that clean-up runs as it does for Ctrl-C."""
-
-
-#: The signals by which a user or a scheduler asks a run to end.
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)

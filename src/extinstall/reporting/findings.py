@@ -1,4 +1,4 @@
-"""The one form in which every problem is reported."""
+"""`Finding`, the one form in which every problem is reported."""
 
 from __future__ import annotations
 
@@ -46,5 +46,5 @@ def suggest(word: str, known: Iterable[str], prefix: str = "") -> str:
 
 
 def in_order(findings: Iterable[Finding]) -> list[Finding]:
-    """Errors, then warnings, then notes."""
+    """The findings sorted by severity: errors, then warnings, then notes."""
     return sorted(findings, key=lambda finding: ("error", "warning", "note").index(finding.severity))

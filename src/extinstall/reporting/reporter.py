@@ -14,7 +14,7 @@ class Reporter:
         """The target environment has been probed."""
 
     def plan(self, document: Mapping[str, Any]) -> None:
-        """A package has been planned. `document` is the plan as JSON. It comes again if a tool is fetched."""
+        """A package has been planned. `document` is the plan as JSON. Called again if a tool is fetched."""
 
     def step(self, text: str) -> None:
         """A stage has begun."""
