@@ -1,1 +1,1 @@
-"""Get the wheel of a plan: from upstream, from the cache, or by compiling it."""
+"""Get the wheel for a plan: from upstream, from the wheel cache, or by compiling the source."""

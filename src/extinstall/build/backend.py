@@ -1,4 +1,4 @@
-"""Ask a project's build backend what its files do not state, through the PEP 517 hooks. Nothing is compiled."""
+"""Ask a project's build backend for its requirements and metadata, through PEP 517 hooks. Nothing is compiled."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def ask_metadata(plan: Plan, build_env: BuildEnv) -> Metadata | None:
 
 @contextlib.contextmanager
 def _backend(plan: Plan, build_env: BuildEnv) -> Iterator[BuildBackendHookCaller]:
-    """The hooks run under the target's Python, in the build environment. Their log is kept only if one fails."""
+    """Yield a hook caller for the target's Python and the build environment. The log is kept only if a hook fails."""
     project, tree, log = plan.source.project, plan.source.tree, new_log(plan.name)
 
     def run(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:

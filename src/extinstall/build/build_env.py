@@ -1,4 +1,4 @@
-"""The build environment: what a build sees on top of the target. None of it is installed, or seen by verification."""
+"""The build environment: tools and variables added to the target for one build, and never installed or verified."""
 
 from __future__ import annotations
 
@@ -26,18 +26,18 @@ from extinstall.toolchain.conda import Conda
 class BuildEnv:
     #: The scratch folder that holds the build requirements.
     folder: Path
-    #: Folders that go in front of PYTHONPATH and of PATH.
+    #: Folders to put first on PYTHONPATH (`python_path`) and on PATH (`programs`).
     python_path: tuple[Path, ...]
     programs: tuple[Path, ...]
     cuda_home: Path | None
-    #: ccache or sccache.
+    #: The ccache or sccache program.
     object_cache: Path | None
 
 
 def make_build_env(
     plan: Plan, requirements: Sequence[Requirement], staged: Sequence[StagedWheel], resolver: DependencyResolver
 ) -> BuildEnv:
-    """Lay out the build requirements. `staged` are the earlier packages of the command, which the build can import."""
+    """Unpack the build requirements. The build can also import `staged`, the command's earlier packages."""
     index, work, toolkit = resolver.index, plan.source.work, plan.toolchain.toolkit
     folder = work / "build-env"
     shutil.rmtree(folder, ignore_errors=True)
@@ -46,11 +46,11 @@ def make_build_env(
         index.reporter.step(f"Getting {', '.join(map(str, requirements))} for the build alone")
     tools = [stage_wheel(wheel, plan.target, folder) for wheel in resolver.for_building(requirements)]
     pip = private_pip(index, work) if plan.delivery.private_pip else None
-    own = [_hook(folder / "hook"), *(site for item in tools for site in item.sites), *filter(None, [pip])]
+    tool_path = [_write_hook(folder / "hook"), *(site for item in tools for site in item.sites), *filter(None, [pip])]
     caches_objects = plan.speed_ups.pooled and not plan.options.no_cache
     return BuildEnv(
         folder=folder,
-        python_path=(*own, *(site for item in staged for site in item.sites)),
+        python_path=(*tool_path, *(site for item in staged for site in item.sites)),
         programs=tuple(item.scripts for item in tools if item.scripts.is_dir()),
         cuda_home=compose_cuda_home(toolkit, work) if toolkit else None,
         object_cache=find_object_cache(Conda(index, work)) if caches_objects else None,
@@ -58,12 +58,12 @@ def make_build_env(
 
 
 def chosen_variables(plan: Plan, cuda_home: Path | None) -> dict[str, str | None]:
-    """The variables that carry the plan's decisions."""
+    """The environment variables for the plan's decisions: its own variables, the job count and the toolchain."""
     return {**plan.env, "MAX_JOBS": str(plan.jobs), **toolchain_variables(plan.toolchain, cuda_home)}
 
 
 def build_variables(plan: Plan, build_env: BuildEnv) -> dict[str, str | None]:
-    """Those, and the ones that put the build layer in place."""
+    """All the environment variables of a build: `chosen_variables`, and those that activate `build_env`."""
     environ, work = {**os.environ, **plan.request.env}, plan.source.work
     programs = [*([build_env.cuda_home / "bin"] if build_env.cuda_home else []), *build_env.programs]
     imported = map(str, (*build_env.python_path, *plan.target.added_path))
@@ -89,8 +89,8 @@ def build_variables(plan: Plan, build_env: BuildEnv) -> dict[str, str | None]:
     return env
 
 
-def _hook(folder: Path) -> Path:
-    """A folder in which our setuptools plugin looks installed."""
+def _write_hook(folder: Path) -> Path:
+    """Write our setuptools plugin into `folder`, with the dist-info that makes it look installed."""
     info = folder / "extinstall_build_hook-1.dist-info"
     info.mkdir(parents=True)
     shutil.copyfile(SCRIPTS / "build_hook.py", folder / "extinstall_build_hook.py")

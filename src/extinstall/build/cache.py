@@ -1,4 +1,4 @@
-"""Look for a plan's wheel before building it, and keep it afterwards. No fault here fails an install."""
+"""The wheel cache, local and in a team's store. A damaged entry or an unreachable store is only a warning."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _MANIFEST = "entry.json"
 
 
 class WheelCache:
-    """The entry for one plan, in the local cache and in a team's store."""
+    """The cache entry for one plan: a zip file that holds the wheel and a manifest."""
 
     def __init__(self, plan: Plan, staged: Sequence[Distribution], reporter: Reporter) -> None:
         """`staged` are the earlier packages of the command, which the build can import."""
@@ -42,7 +42,7 @@ class WheelCache:
         return cache_dir("wheels") / f"{self.name}.zip"
 
     def one_builder(self) -> ContextManager[object]:
-        """Whoever comes second waits, and then finds the wheel."""
+        """Lock this entry, so that a second extinstall waits for the wheel instead of building it too."""
         waiting = partial(self.reporter.step, "Waiting for another extinstall, which is building the same wheel")
         return exclusive(cache_dir("locks") / self.name, waiting)
 
@@ -67,7 +67,7 @@ class WheelCache:
         return built
 
     def keep(self, built: BuiltWheel) -> None:
-        """Only for a wheel that has passed verification."""
+        """Add a wheel to the local cache and to the store. It must have passed verification."""
         entry = self.work / "entry"
         try:
             write_entry(built, self.key, entry)
@@ -83,6 +83,7 @@ class WheelCache:
             self._give_up_store("written", error)
 
     def reject(self, cause: Finding) -> None:
+        """Delete the local entry, whose wheel failed verification, and warn."""
         self.file.unlink(missing_ok=True)
         self._warn("The cached wheel did not pass verification, so it is built here.", "", cause.message)
 
@@ -119,7 +120,7 @@ def write_entry(built: BuiltWheel, key: str, destination: Path) -> None:
 
 
 def read_entry(path: Path, key: str, folder: Path) -> BuiltWheel:
-    """Puts the wheel into `folder`. Raises ValueError if the entry is not whole, or not this key's."""
+    """Extract an entry's wheel into `folder`. Raises ValueError if the entry is damaged or has another key."""
     try:
         with zipfile.ZipFile(path) as bundle:
             manifest = json.loads(bundle.read(_MANIFEST))
@@ -130,8 +131,7 @@ def read_entry(path: Path, key: str, folder: Path) -> BuiltWheel:
                 shutil.copyfileobj(reader, writer)
         if file_sha256(wheel) != manifest["sha256"]:
             raise ValueError("its wheel does not have the recorded hash")
-        return BuiltWheel(
-            wheel, {str(name): bool(cuda) for name, cuda in manifest["cuda"].items()}, Path(manifest["prefix"])
-        )
+        declared = {str(name): bool(cuda) for name, cuda in manifest["cuda"].items()}
+        return BuiltWheel(wheel, declared, Path(manifest["prefix"]))
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, AttributeError, RuntimeError) as error:
         raise ValueError(f"it is damaged ({error})") from error

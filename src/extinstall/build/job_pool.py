@@ -1,4 +1,4 @@
-"""Set the speed-ups up for one build."""
+"""Start the job pool for one build, with the speed-ups that its plan allows."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Iterator
 
 from extinstall._util import process
-from extinstall._util.process import write_script
 from extinstall.build.build_env import BuildEnv
 from extinstall.build.compile.attempts import Tuning
 from extinstall.build.compile.object_cache import object_cache
@@ -24,23 +23,22 @@ from extinstall.plan.model import Plan
 from extinstall.reporting import Finding, Reporter
 from extinstall.toolchain.activate import script_name
 
-_CACHES = ("ccache", "sccache")
-#: Fixed, since an object cache takes each number for another command.
+_OBJECT_CACHES = ("ccache", "sccache")
+#: A constant, because the count is part of the command, and so of the object cache's key.
 _ASSEMBLER_THREADS = 4
 
 
 @contextlib.contextmanager
 def job_pool(plan: Plan, build_env: BuildEnv, reporter: Reporter) -> Iterator[tuple[dict[str, str], Tally]]:
-    """The variables that send a build's compilers through our pool, and what becomes of them there."""
+    """Run the pool. Yields the variables that send the compilers through it, and its tally of the files compiled."""
     torch, work = plan.target.torch, plan.source.work
     if not plan.speed_ups.pooled or torch is None:
         yield {}, Tally()
         return
     folder, environ = work / "launchers", {**os.environ, **plan.request.env}
     folder.mkdir(exist_ok=True)
-    with object_cache(
-        build_env.object_cache, toolchain_key(plan), work, reporter
-    ) as objects, contextlib.ExitStack() as stack:
+    with contextlib.ExitStack() as stack:
+        objects = stack.enter_context(object_cache(build_env.object_cache, toolchain_key(plan), work, reporter))
         tuning = Tuning(
             work=work,
             gencode=[flag for arch in plan.archs for flag in arch.gencode],
@@ -48,8 +46,8 @@ def job_pool(plan: Plan, build_env: BuildEnv, reporter: Reporter) -> Iterator[tu
             replaced_flags=plan.replacements.flags,
             keep_debug=bool(re.search(r"(^|\s)-g", f"{environ.get('CFLAGS', '')} {environ.get('CXXFLAGS', '')}")),
             trimmer=Trimmer(torch.root / "include", work / "headers") if plan.speed_ups.trim_headers else None,
-            nvcc_flags=_threaded_assembler(plan, build_env),
-            toolchain=[plan.target.include, *([build_env.cuda_home / "include"] if build_env.cuda_home else [])],
+            nvcc_flags=_assembler_flags(plan, build_env),
+            skip_includes=[plan.target.include, *([build_env.cuda_home / "include"] if build_env.cuda_home else [])],
             objects=objects,
         )
         # An unknown setup.py may expect a compile to fail, as CMake's probes do.
@@ -61,13 +59,14 @@ def job_pool(plan: Plan, build_env: BuildEnv, reporter: Reporter) -> Iterator[tu
             reporter.finding(Finding("io-error", message, "Point TMPDIR at a local disk.", severity="warning"))
             yield {}, Tally()
             return
-        yield _launchers(plan, build_env, folder), pool.tally
+        yield _write_launchers(plan, build_env, folder), pool.tally
 
 
-def _threaded_assembler(plan: Plan, build_env: BuildEnv) -> list[str]:
-    """With many cores the slowest file sets the time, and a third of that goes to assembling one kernel after another.
+def _assembler_flags(plan: Plan, build_env: BuildEnv) -> list[str]:
+    """The nvcc flag that makes ptxas assemble a file's kernels in parallel, if this build may use it.
 
-    NVIDIA does not promise the same code, so this is for the recipes whose result was compared with stock.
+    With many cores, the slowest file sets the build time, and a third of that is assembly. NVIDIA does not promise the
+    same code with the flag, so it is only for recipes whose result was compared with a stock build.
     """
     ptxas = build_env.cuda_home / "bin" / "ptxas" if build_env.cuda_home else None
     if not plan.speed_ups.trim_headers or plan.jobs < _ASSEMBLER_THREADS or ptxas is None or not ptxas.exists():
@@ -76,15 +75,16 @@ def _threaded_assembler(plan: Plan, build_env: BuildEnv) -> list[str]:
     return [f"-Xptxas=--split-compile={_ASSEMBLER_THREADS}"] if offered else []
 
 
-def _launchers(plan: Plan, build_env: BuildEnv, folder: Path) -> dict[str, str]:
+def _write_launchers(plan: Plan, build_env: BuildEnv, folder: Path) -> dict[str, str]:
+    """Write the scripts that stand in for the compilers, and return the variables that point a build at them."""
     launch = [sys.executable, "-I", "-S", str(SCRIPTS / "launcher.py"), str(folder / "pool")]
     compiler = plan.toolchain.compiler
     assert compiler is not None
-    words = [word for word in compiler.cxx if Path(word).name not in _CACHES]  # We put one in front ourselves.
+    words = [word for word in compiler.cxx if Path(word).name not in _OBJECT_CACHES]  # The pool adds its own.
     cxx = [shutil.which(words[0], path=build_path(plan.target, plan.facts.environ)) or words[0], *words[1:]]
-    name = script_name(cxx)
-    env = {"CXX": str(write_script(folder / name, [*launch, "c++", *cxx, "--"])), "TORCH_NO_COMPILER_WRAPPER": "1"}
+    script = process.write_script(folder / script_name(cxx), [*launch, "c++", *cxx, "--"])
+    env = {"CXX": str(script), "TORCH_NO_COMPILER_WRAPPER": "1"}
     if build_env.cuda_home and "PYTORCH_NVCC" not in plan.request.env:
         nvcc = str(build_env.cuda_home / "bin" / "nvcc")
-        env["PYTORCH_NVCC"] = str(write_script(folder / "nvcc", [*launch, "nvcc", nvcc, "--"]))
+        env["PYTORCH_NVCC"] = str(process.write_script(folder / "nvcc", [*launch, "nvcc", nvcc, "--"]))
     return env

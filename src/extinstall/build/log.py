@@ -1,4 +1,4 @@
-"""The build log: where it is kept, and why the build in it failed."""
+"""Create a build's log file, and turn the log of a failed build into an error."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _COMPILER = re.compile(
 )
 _EXCEPTION = re.compile(r"[\w.]*(Error|Exception)\b(:|$)")
 _LAST_RESORT = re.compile(r"(error|ERROR):(?! (subprocess-exited|metadata-generation|failed-wheel|Command errored))")
-# pip, setuptools and ninja each report a failure in turn. The compiler's or setup.py's own comes first.
+#: (pattern, lines to quote), best first. pip, setuptools and ninja only repeat the compiler's or setup.py's error.
 _ERRORS = ((_COMPILER, 3), (_EXCEPTION, 1), (_LAST_RESORT, 1))
 
 
@@ -36,10 +36,12 @@ def new_log(name: str) -> Path:
 
 
 def failure(name: str, log: Path) -> StepFailed:
+    """The error for a failed build: the cause that `explain` finds in the log, or else the log's first error."""
     failed, where = f"Building {name} failed.", f"The whole log is in {log}"
     with log.open("rb") as stream:
-        for cause in explain(stream, known=["own"]):
-            return StepFailed(cause.code, f"{failed} {cause.message} {where}", cause.fix, cause.evidence)
+        cause = next(iter(explain(stream, known=["own"])), None)
+    if cause:
+        return StepFailed(cause.code, f"{failed} {cause.message} {where}", cause.fix, cause.evidence)
     with log.open("rb") as stream:
         lines = _first_error(stream)
     fix = "Start from the error above; the log has the command that gave it."
@@ -47,6 +49,7 @@ def failure(name: str, log: Path) -> StepFailed:
 
 
 def _first_error(stream: BinaryIO) -> list[str]:
+    """The lines of the first error of the best kind in `_ERRORS`, or the log's last lines if it has none."""
     first: dict[re.Pattern[str], list[str]] = {}
     tail: deque[str] = deque(maxlen=8)
     for block in blocks(read_text(stream)):

@@ -1,4 +1,4 @@
-"""What an install writes down about itself: its receipt, and the files that tell pip where it came from."""
+"""The records that an install adds to a dist-info: our receipt, and the files that tell pip the source."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def receipt_for(plan: Plan, built: BuiltWheel) -> Receipt:
     features = [feature.name for feature in plan.features]
     modules = expected_modules(plan.features, plan.expects, built.declared)
     carried = source.wheel.receipt if source.wheel else None
-    if carried:  # A given wheel keeps the record of its own build. Only what is demanded of it can grow.
+    if carried:  # A given wheel keeps the receipt of its own build, but may be required to hold more modules.
         modules = {name: modules.get(name) or carried.modules.get(name, False) for name in (*carried.modules, *modules)}
         return replace(carried, source={**carried.source, "wheel": source.digest}, features=features, modules=modules)
     return Receipt(
@@ -45,7 +45,7 @@ def receipt_for(plan: Plan, built: BuiltWheel) -> Receipt:
 
 
 def origin_files(plan: Plan) -> dict[str, bytes]:
-    """The dist-info files through which `pip freeze` names the real source, not PyPI's namesake."""
+    """REQUESTED and direct_url.json, so that `pip freeze` names the real source and not PyPI's namesake."""
     source, location = plan.source, plan.source.location
     if location.kind == "index":
         return {"REQUESTED": b""}

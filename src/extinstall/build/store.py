@@ -1,4 +1,4 @@
-"""A team's store of cache entries: a folder, or whatever fsspec can reach."""
+"""A team's shared store of wheel cache entries: a folder, or any URL that fsspec can reach."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from urllib.parse import unquote
 
 from extinstall._util.storage import atomic_path
 
-#: Without these, a store that is down would cost minutes.
-_S3 = {"connect_timeout": 5, "read_timeout": 30, "retries": {"max_attempts": 1}}
+#: With the default timeouts and retries, a store that is down would cost minutes.
+_S3_LIMITS = {"connect_timeout": 5, "read_timeout": 30, "retries": {"max_attempts": 1}}
 
 
 class Unreachable(Exception):
@@ -25,12 +25,11 @@ class Store:
     def __init__(self, location: str) -> None:
         self.location = location
         path = unquote(location[len("file://") :]) if location.startswith("file://") else location
-        path = "" if "://" in path else path
-        self._folder = Path(os.path.abspath(os.path.expanduser(path))) if path else None
+        self._folder = Path(os.path.abspath(os.path.expanduser(path))) if path and "://" not in path else None
 
     def get(self, name: str, destination: Path) -> bool:
-        """False if it has no such entry."""
-        with _reaching(), contextlib.suppress(FileNotFoundError):
+        """Copy an entry to `destination`. Returns False if the store has no such entry."""
+        with _as_unreachable(), contextlib.suppress(FileNotFoundError):
             if self._folder:
                 shutil.copyfile(self._folder / name, destination)
             else:
@@ -40,21 +39,21 @@ class Store:
         return False
 
     def has(self, name: str) -> bool:
-        with _reaching():
+        with _as_unreachable():
             if self._folder:
                 return (self._folder / name).is_file()
             system, root = self._remote
             return bool(system.exists(f"{root}/{name}"))
 
     def put(self, source: Path, name: str) -> None:
-        with _reaching():
+        with _as_unreachable():
             if self._folder:
-                self._folder.mkdir(exist_ok=True)  # Not its parents: a share that is not mounted must not be made.
+                self._folder.mkdir(exist_ok=True)  # No parents: that would hide a share that is not mounted.
                 with atomic_path(self._folder / name) as partial:
                     shutil.copyfile(source, partial)
                 return
             system, root = self._remote
-            if "s3" in system.protocol:  # An object appears whole or not at all.
+            if "s3" in system.protocol:  # An upload to S3 is atomic already.
                 system.put_file(str(source), f"{root}/{name}")
             else:
                 partial_name = f"{root}/.partial-{uuid.uuid4().hex}"
@@ -63,19 +62,20 @@ class Store:
 
     @cached_property
     def _remote(self) -> tuple[Any, str]:
+        """The fsspec file system, and the store's path in it."""
         try:
             import fsspec
         except ImportError as error:
             raise Unreachable("it needs fsspec beside extinstall, and s3fs for a bucket") from error
         is_s3 = self.location.startswith(("s3://", "s3a://"))
-        system, root = fsspec.core.url_to_fs(self.location, **({"config_kwargs": _S3} if is_s3 else {}))
+        system, root = fsspec.core.url_to_fs(self.location, **({"config_kwargs": _S3_LIMITS} if is_s3 else {}))
         if is_s3:
             system.retries = 1
         return system, root.rstrip("/")
 
 
 @contextlib.contextmanager
-def _reaching() -> Iterator[None]:
+def _as_unreachable() -> Iterator[None]:
     try:
         yield
     except Unreachable:

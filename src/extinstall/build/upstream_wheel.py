@@ -1,4 +1,4 @@
-"""Fetch the wheel that upstream publishes for this target. A miss is never a failure."""
+"""Download the wheel that upstream publishes for this target. If that fails, the source is built instead."""
 
 from __future__ import annotations
 
@@ -16,9 +16,11 @@ from extinstall._util.storage import cache_dir, key_of, mark_used
 from extinstall.environment.index import Index
 from extinstall.reporting import ExtinstallError, Finding, StepFailed, redact
 
+_REQUIRED_FILE = re.compile(r"[^/]+\.dist-info/(METADATA|RECORD|WHEEL)")
+
 
 def download_upstream_wheel(url: str, index: Index, reuse: bool) -> Path | None:
-    """The wheel at `url`, or None with a note if it cannot be had. `reuse` allows an earlier download."""
+    """Download the wheel at `url`, or report a note and return None. `reuse` allows an earlier download."""
     wheel, file = Artifact(url), _cached_path(url)
     try:
         path = mark_used(file) if (reuse or index.offline) and file.is_file() else _fetch(wheel, file, index)
@@ -33,13 +35,13 @@ def download_upstream_wheel(url: str, index: Index, reuse: bool) -> Path | None:
 
 
 def reject_upstream_wheel(url: str, cause: Finding, index: Index) -> None:
-    """Delete a download that failed verification, and say so."""
+    """Delete a downloaded wheel that failed verification, and report a note."""
     _cached_path(url).unlink(missing_ok=True)
     _give_up(url, "did not pass verification", (cause.message,), index)
 
 
 def _cached_path(url: str) -> Path:
-    """Not among the other downloads, where pip could take it for a wheel that suits any torch."""
+    """Where the download is kept: apart from other wheels, or pip could take it for one that suits any torch."""
     return cache_dir("archives") / key_of(redact(url)) / Artifact(url).name
 
 
@@ -56,7 +58,7 @@ def _fetch(wheel: Artifact, file: Path, index: Index) -> Path:
 
 
 def _on_the_index(wheel: Artifact, index: Index) -> Artifact | None:
-    """The very same file on the user's index, or among their --find-links."""
+    """The wheel with the same file name on the user's index or among their --find-links, if there is one."""
     with contextlib.suppress(ExtinstallError, ValueError):
         name, version = parse_wheel_filename(wheel.name)[:2]
         found = index.find(Requirement(f"{name}=={version}"), sdist=False)
@@ -72,9 +74,7 @@ def _give_up(url: str, problem: str, evidence: tuple[str, ...], index: Index) ->
 def _is_wheel(path: Path) -> bool:
     try:
         with zipfile.ZipFile(path) as bundle:
-            info = [
-                name for name in bundle.namelist() if re.fullmatch(r"[^/]+\.dist-info/(METADATA|RECORD|WHEEL)", name)
-            ]
-            return len(info) == 3 and bundle.testzip() is None
+            required = [name for name in bundle.namelist() if _REQUIRED_FILE.fullmatch(name)]
+            return len(required) == 3 and bundle.testzip() is None
     except (zipfile.BadZipFile, zlib.error, EOFError):
         return False

@@ -7,7 +7,7 @@ import os
 import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Iterator, Mapping
+from typing import Mapping
 
 from extinstall._util import process
 from extinstall._util.storage import atomic_path, cache_dir
@@ -24,13 +24,13 @@ class BuiltWheel:
     wheel: Path
     #: Each module that setup.py declared, and whether it has a .cu file.
     declared: Mapping[str, bool] = field(default_factory=dict)
-    #: The environment that built it, which its RPATH may name.
+    #: The prefix of the environment that built the wheel, which its RPATHs may name.
     prefix: Path | None = None
-    #: None if it was not built in this run.
+    #: The build log; None if the wheel was not built in this run.
     log: Path | None = None
     #: Some file was compiled with trimmed headers.
     trimmed: bool = False
-    #: Where it came from, if upstream built it.
+    #: The download URL, if upstream built the wheel.
     url: str | None = None
 
 
@@ -40,7 +40,7 @@ def build_wheel(plan: Plan, build_env: BuildEnv, reporter: Reporter) -> BuiltWhe
     output, log = work / "built", new_log(plan.name)
     shutil.rmtree(output, ignore_errors=True)
     reporter.step(f"Building {plan.name}; the log is {log}")
-    progress, command = BuildProgress(work / "declared.json", log, reporter), pip_command(plan, str(output))
+    progress, command = _BuildProgress(work / "declared.json", log, reporter), pip_command(plan, str(output))
     with job_pool(plan, build_env, reporter) as (launchers, tally):
         queue_all = plan.speed_ups.queue_all and bool(launchers)
         hook = {
@@ -55,10 +55,9 @@ def build_wheel(plan: Plan, build_env: BuildEnv, reporter: Reporter) -> BuiltWhe
     wheels = list(output.glob("*.whl"))
     if code != 0 or len(wheels) != 1:
         raise failure(plan.name, log)
-    for finding in _retries(tally):
-        reporter.finding(finding)
+    _report_retries(tally, reporter)
     declared = {name: any(path.endswith(".cu") for path in files) for name, files in progress.declared.items()}
-    return BuiltWheel(wheels[0], declared, plan.target.prefix, log, bool(tally.trimmed))
+    return BuiltWheel(wheels[0], declared, plan.target.prefix, log, tally.trimmed)
 
 
 def pip_command(plan: Plan, output: str) -> list[str]:
@@ -68,8 +67,21 @@ def pip_command(plan: Plan, output: str) -> list[str]:
     return [*pip, *only_this, *plan.delivery.arguments, "--wheel-dir", output, "."]
 
 
-class BuildProgress:
-    """Follows a build through its files, which works whichever tool drives the compiler."""
+def keep_for_study(built: BuiltWheel) -> list[str]:
+    """Copy a refused wheel into the cache, and return the lines that tell the user where it and its log are.
+
+    Its build may have taken half an hour, so the latest wheel of each name is kept.
+    """
+    if built.log is None:
+        return []
+    kept = cache_dir("refused") / built.wheel.name
+    with atomic_path(kept) as partial:
+        shutil.copyfile(built.wheel, partial)
+    return [f"log: {built.log}", f"wheel: {kept}"]
+
+
+class _BuildProgress:
+    """Reports a build's output, and its progress as a count of .o files, which works with any build tool."""
 
     def __init__(self, declaration: Path, log: Path, reporter: Reporter) -> None:
         self.declaration, self.log, self.reporter = declaration, log, reporter
@@ -78,6 +90,7 @@ class BuildProgress:
         self._shown = (0, 0)
 
     def tick(self, finished: bool = False) -> None:
+        """Report what is new since the last call. `declaration` is where our setuptools plugin lists the sources."""
         with self.log.open("rb") as stream:
             stream.seek(self._offset)
             for line in stream:
@@ -97,19 +110,11 @@ class BuildProgress:
             self.reporter.progress(*now)
 
 
-def keep_for_study(built: BuiltWheel) -> list[str]:
-    """A refused wheel may have taken half an hour, so the latest of each name is kept. Says what is where."""
-    if built.log is None:
-        return []
-    with atomic_path(cache_dir("refused") / built.wheel.name) as kept:
-        shutil.copyfile(built.wheel, kept)
-    return [f"log: {built.log}", f"wheel: {cache_dir('refused') / built.wheel.name}"]
-
-
-def _retries(tally: Tally) -> Iterator[Finding]:
+def _report_retries(tally: Tally, reporter: Reporter) -> None:
     if tally.starved:
         message = "Compilers were killed, most likely for memory, and ran again with fewer jobs."
-        yield Finding("compiler-killed", message, "A lower --jobs would save that time.", (*tally.starved,), "note")
+        fix = "A lower --jobs would save that time."
+        reporter.finding(Finding("compiler-killed", message, fix, tuple(tally.starved), "note"))
     if tally.fell_back:
         message = "These files did not compile with the speed-ups, and were compiled as upstream does."
-        yield Finding("stock-fallback", message, evidence=(*tally.fell_back,), severity="note")
+        reporter.finding(Finding("stock-fallback", message, "", tuple(tally.fell_back), "note"))

@@ -1,4 +1,4 @@
-"""The commands to try for one file: ours first, and upstream's own last."""
+"""Choose the commands to try for one file: first with our speed-ups, and then upstream's own."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from extinstall.build.compile.call import Call, read_unit
 from extinstall.build.compile.object_cache import ObjectCache
 from extinstall.build.compile.trim import Trimmer
 
-#: Object caches do not know nvcc's long names; and with -MMD they would miss a change in a system header.
-_SHORT = {"-MMD": "-MD", "--generate-dependencies-with-compile": "-MD", "--dependency-output": "-MF"}
+#: Object caches do not know nvcc's long flag names, and with -MMD they would miss a change in a system header.
+_CACHEABLE_FLAGS = {"-MMD": "-MD", "--generate-dependencies-with-compile": "-MD", "--dependency-output": "-MF"}
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,12 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Tuning:
+    """How the compiler commands of one build are changed."""
+
     #: The scratch folder, which holds the source.
     work: Path
     gencode: Sequence[str] = ()
-    #: Upstream's own archs give way to `gencode`.
+    #: Upstream's own arch flags are dropped, so that `gencode` applies.
     replaces_archs: bool = False
     replaced_flags: Mapping[str, str] = field(default_factory=dict)
     #: The user's own CFLAGS ask for debug information.
@@ -37,42 +39,43 @@ class Tuning:
     trimmer: Trimmer | None = None
     #: Further flags for nvcc, which change only how long it takes.
     nvcc_flags: Sequence[str] = ()
-    #: Folders of headers that know nothing of torch.
-    toolchain: Sequence[Path] = ()
+    #: The toolchain's header folders, which do not use torch and so are not read for trimming.
+    skip_includes: Sequence[Path] = ()
     objects: ObjectCache | None = None
 
     def attempts(self, call: Call) -> tuple[list[Attempt], float]:
-        """With a guess at how long the file takes, in no unit."""
+        """The commands to try for `call`, in order, and the file's weight: a relative guess at its compile time."""
         call = call.without_archs() if self.replaces_archs and call.is_nvcc else call
         kept = (word for word in call.arguments if self.replaced_flags.get(word) != "")
         arguments = [self.replaced_flags.get(word, word) for word in kept]
         # torch drops the arch list when any flag holds "arch", as a path like /research does.
-        arguments += self.gencode if call.is_nvcc and not call.names_archs else ()
+        if call.is_nvcc and not call.names_archs:
+            arguments += self.gencode
         stock = Attempt([*call.program, *arguments], call.folder)
         if call.source is None:
             return [stock], 0
         if not call.is_nvcc and not self.keep_debug:  # Python's own -g comes before -c, and setup.py's after.
             arguments = [word for at, word in enumerate(arguments) if word != "-g" or "-c" in arguments[:at]]
-        unit = read_unit(call, self.trimmer.include, self.toolchain) if self.trimmer else None
+        unit = read_unit(call, self.trimmer.include, self.skip_includes) if self.trimmer else None
         trim = self.trimmer.flags(unit) if self.trimmer and unit else []
         arguments = [*trim, *arguments, *(self.nvcc_flags if call.is_nvcc else ())]
         command, env = [*call.program, *arguments], {}
         if self.objects:
-            command = [str(self.objects.program), *call.program, *self._portable(arguments, call.folder)]
+            command = [str(self.objects.program), *call.program, *self._cacheable(arguments, call.folder)]
             env = dict(self.objects.variables)
         ours = Attempt(command, call.folder, env, bool(trim))
         return [ours, stock] if ours != stock else [stock], _weight(call, unit.code if unit else None, bool(trim))
 
-    def _portable(self, arguments: Sequence[str], folder: Path) -> list[str]:
-        """Without the scratch folder's name, which is new in each run."""
-        own = re.compile(rf"(-I|-isystem|-include|)({re.escape(str(self.work))}(?:/.*)?)")
-        matches = [(word, own.fullmatch(word)) for word in arguments]
+    def _cacheable(self, arguments: Sequence[str], folder: Path) -> list[str]:
+        """Rewrite arguments for the object cache. Paths in the scratch folder, new in each run, become relative."""
+        in_scratch = re.compile(rf"(-I|-isystem|-include|)({re.escape(str(self.work))}(?:/.*)?)")
+        matches = [(word, in_scratch.fullmatch(word)) for word in arguments]
         words = [match[1] + os.path.relpath(match[2], folder) if match else word for word, match in matches]
-        return [_SHORT.get(word, word) for word in words]
+        return [_CACHEABLE_FLAGS.get(word, word) for word in words]
 
 
 def _weight(call: Call, code: str | None, trimmed: bool) -> float:
-    """Headers cost a fixed time, three times over under nvcc. The rest grows with the code and its instantiations."""
+    """Guess a file's compile time: a fixed cost for headers, higher under nvcc, plus its size and its kernels."""
     assert call.source is not None
     size = len(code) if code is not None else call.source.stat().st_size if call.source.is_file() else 0
     kernels = len(re.findall(r"<<<|DISPATCH", code or "")) if call.is_nvcc else 0

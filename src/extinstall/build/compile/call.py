@@ -10,8 +10,6 @@ from typing import Iterator, Sequence
 
 _INCLUDE = re.compile(r"""^[ \t]*#[ \t]*include\w*[ \t]*(?:[<"]([^>"\n]+)[>"])?""", re.M)
 _NOT_CODE = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'""", re.S)
-
-
 _SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu")
 _ARCH_FLAGS = ("-gencode", "--generate-code", "-arch", "--gpu-architecture", "-code", "--gpu-code")
 
@@ -26,7 +24,7 @@ class Call:
 
     @property
     def source(self) -> Path | None:
-        """None unless it compiles exactly one file."""
+        """The source file, or None unless the command compiles exactly one."""
         files = [word for word in self.arguments if word.endswith(_SOURCES) and not word.startswith("-")]
         return self.folder / files[0] if len(files) == 1 else None
 
@@ -36,7 +34,7 @@ class Call:
 
     @property
     def is_from_ninja(self) -> bool:
-        """As opposed to a test that setup.py makes of the compiler, which may well fail."""
+        """Whether ninja issued the command. If not, it may be setup.py's test of the compiler, which may fail."""
         return (self.folder / "build.ninja").is_file()
 
     def without_archs(self) -> Call:
@@ -45,37 +43,38 @@ class Call:
         return replace(self, arguments=tuple(kept))
 
     def values(self, *flags: str) -> Iterator[str]:
-        """Of flags such as -I, whether joined to their value or not."""
+        """The values given to flags such as -I, whether joined to the flag or in the next argument."""
         for word, following in zip(self.arguments, (*self.arguments[1:], "")):
             flag = next((flag for flag in flags if word.startswith(flag)), None)
             if flag:
                 yield word[len(flag) :].lstrip("=") or following
 
-    def folders(self, *flags: str) -> list[Path]:
+    def paths(self, *flags: str) -> list[Path]:
         return [Path(os.path.normpath(self.folder / value)) for value in self.values(*flags)]
 
 
 @dataclass(frozen=True)
 class Unit:
-    #: The file and every header of the project that any branch includes, without comments and strings.
+    """A translation unit, as far as it can be read without running the preprocessor."""
+
+    #: The source file and each project header that any #if branch includes, without comments and strings.
     code: str
-    #: The headers of torch that those name, as `ATen/ATen.h`.
+    #: The torch headers that those files include, such as `ATen/ATen.h`.
     torch_headers: frozenset[str]
-    #: False if it includes a file whose name a macro gives.
+    #: False if a macro gives the name of an included file, or if the source or an -include file is missing.
     is_complete: bool
 
 
 def read_unit(call: Call, torch_include: Path, toolchain: Sequence[Path]) -> Unit:
-    """Headers in the `toolchain` folders, such as CUDA's and Python's, know nothing of torch and are not read."""
+    """Read a call's source and its headers. Those in `toolchain`, such as CUDA's, do not use torch and are skipped."""
     assert call.source is not None
     # The build may name a folder through a link.
     skipped, torch_include = {folder.resolve() for folder in toolchain}, torch_include.resolve()
-    search = [
-        folder for folder in map(Path.resolve, call.folders("-I", "-isystem", "-iquote")) if folder not in skipped
-    ]
-    files = [call.source, *call.folders("-include", "--pre-include")]
+    named = map(Path.resolve, call.paths("-I", "-isystem", "-iquote"))
+    search = [folder for folder in named if folder not in skipped]
+    files = [call.source, *call.paths("-include", "--pre-include")]
     code, headers, complete = list(call.values("-D")), set(), True
-    for file in files:
+    for file in files:  # The list grows as headers are found.
         if not file.is_file():
             complete = False
             continue
@@ -89,10 +88,10 @@ def read_unit(call: Call, torch_include: Path, toolchain: Sequence[Path]) -> Uni
                 headers.add(name)
             elif path and path not in files:
                 files.append(path)
-        code.append(bare(text))
+        code.append(code_only(text))
     return Unit("\n".join(code), frozenset(headers), complete)
 
 
-def bare(text: str) -> str:
-    """Without its includes, comments and strings."""
+def code_only(text: str) -> str:
+    """C++ text without its #include lines, comments and strings."""
     return _NOT_CODE.sub(" ", _INCLUDE.sub("", text))

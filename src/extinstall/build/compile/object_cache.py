@@ -1,4 +1,4 @@
-"""The object cache: ccache, or sccache for those who have set up one of its shared back ends."""
+"""Find, fetch and start the object cache: ccache, or sccache if the user has set up one of its stores."""
 
 from __future__ import annotations
 
@@ -18,11 +18,9 @@ from extinstall.toolchain.conda import Conda
 
 _VARIABLE = "EXTINSTALL_OBJECT_CACHE"
 _SCCACHE_STORES = ("BUCKET", "DIR", "CONF", "REDIS", "MEMCACHED", "GCS_BUCKET", "AZURE", "WEBDAV", "GHA", "OSS_BUCKET")
-#: A machine with no network should not wait for one in every build.
+#: Seconds before a failed download is tried again, so that a machine with no network does not wait in every build.
 _RETRY_AFTER = 24 * 3600
-
-
-_STARTUP = 15  # seconds
+_STARTUP_SECONDS = 15
 
 
 @dataclass(frozen=True)
@@ -31,9 +29,24 @@ class ObjectCache:
     variables: Mapping[str, str]
 
 
+def find_object_cache(conda: Conda) -> Path | None:
+    """The ccache or sccache program, fetched if it is not on PATH. None if it is turned off or cannot be had."""
+    shared = any(name.startswith(tuple(f"SCCACHE_{store}" for store in _SCCACHE_STORES)) for name in os.environ)
+    name = os.environ.get(_VARIABLE) or ("sccache" if shared else "ccache")
+    if name not in ("ccache", "sccache", "off"):
+        raise UsageError("bad-usage", f"{_VARIABLE} is '{name}'.", "Set it to ccache, sccache or off.")
+    try:
+        return None if name == "off" else Path(shutil.which(name) or _fetched(name, conda))
+    except StepFailed as failure:
+        message = f"{name} could not be had, so a later build will compile every file again."
+        fix = f"Install {name}, or set {_VARIABLE}=off."
+        conda.index.reporter.finding(Finding("cache-unusable", message, fix, (failure.finding.message,), "note"))
+        return None
+
+
 @contextlib.contextmanager
 def object_cache(program: Path | None, toolchain: str, work: Path, reporter: Reporter) -> Iterator[ObjectCache | None]:
-    """`toolchain` stands for the compilers and their variables, which the cache cannot see behind our scripts."""
+    """Set the cache up for a build. `toolchain` is a key for the compilers and variables that our scripts hide."""
     if program is None:
         yield None
     elif program.name == "ccache":
@@ -57,7 +70,7 @@ def _ccache_variables(toolchain: str) -> dict[str, str]:
 
 @contextlib.contextmanager
 def _sccache(program: Path, toolchain: str, work: Path, reporter: Reporter) -> Iterator[ObjectCache | None]:
-    """Its server runs the compilers, so it is ours and ends with the build."""
+    """Run a private sccache server until the build ends, since the server is what runs the compilers."""
     socket = work / "sccache"
     variables = {"SCCACHE_SERVER_UDS": str(socket), "SCCACHE_C_CUSTOM_CACHE_BUSTER": toolchain}
     if "SCCACHE_DIR" not in os.environ:
@@ -65,7 +78,7 @@ def _sccache(program: Path, toolchain: str, work: Path, reporter: Reporter) -> I
     serve = {"SCCACHE_START_SERVER": "1", "SCCACHE_NO_DAEMON": "1", "SCCACHE_IDLE_TIMEOUT": "0"}
     socket.unlink(missing_ok=True)
     with process.in_background([program], env={**variables, **serve}) as server:
-        deadline = time.monotonic() + _STARTUP
+        deadline = time.monotonic() + _STARTUP_SECONDS
         while not socket.exists() and server.is_running() and time.monotonic() < deadline:
             time.sleep(0.05)
         if socket.exists() and server.is_running():
@@ -76,20 +89,6 @@ def _sccache(program: Path, toolchain: str, work: Path, reporter: Reporter) -> I
     message = "sccache did not start, so this build uses no object cache."
     reporter.finding(Finding("cache-unusable", message, "Check its store and its settings.", evidence, "warning"))
     yield None
-
-
-def find_object_cache(conda: Conda) -> Path | None:
-    shared = any(name.startswith(tuple(f"SCCACHE_{store}" for store in _SCCACHE_STORES)) for name in os.environ)
-    name = os.environ.get(_VARIABLE) or ("sccache" if shared else "ccache")
-    if name not in ("ccache", "sccache", "off"):
-        raise UsageError("bad-usage", f"{_VARIABLE} is '{name}'.", "Set it to ccache, sccache or off.")
-    try:
-        return None if name == "off" else Path(shutil.which(name) or _fetched(name, conda))
-    except StepFailed as failure:
-        message = f"{name} could not be had, so a later build will compile every file again."
-        fix = f"Install {name}, or set {_VARIABLE}=off."
-        conda.index.reporter.finding(Finding("cache-unusable", message, fix, (failure.finding.message,), "note"))
-        return None
 
 
 def _fetched(name: str, conda: Conda) -> Path:

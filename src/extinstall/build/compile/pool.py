@@ -1,4 +1,4 @@
-"""One job pool for all the compilers of a build. _target/launcher.py is its client."""
+"""One job pool for all the compilers of a build. Its client is environment/scripts/launcher.py."""
 
 from __future__ import annotations
 
@@ -15,18 +15,17 @@ from pathlib import Path
 from typing import Any, Callable, Iterator, Mapping
 
 from extinstall._util import process
-from extinstall.build.compile.attempts import Attempt, Tuning
+from extinstall.build.compile.attempts import Tuning
 from extinstall.build.compile.call import Call
 
-#: A build announces its files within moments of each other. Waiting that long lets the longest start first.
+#: Seconds to wait for a build's other files before the first one starts, so that the slowest can go first.
 _GATHERING = 0.5
-
-
 _KILLED = re.compile(
     r"^(\S+: (fatal|internal compiler) error: Killed|nvcc error +: .* signal 9\b|(sh: .*)?Killed$"
     r"|virtual memory exhausted|cc1\w*: out of memory|LLVM ERROR: out of memory| +what\(\): +std::bad_alloc)",
     re.M,
 )
+#: Sends an order to the launcher, and returns its answer.
 Exchange = Callable[[Mapping[str, Any]], Mapping[str, Any]]
 
 
@@ -34,14 +33,17 @@ Exchange = Callable[[Mapping[str, Any]], Mapping[str, Any]]
 class Tally:
     """What happened to the files of one build."""
 
-    trimmed: list[str] = field(default_factory=list)
-    #: Those that compiled only with upstream's own command.
+    #: Some file was compiled with trimmed headers.
+    trimmed: bool = False
+    #: Files that compiled only with upstream's own command.
     fell_back: list[str] = field(default_factory=list)
-    #: Those whose compiler was killed, and ran again among fewer.
+    #: Files whose compiler was killed, and ran again with fewer jobs.
     starved: list[str] = field(default_factory=list)
 
 
 class Slots:
+    """A semaphore that serves the heaviest waiter first, and whose limit can be lowered."""
+
     def __init__(self, limit: int) -> None:
         self.limit = limit
         self._changed = threading.Condition()
@@ -51,7 +53,7 @@ class Slots:
 
     @contextlib.contextmanager
     def taken(self, weight: float) -> Iterator[int]:
-        """Yields the limit under which the slot was given."""
+        """Wait for a slot and hold it. Yields the limit at the time that the slot was given."""
         with self._changed:
             self._arrivals += 1
             ticket = (-weight, self._arrivals)
@@ -75,7 +77,7 @@ class Slots:
                 self._changed.notify_all()
 
     def halve(self, failed_under: int) -> int:
-        """Several compilers killed under one limit lower it once."""
+        """Lower the limit to half of `failed_under`, so that several kills under one limit lower it only once."""
         with self._changed:
             self.limit = min(self.limit, max(1, failed_under // 2))
             return self.limit
@@ -89,6 +91,7 @@ class Pool:
 
     @contextlib.contextmanager
     def serving(self, socket: Path) -> Iterator[None]:
+        """Answer launchers on a Unix socket, each in a thread, until the block ends."""
         pool = self
 
         class Handler(socketserver.StreamRequestHandler):
@@ -96,8 +99,8 @@ class Pool:
                 with contextlib.suppress(OSError, json.JSONDecodeError):  # The build was stopped.
                     asked = json.loads(self.rfile.readline())
                     words = tuple(asked["program"]), tuple(asked["arguments"])
-                    ending = pool.compile(Call(*words, Path(asked["folder"]), asked["name"] == "nvcc"), self.exchange)
-                    self.wfile.write(json.dumps(ending).encode() + b"\n")
+                    call = Call(*words, Path(asked["folder"]), asked["name"] == "nvcc")
+                    self.wfile.write(json.dumps(pool.compile(call, self.exchange)).encode() + b"\n")
 
             def exchange(self, order: Mapping[str, Any]) -> Any:
                 self.wfile.write(json.dumps(order).encode() + b"\n")
@@ -106,7 +109,7 @@ class Pool:
         class Server(socketserver.ThreadingUnixStreamServer):
             daemon_threads, request_queue_size = True, 256
 
-        folder = os.open(socket.parent, os.O_PATH)
+        folder = os.open(socket.parent, os.O_PATH)  # A socket's own path may have only 107 bytes.
         try:
             server = Server(f"/proc/self/fd/{folder}/{socket.name}", Handler)
         finally:
@@ -120,7 +123,7 @@ class Pool:
                 socket.unlink()
 
     def compile(self, call: Call, exchange: Exchange) -> Mapping[str, Any]:
-        """Has the client try each command in a slot, and returns the order to end with."""
+        """Have the launcher try each attempt in a slot. Returns its last order: what to print, and its exit code."""
         attempts, weight = self.tuning.attempts(call)
         name, notes, fell_back = call.source.name if call.source else "a file", "", False
         while True:
@@ -140,16 +143,17 @@ class Pool:
                     attempts, fell_back = attempts[1:], True
                 else:
                     self._failed |= self._stop_at_failure and call.is_from_ninja
-                    return {"say": notes + said + "Killed\n" * (code == -signal.SIGKILL), "exit": max(code, 1)}
-            weight = float("inf")
-        self.tally.trimmed += [name] * attempt.trimmed
-        self.tally.fell_back += [name] * fell_back
-        return {"say": notes + said + _trace(name, attempt, time.monotonic() - started) * call.is_from_ninja, "exit": 0}
+                    killed = "Killed\n" if code == -signal.SIGKILL else ""
+                    return {"say": notes + said + killed, "exit": max(code, 1)}
+            weight = float("inf")  # A retry goes ahead of every waiting file.
+        if attempt.trimmed:
+            self.tally.trimmed = True
+        if fell_back:
+            self.tally.fell_back.append(name)
+        if call.is_from_ninja:
+            said += f"extinstall: {name} took {time.monotonic() - started:.1f} s: {process.describe(attempt.command)}\n"
+        return {"say": notes + said, "exit": 0}
 
 
 def _was_killed(outcome: Mapping[str, Any]) -> bool:
     return outcome["code"] in (-signal.SIGKILL, 128 + signal.SIGKILL) or bool(_KILLED.search(outcome["said"][-2000:]))
-
-
-def _trace(name: str, attempt: Attempt, seconds: float) -> str:
-    return f"extinstall: {name} took {seconds:.1f} s: {process.describe(attempt.command)}\n"

@@ -16,16 +16,16 @@ from pathlib import Path
 from typing import Callable
 
 from extinstall._util.storage import atomic_path, key_of
-from extinstall.build.compile.call import Unit, bare
+from extinstall.build.compile.call import Unit, code_only
 
 _API = "torch/csrc/api/include/"
 _FACTORIES = "torch/csrc/autograd/generated/variable_factories.h"
-#: The headers under torch/ that a trimmed file may name. Any other may lean on all the rest.
-_UNDERSTOOD = {
+#: The headers under torch/ that a trimmed file may include. Any other may need the headers that are left out.
+_TRIMMABLE = {
     f"torch/{name}.h" for name in ("all", "cuda", "extension", "library", "python", "torch", "types", "version")
 }
-#: Beside operators, what may follow `torch::`. No header that is left out declares these.
-_PLAIN = re.compile(
+#: The names other than operators that may follow `torch::`. No header that is left out declares them.
+_SAFE_NAME = re.compile(
     r"k[A-Z]\w*|Tensor(Options|List|Accessor)?|(Generic)?PackedTensorAccessor\d*|(Restrict|Default)PtrTraits"
     r"|Scalar(Type)?|Device(Type)?|Dtype|Half|BFloat16|MemoryFormat|(Int)?ArrayRef"
     r"|optional|nullopt|dtype|device|layout|requires_grad|indexing|cuda"
@@ -33,12 +33,12 @@ _PLAIN = re.compile(
 _PYTHON = re.compile(r"\b(py|pybind11|PYBIND11\w*|_?Py[A-Z_]\w*|THP\w+|HANDLE_TH_ERRORS)\b")
 _LIBRARY = re.compile(r"\b(TORCH_(LIBRARY|FN|SELECTIVE)\w*|Dispatcher)\b")
 _INDEXING = re.compile(r"\b(indexing|TensorIndex)\b|\bindex(_put_?)?\s*\(")
-_VALUES = re.compile(r"IValue|ivalue|ListRef\b|::(List|Dict)\b|\w+TypePtr")
+_IVALUES = re.compile(r"IValue|ivalue|ListRef\b|::(List|Dict)\b|\w+TypePtr")
 _THREADS = re.compile(r"\b(parallel_\w+|\w+_threads|get_thread_num|in_parallel_region|omp_\w+)\s*\(")
-#: One small function, which brings in every IValue.
+#: One small function in DeviceGuard.h, and its #include, which brings in all of IValue.
 _GUARD_OF_LISTS = re.compile(r"#include <ATen/core/IListRef\.h>|inline [^\n]*device_of\(ITensorListRef.*?\n}", re.S)
 _VECTORS = re.compile(r"\b(_mm|_MM_|__m\d)")
-#: It includes 40,000 lines of vector instructions, and uses only __rdtsc.
+#: This header includes 40,000 lines of vector instructions, and uses only __rdtsc.
 _CLOCK = "c10/util/ApproximateClock.h"
 _ALL_INTRINSICS = "#include <x86intrin.h>"
 _SCALAR_INTRINSICS = f"""#if __has_include(<x86gprintrin.h>)
@@ -57,8 +57,8 @@ class Trimmer:
         self._read = lru_cache(maxsize=None)(self._read_header)
 
     def flags(self, unit: Unit) -> list[str]:
-        """Those that put the copies ahead of torch's own; none if this file must see every header."""
-        headers = self._headers(unit) if self._operators and self._is_understood(unit) else None
+        """Write the trimmed headers, and return the flags that put them first; none if `unit` needs every header."""
+        headers = self._headers(unit) if self._operators and self._can_trim(unit) else None
         if not headers:
             return []
         folder = self.shadows / key_of(sorted(headers.items()))
@@ -70,26 +70,27 @@ class Trimmer:
                     (fresh / name).write_text(text, encoding="utf-8")
         return [f"-I{folder}", "-DAT_PER_OPERATOR_HEADERS"]
 
-    def _is_understood(self, unit: Unit) -> bool:
+    def _can_trim(self, unit: Unit) -> bool:
         if not unit.is_complete or not unit.torch_headers:
             return False
-        if any(name.startswith("torch/") and name not in _UNDERSTOOD for name in unit.torch_headers):
+        if any(name.startswith("torch/") and name not in _TRIMMABLE for name in unit.torch_headers):
             return False
-        # A bare `torch` opens the namespace, or gives it another name.
+        # A code_only `torch` opens the namespace, or gives it another name.
         uses = re.findall(r"\btorch\b(?:\s*::\s*(\w+)(\s*::)?)?", unit.code)
-        return all(_PLAIN.fullmatch(name) or (not nested and self._header_of(name)) for name, nested in uses)
+        return all(_SAFE_NAME.fullmatch(name) or (not nested and self._operator_of(name)) for name, nested in uses)
 
     def _headers(self, unit: Unit) -> dict[str, str]:
+        """The text of each trimmed header, by the name under which it is included."""
         code = unit.code
-        others = [bare(self._read(name)) for name in unit.torch_headers if not name.startswith("torch/")]
-        words = set(re.findall(r"\w+", " ".join([code, *others, bare(self._read("ATen/Functions.h"))])))
-        operators = set(filter(None, map(self._header_of, words)))
-        called = set(filter(None, map(self._header_of, re.findall(r"(\w+)\s*\(", code))))
+        others = [code_only(self._read(name)) for name in unit.torch_headers if not name.startswith("torch/")]
+        words = set(re.findall(r"\w+", " ".join([code, *others, code_only(self._read("ATen/Functions.h"))])))
+        operators = set(filter(None, map(self._operator_of, words)))
+        called = set(filter(None, map(self._operator_of, re.findall(r"(\w+)\s*\(", code))))
 
         python = bool(_PYTHON.search(code))
         factories = python or not self._factories.isdisjoint(re.findall(r"\btorch\s*::\s*(\w+)", code))
         indexing = bool(_INDEXING.search(code))
-        values = any(_VALUES.search(text) for text in (code, *(self._read(f"ATen/ops/{name}.h") for name in called)))
+        values = any(_IVALUES.search(text) for text in (code, *(self._read(f"ATen/ops/{name}.h") for name in called)))
         optional = {
             "ATen/TensorIndexing.h": indexing,
             "ATen/core/ivalue.h": values,
@@ -110,44 +111,38 @@ class Trimmer:
         front_end += ["ATen/core/IListRef.h"] if values else []
         # What follows python.h's includes serves only torch::nn.
         bindings = re.findall(r"#include <(torch/(?:csrc/.*|types\.h))>", self._read(f"{_API}torch/python.h"))
-        lighter = {}
+        umbrellas = ("ATen/ATen.h", "ATen/Functions.h", "ATen/NativeFunctions.h")
+        headers = {name: self._filter_includes(name, is_wanted) for name in umbrellas}
         if not values:
-            lighter["ATen/DeviceGuard.h"] = _GUARD_OF_LISTS.sub("", self._read("ATen/DeviceGuard.h"))
+            headers["ATen/DeviceGuard.h"] = _GUARD_OF_LISTS.sub("", self._read("ATen/DeviceGuard.h"))
         if _ALL_INTRINSICS in self._read(_CLOCK) and not _VECTORS.search(code):
-            lighter[_CLOCK] = self._read(_CLOCK).replace(_ALL_INTRINSICS, _SCALAR_INTRINSICS)
+            headers[_CLOCK] = self._read(_CLOCK).replace(_ALL_INTRINSICS, _SCALAR_INTRINSICS)
         return {
-            **lighter,
-            **{
-                name: self._keeping(name, is_wanted)
-                for name in ("ATen/ATen.h", "ATen/Functions.h", "ATen/NativeFunctions.h")
-            },
-            "torch/types.h": self._keeping(f"{_API}torch/types.h", is_wanted),
+            **headers,
+            "torch/types.h": self._filter_includes(f"{_API}torch/types.h", is_wanted),
             f"{_API}torch/types.h": _including(["torch/types.h"]),
             "torch/all.h": _including(front_end),
             "torch/python.h": _including(bindings if python else ["torch/types.h", "torch/csrc/python_headers.h"]),
         }
 
-    def _header_of(self, name: str) -> str | None:
-        """All overloads of an operator, and its in-place and out forms, are in one header."""
-        stems = (
-            name,
-            _VARIANT.sub("", name, count=1),
-            name.strip("_"),
-            name.strip("_")[1:] if name.startswith("__i") else "",
-        )
+    def _operator_of(self, name: str) -> str | None:
+        """The ATen/ops header that declares `name`: one holds an operator's overloads, in-place and out forms."""
+        in_place_dunder = name.strip("_")[1:] if name.startswith("__i") else ""  # __iand__ is in and.h.
+        stems = (name, _VARIANT.sub("", name, count=1), name.strip("_"), in_place_dunder)
         return next((stem for stem in stems if stem in self._operators), None)
 
     @cached_property
     def _operators(self) -> frozenset[str]:
-        """Empty for a torch from before it had a header for each."""
+        """The operators that have a header in ATen/ops. Empty for a torch too old to have such headers."""
         return frozenset(re.findall(r"#include <ATen/ops/(\w+)\.h>", self._read("ATen/Functions.h")))
 
     @cached_property
     def _factories(self) -> frozenset[str]:
         return frozenset(re.findall(r"(\w+)\s*\(", self._read(_FACTORIES)))
 
-    def _keeping(self, header: str, is_wanted: Callable[[str], bool]) -> str:
-        return re.sub(r"(?m)^#include <(.+)>.*\n", lambda line: line[0] * is_wanted(line[1]), self._read(header))
+    def _filter_includes(self, header: str, is_wanted: Callable[[str], bool]) -> str:
+        text = self._read(header)
+        return re.sub(r"(?m)^#include <(.+)>.*\n", lambda line: line[0] if is_wanted(line[1]) else "", text)
 
     def _read_header(self, name: str) -> str:
         path = self.include / name
