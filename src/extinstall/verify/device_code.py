@@ -1,4 +1,4 @@
-"""Check that CUDA modules hold device code, and that it suits the GPUs it is meant for."""
+"""Check 3, `device_code`: each CUDA module holds code for the GPUs that it is meant for."""
 
 from __future__ import annotations
 
@@ -12,21 +12,21 @@ from extinstall.verify.model import Outcome, VerifySpec
 
 
 def check_device_code(spec: VerifySpec, binaries: Sequence[Binary], gpus: Sequence[Gpu], named: str | None) -> Outcome:
-    """`named` is a list of archs that stands in for the GPUs."""
-    hollow = [item.module for item in binaries if spec.modules.get(item.module) and not item.archs]
+    """`named` is the value of --arch. If given, the modules must suit those archs instead of `gpus`."""
+    cpu_only = [item.module for item in binaries if spec.modules.get(item.module) and not item.archs]
     with_code = [item for item in binaries if item.archs]
     if not with_code and any(feature.kernels for feature in spec.features):
-        hollow = hollow or [item.module for item in binaries]
+        cpu_only = cpu_only or [item.module for item in binaries]
     findings = []
-    if hollow:
-        message = f"CUDA was asked for, but there is no device code in {', '.join(hollow)}: it is a CPU-only build."
+    if cpu_only:
+        message = f"CUDA was asked for, but there is no device code in {', '.join(cpu_only)}: it is a CPU-only build."
         staged_fix = "Find the switch that makes its setup.py build CUDA, and pass it with --env or --build-option."
         fix = (spec.untried_switches or staged_fix) if spec.fresh else spec.rebuild
         findings.append(Finding("cpu-only-build", message, fix))
-    due = {gpu.capability: f"the {gpu.name} ({Arch(gpu.capability)})" for gpu in gpus}
+    required = {gpu.capability: f"the {gpu.name} ({Arch(gpu.capability)})" for gpu in gpus}
     if named is not None:
-        due = {arch.capability: f"arch {Arch(arch.capability)}" for arch in parse_archs(named, "--arch")}
-    findings += _uncovered(spec, with_code, due)
+        required = {arch.capability: f"arch {Arch(arch.capability)}" for arch in parse_archs(named, "--arch")}
+    findings += _uncovered(spec, with_code, required)
     return Outcome.of(findings, ran=bool(with_code))
 
 
@@ -34,9 +34,12 @@ def runs_on(binary: Binary, capability: tuple[int, int]) -> bool:
     return any(arch.runs_on(capability) for arch in binary.archs)
 
 
-def _uncovered(spec: VerifySpec, binaries: Sequence[Binary], due: Mapping[tuple[int, int], str]) -> Iterator[Finding]:
+def _uncovered(
+    spec: VerifySpec, binaries: Sequence[Binary], required: Mapping[tuple[int, int], str]
+) -> Iterator[Finding]:
+    """A finding for each required or planned arch that some module lacks. The values of `required` are labels."""
     fixed = {name for feature in spec.features for name in feature.fixed_archs}
-    for capability in dict.fromkeys([*due, *(arch.capability for arch in spec.archs)]):
+    for capability in dict.fromkeys([*required, *(arch.capability for arch in spec.archs)]):
         lacking = [item for item in binaries if not runs_on(item, capability)]
         if not lacking:
             continue
@@ -47,11 +50,11 @@ def _uncovered(spec: VerifySpec, binaries: Sequence[Binary], due: Mapping[tuple[
             fix = f"{spec.rebuild} --arch {arch}"
         else:
             fix = f"Build it again with --arch {arch}."
-        is_due = (capability in due or spec.archs_named) and any(item.module not in fixed for item in lacking)
-        severity: Severity = "error" if is_due else "warning"
+        is_required = (capability in required or spec.archs_named) and any(item.module not in fixed for item in lacking)
+        severity: Severity = "error" if is_required else "warning"
         if not spec.demanded and spec.recipe.generic and len(lacking) < len(binaries):
             severity = "note"  # Packages ship a module for each generation of GPU.
-        what = due.get(capability, f"arch {arch}")
+        what = required.get(capability, f"arch {arch}")
         yield Finding(
             "no-kernel-image",
             f"No device code for {what} is in {', '.join(item.module for item in lacking)}.",

@@ -20,11 +20,11 @@ from extinstall.verify.model import VerifySpec
 
 @dataclass(frozen=True)
 class Discovery:
-    #: Of distributions and recipes.
+    #: The distributions that hold extensions, each under its recipe's name if it has one.
     names: list[str]
     #: Modules and packages that no distribution lists.
     loose: list[VerifySpec]
-    #: The files and folders whose change could add to these.
+    #: The files and folders whose change could reveal another extension.
     consulted: set[Path]
 
 
@@ -47,22 +47,13 @@ def discover(target: Environment) -> Discovery:
         if _holds_extension(libraries, target, None):
             stand_in = Distribution(home.name, home.parent / f"{home.name}.unlisted")
             fix = f"No package lists it. Delete {next(iter(libraries.values()))}, or build it again for this torch."
-            loose.append(
-                VerifySpec(
-                    generic_recipe(home.name),
-                    stand_in,
-                    libraries,
-                    (),
-                    {},
-                    fix,
-                    rebuild_is_command=False,
-                    demanded=False,
-                )
-            )
+            recipe = generic_recipe(home.name)
+            loose.append(VerifySpec(recipe, stand_in, libraries, (), {}, fix, rebuild_is_command=False, demanded=False))
     return Discovery(list(dict.fromkeys(names)), loose, consulted)
 
 
 def _unowned(target: Environment, owned: set[str]) -> Iterator[Path]:
+    """The path, without a suffix, of each top-level package or .so module whose name is not in `owned`."""
     for site in filter(Path.is_dir, target.sites):
         entries = (path for path in site.iterdir() if path.suffix == ".so" or (path / "__init__.py").is_file())
         names = {path.name.partition(".")[0] for path in entries} - owned

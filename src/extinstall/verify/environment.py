@@ -1,8 +1,7 @@
-"""Verify the named packages of an environment, those that the project declares, or all that it has."""
+"""Verify the packages of an environment: the named ones, those that the project declares, or every extension."""
 
 from __future__ import annotations
 
-import os
 import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,9 +22,9 @@ from extinstall.verify.spec import find_spec
 
 @dataclass(frozen=True)
 class EnvironmentReport:
-    #: Each package's report, with what was checked if it could be found.
+    #: Each package's spec and report. The spec is None if there was nothing to check, as when it is not installed.
     packages: list[tuple[VerifySpec | None, Report]]
-    #: Those that concern no one package.
+    #: Findings about the environment as a whole.
     findings: list[Finding]
     #: The files and folders that the verdict rests on.
     consulted: set[Path]
@@ -34,7 +33,7 @@ class EnvironmentReport:
 def verify_environment(
     names: Sequence[str], target: Environment, options: CheckOptions, work: Path, hook: bool = False
 ) -> EnvironmentReport:
-    """With no names: those that the project declares, or else all. A `hook` runs only our own smoke tests."""
+    """Verify `names`, else the project's packages, else all. With `hook`, only shipped smoke tests are run."""
     if "--prefix" in target.place and not target.site.is_dir():  # A typo must not pass as an empty environment.
         message = f"Nothing is installed for this Python in {target.site}."
         raise UsageError("bad-usage", message, "Check the folder of --prefix.")
@@ -42,18 +41,20 @@ def verify_environment(
     declared = {item.name: item for item in config.packages} if config else {}
     found = None if names or declared else discover(target)
     wanted = [(name, find_spec(name, target, not found)) for name in (found.names if found else names or declared)]
+    if found:
+        wanted += [("", spec) for spec in found.loose]
     program = own_program() if hook else ["extinstall"]
     packages: list[tuple[VerifySpec | None, Report]] = []
-    for name, spec in (*wanted, *(("", item) for item in (found.loose if found else ()))):
+    for name, spec in wanted:
         own = None if isinstance(spec, Report) else spec.distribution
-        # One command for all of them, so that nobody has to mend them one by one.
+        # The fix is one command for all the packages, so that nobody has to repair them one by one.
         fix = shlex.join([*program, *(["sync"] if declared else ["repair", *names]), *target.options_for(own)])
         if isinstance(spec, Report):
             packages.append((None, _with_fix(spec, fix) if declared else spec))
         elif all(other is None or other.distribution != own for other, _ in packages):
             spec = replace(spec, rebuild=fix, rebuild_is_command=True) if declared or (hook and spec.receipt) else spec
-            report = _checked(_with_our_tests(spec) if hook else spec, target, options, work)
-            packages.append((spec, _held_to(declared[name], spec, report) if declared else report))
+            report = _verify_installed(_with_shipped_smoke_test(spec) if hook else spec, target, options, work)
+            packages.append((spec, _against_declaration(declared[name], spec, report) if declared else report))
 
     reports, findings = [report for _, report in packages], list(interruptions(target))
     if options.require_gpu and all(report.ok and not report.ran_on_gpu for report in reports):
@@ -65,14 +66,14 @@ def verify_environment(
     return EnvironmentReport(packages, findings, consulted)
 
 
-def _checked(spec: VerifySpec, target: Environment, options: CheckOptions, work: Path) -> Report:
-    # A package that has no smoke test and that nobody asked about cannot be held to one.
+def _verify_installed(spec: VerifySpec, target: Environment, options: CheckOptions, work: Path) -> Report:
+    # --require-gpu does not apply to a package that was only discovered and has no smoke test.
     own = options if spec.demanded or spec.recipe.smoke else replace(options, require_gpu=False)
-    return verify(replace(spec, folder=Path(os.getcwd())), target, own, work)
+    return verify(replace(spec, folder=Path.cwd()), target, own, work)
 
 
-def _with_our_tests(spec: VerifySpec) -> VerifySpec:
-    """A recipe of the project's or the user's gets the smoke test of ours by that name, or none."""
+def _with_shipped_smoke_test(spec: VerifySpec) -> VerifySpec:
+    """Replace the recipe's smoke test with that of the shipped recipe of the same name, or with none."""
     ours = shipped_recipes().get(spec.recipe.name)
     return replace(spec, recipe=replace(spec.recipe, smoke=ours.smoke if ours else None))
 
@@ -81,9 +82,9 @@ def _with_fix(report: Report, fix: str) -> Report:
     return replace(report, outcomes={"files": Outcome.of(replace(item, fix=fix) for item in report.findings)})
 
 
-def _held_to(declared: Declaration, spec: VerifySpec, report: Report) -> Report:
-    """Sound or not, it must have what the project's code counts on. Whether it is up to date is for `sync`."""
-    lacking = list(_lacking(declared, spec)) if spec.libraries else []
+def _against_declaration(declared: Declaration, spec: VerifySpec, report: Report) -> Report:
+    """Fail the `files` check if a declared feature or module is missing. Only `sync` checks for being up to date."""
+    lacking = list(_declared_but_missing(declared, spec)) if spec.libraries else []
     if not lacking:
         return report
     message = f"The installed {report.name} lacks what the project declares: {', '.join(lacking)}."
@@ -91,10 +92,10 @@ def _held_to(declared: Declaration, spec: VerifySpec, report: Report) -> Report:
     return replace(report, outcomes={**report.outcomes, "files": files})
 
 
-def _lacking(declared: Declaration, spec: VerifySpec) -> Iterator[str]:
+def _declared_but_missing(declared: Declaration, spec: VerifySpec) -> Iterator[str]:
     have, known = {feature.name for feature in spec.features}, spec.recipe.features
     for name in declared.features:
-        # Without a receipt, only its modules show a feature.
+        # Without a receipt, a feature can be detected only by its modules.
         if name not in have and (spec.receipt or (name in known and known[name].modules)):
             yield name
     yield from (name for name in declared.expect if name not in spec.libraries)

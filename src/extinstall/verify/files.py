@@ -1,4 +1,4 @@
-"""The `files` check: every expected module is there, no file has changed, and no other copy is in the way."""
+"""Check 1, `files`: every expected module is there, no file has changed, and no other copy is in the way."""
 
 from __future__ import annotations
 
@@ -13,16 +13,24 @@ from extinstall.reporting import Finding
 from extinstall.verify.model import Outcome, VerifySpec
 
 
+def check_files(spec: VerifySpec, binaries: Sequence[Binary], invalid: Sequence[Finding]) -> Outcome:
+    """`binaries` and `invalid` are what `read_binaries` returned."""
+    present = {binary.module for binary in binaries}
+    present |= {name for name, path in spec.libraries.items() if name in spec.modules and path.is_file()}
+    findings = [*_other_copies(spec, binaries), *_missing(spec, present), *_changed(spec), *invalid]
+    return Outcome.of(findings, ran=bool(present))
+
+
 def read_binaries(spec: VerifySpec) -> tuple[list[Binary], list[Finding]]:
-    """Its compiled modules, and a finding for each that cannot be read."""
+    """Read the package's compiled modules. Returns them, and a finding for each that cannot be read."""
     binaries, invalid = [], []
     for name, path in spec.libraries.items():
-        if not path.is_file() and (name in spec.modules or spec.demanded):  # Other checks name it.
+        if not path.is_file() and (name in spec.modules or spec.demanded):  # `check_files` reports it as missing.
             continue
         try:
             binary = read_binary(name, path)
         except ValueError as error:
-            if name in spec.modules or not path.name.startswith("lib"):  # That may be a linker script.
+            if name in spec.modules or not path.name.startswith("lib"):  # A lib*.so may be a linker script.
                 message = f"{name} is not a valid compiled module: {error}."
                 invalid.append(Finding("files-changed", message, spec.rebuild, (str(path),)))
             continue
@@ -33,11 +41,32 @@ def read_binaries(spec: VerifySpec) -> tuple[list[Binary], list[Finding]]:
     return binaries, invalid
 
 
-def check_files(spec: VerifySpec, binaries: Sequence[Binary], invalid: Sequence[Finding]) -> Outcome:
-    present = {binary.module for binary in binaries}
-    present |= {name for name, path in spec.libraries.items() if name in spec.modules and path.is_file()}
-    findings = [*check_copies(spec, binaries), *_missing(spec, present), *_changed(spec), *invalid]
-    return Outcome.of(findings, ran=bool(present))
+def shadow_markers(spec: VerifySpec, binaries: Sequence[Binary]) -> list[Path]:
+    """The __init__.py paths in the user's current folder that would hide the installed packages if they existed."""
+    tops = {*spec.recipe.imports, *(item.module.partition(".")[0] for item in binaries if "." in item.module)}
+    return [spec.folder / top / "__init__.py" for top in sorted(tops)] if spec.folder and binaries else []
+
+
+def _other_copies(spec: VerifySpec, binaries: Sequence[Binary]) -> Iterator[Finding]:
+    own = spec.distribution
+    if spec.duplicates:
+        copies = (own, *spec.duplicates)
+        names = " ".join(map(shlex.quote, dict.fromkeys(item.name for item in copies)))
+        yield Finding(
+            "duplicate-install",
+            f"{spec.recipe.name} is installed {len(copies)} times, so Python may mix the copies' files.",
+            spec.rebuild if spec.receipt else f"Repeat `pip uninstall {names}` until none is left, then install one.",
+            tuple(f"{item.name} {item.version}: {item.info}" for item in copies),
+            "error" if spec.demanded or binaries else "warning",
+        )
+    for marker in shadow_markers(spec, binaries):
+        if marker.is_file() and marker.parent.resolve() != spec.home_of(marker.parent.name).resolve():
+            yield Finding(
+                "shadowed",
+                f"A Python that starts in this folder imports {marker.parent} instead of the installed {own.name}.",
+                "Start it in another folder, or as `python -P` (from Python 3.11).",
+                severity="warning",
+            )
 
 
 def _missing(spec: VerifySpec, present: set[str]) -> Iterator[Finding]:
@@ -67,8 +96,8 @@ def _changed(spec: VerifySpec) -> Iterator[Finding]:
         hashes = {name: value for name, value in hashes.items() if name.partition("/")[0].partition(".")[0] in tops}
     faults = []
     for name, expected in {**hashes, **(spec.receipt.files if spec.receipt else {})}.items():
-        path = spec.distribution.root / name
-        if name.endswith(".pyc") or name.startswith(".."):  # Python rewrites the one, and tools relocate the other.
+        path = own.root / name
+        if name.endswith(".pyc") or name.startswith(".."):  # Python rewrites .pyc files; tools move scripts and data.
             continue
         if not path.is_file():
             faults.append(f"missing: {path}")
@@ -80,36 +109,9 @@ def _changed(spec: VerifySpec) -> Iterator[Finding]:
 
 
 def _hex(recorded: str) -> str:
+    """A hash from RECORD as hex digits, whether it was written in hex or in base64."""
     value = recorded.partition("=")[2]
     try:
         return value if len(value) == 64 else base64.urlsafe_b64decode(value + "==").hex()
     except ValueError:
         return value
-
-
-def check_copies(spec: VerifySpec, binaries: Sequence[Binary]) -> Iterator[Finding]:
-    own = spec.distribution
-    if spec.duplicates:
-        copies = (own, *spec.duplicates)
-        names = " ".join(map(shlex.quote, dict.fromkeys(item.name for item in copies)))
-        yield Finding(
-            "duplicate-install",
-            f"{spec.recipe.name} is installed {len(copies)} times, so Python may mix the copies' files.",
-            spec.rebuild if spec.receipt else f"Repeat `pip uninstall {names}` until none is left, then install one.",
-            tuple(f"{item.name} {item.version}: {item.info}" for item in copies),
-            "error" if spec.demanded or binaries else "warning",
-        )
-    for marker in shadow_markers(spec, binaries):
-        if marker.is_file() and marker.parent.resolve() != spec.home_of(marker.parent.name).resolve():
-            yield Finding(
-                "shadowed",
-                f"A Python that starts in this folder imports {marker.parent} instead of the installed {own.name}.",
-                "Start it in another folder, or as `python -P` (from Python 3.11).",
-                severity="warning",
-            )
-
-
-def shadow_markers(spec: VerifySpec, binaries: Sequence[Binary]) -> list[Path]:
-    """The files in the current folder that would hide its packages."""
-    tops = {*spec.recipe.imports, *(item.module.partition(".")[0] for item in binaries if "." in item.module)}
-    return [spec.folder / top / "__init__.py" for top in sorted(tops)] if spec.folder and binaries else []

@@ -1,4 +1,4 @@
-"""Import and run each module in a process of its own, so that a crash or a hang is only a finding."""
+"""Import and smoke-test each module in a process of its own, so that a crash or a hang is only a finding."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ from extinstall.environment.model import Environment
 from extinstall.environment.scripts import SCRIPTS
 from extinstall.model.binary import Binary
 from extinstall.reporting import Finding
+from extinstall.verify.dynamic_loader import origin_folders
 from extinstall.verify.forkserver import check_variables, run_in_forkserver
-from extinstall.verify.loader import neighbours
 from extinstall.verify.model import VerifySpec
 
 _REBUILD = None
-#: All that a failure here can be put down to. `explain` knows more, such as a tolerance that a user's test missed.
+#: The causes that verification may report, with their fixes. `explain` knows more, such as a test's missed tolerance.
 _FIXES = {
     "torch-mismatch": _REBUILD,
     "cxx-abi-mismatch": _REBUILD,
@@ -36,8 +36,6 @@ _FIXES = {
     "driver-too-old": "Update the NVIDIA driver.",
     "gpu-out-of-memory": "Free some GPU memory, or choose a GPU with CUDA_VISIBLE_DEVICES.",
 }
-
-
 _MAX_AT_ONCE = 16
 _MAX_ON_GPU = 6  # Each takes a CUDA context on a GPU that may be busy.
 _MEMORY_EACH = 1 << 30
@@ -46,6 +44,8 @@ _path = lru_cache(maxsize=None)(Path)  # Every package loads the same thousand f
 
 @dataclass(frozen=True)
 class Stage:
+    """One step in checking a module. Its status is "passed", "failed" or "skipped"."""
+
     status: str
     #: Why it was skipped: "no-test", "no-gpu", or a sentence.
     reason: str = ""
@@ -73,7 +73,10 @@ def load_all(
     timeout: float,
     work: Path,
 ) -> Loaded:
-    """`gpu_for` names the modules whose kernels may be launched. With None, no smoke test is run at all."""
+    """Import each module and run its smoke tests, with environment/scripts/check.py in the target's Python.
+
+    `gpu_for` names the modules whose kernels may be launched. With None, no smoke test is run at all.
+    """
     recipe, loaded = spec.recipe, Loaded({}, set())
     devices = ["cpu", "cuda"] if any(feature.cuda for feature in spec.features) else ["cpu"]
     by_memory = (usable_memory() or _MEMORY_EACH * _MAX_AT_ONCE) // _MEMORY_EACH
@@ -81,10 +84,10 @@ def load_all(
     groups: dict[tuple[bool, tuple[str, ...]], list[Binary]] = {}
     for binary in binaries:
         with_torch = binary.uses_torch or (target.torch is not None and recipe.smoke is not None)
-        groups.setdefault((with_torch, neighbours(binary, spec.staged)), []).append(binary)
+        groups.setdefault((with_torch, origin_folders(binary, spec.staged)), []).append(binary)
     for (with_torch, folders), members in groups.items():
         folder = Path(tempfile.mkdtemp(prefix="check-", dir=work))  # It holds nothing that could be imported.
-        checks = list(_checks(spec, members, gpu_for or set()))
+        checks = list(_module_jobs(spec, members, gpu_for or set()))
         job = {
             "checks": checks,
             "root": str(spec.distribution.root),
@@ -106,10 +109,10 @@ def load_all(
         if with_torch:
             whole = run_in_forkserver(folder, spec.distribution, spec.staged, target.python, env, limit)
         whole = whole or process.run([target.python, SCRIPTS / "check.py", folder], env=env, cwd=folder, timeout=limit)
-        shared = _events(folder / "shared.jsonl", loaded)
+        shared = _read_events(folder / "shared.jsonl", loaded)
         for index, check in enumerate(checks):
-            events = {**shared, **_events(folder / f"{index}.jsonl", loaded)}
-            result = _ending(events.pop("exit", None), folder / f"{index}.log", whole)
+            events = {**shared, **_read_events(folder / f"{index}.jsonl", loaded)}
+            result = _process_result(events.pop("exit", None), folder / f"{index}.log", whole)
             loaded.stages[check["module"]] = _stages(spec, check["module"], events, result, timeout)
     return loaded
 
@@ -125,13 +128,14 @@ def fix_for(code: str, spec: VerifySpec) -> str:
     return _FIXES.get(code) or spec.fix
 
 
-def _checks(spec: VerifySpec, binaries: Sequence[Binary], gpu_for: set[str]) -> Iterator[dict[str, Any]]:
+def _module_jobs(spec: VerifySpec, binaries: Sequence[Binary], gpu_for: set[str]) -> Iterator[dict[str, Any]]:
+    """Tell check.py how to load each module, and which packages to import in a process of their own."""
     packages = set()
     tested = {name for item in spec.features for name in (*item.modules, *item.later_modules)}
     for binary in binaries:
         loader = "import"
         if binary.op_library:
-            # A package may hold two that register the same operators, and load only one of them itself.
+            # A package may hold two libraries that register the same operators, and load only one of them itself.
             loader = "torch" if spec.recipe.smoke and binary.module in tested else "torch-alone"
         elif not binary.importable and binary.path.name.startswith("lib"):
             loader = "ctypes"  # Projects declare a plain library as an extension to have it compiled.
@@ -141,25 +145,26 @@ def _checks(spec: VerifySpec, binaries: Sequence[Binary], gpu_for: set[str]) -> 
     yield from ({"module": name, "file": "", "loader": "package", "gpu": False} for name in sorted(packages))
 
 
-def _events(report: Path, loaded: Loaded) -> dict[str, Any]:
-    """The last event of each stage."""
+def _read_events(report: Path, loaded: Loaded) -> dict[str, Any]:
+    """The last event of each stage in a report of check.py. Adds the files that it loaded to `loaded.files`."""
     lines = report.read_text(encoding="utf-8").splitlines(keepends=True) if report.exists() else []
     events = {event["stage"]: event for event in (json.loads(line) for line in lines if line.endswith("\n"))}
     loaded.files.update(map(_path, events.pop("loaded", {}).get("files", ())))
     return events
 
 
-def _ending(event: Mapping[str, Any] | None, log: Path, whole: process.Result) -> process.Result:
+def _process_result(event: Mapping[str, Any] | None, log: Path, whole: process.Result) -> process.Result:
+    """How one module's process ended, from its exit `event`. `whole` is the result of the process that forked it."""
     if event is None:  # It never started: the import of torch ended the whole process, or ran out of time.
-        return process.Result(
-            whole.returncode, "", whole.stderr, whole.timed_out or whole.returncode == -signal.SIGALRM
-        )
+        timed_out = whole.timed_out or whole.returncode == -signal.SIGALRM
+        return process.Result(whole.returncode, "", whole.stderr, timed_out)
     return process.Result(event["code"], "", log.read_text(encoding="utf-8", errors="replace"), event["timed_out"])
 
 
 def _stages(
     spec: VerifySpec, module: str, events: Mapping[str, Any], result: process.Result, timeout: float
 ) -> dict[str, Stage]:
+    """Turn a module's events into stages. A crash or a hang fails the stage that did not end, or else `import`."""
     stages = {}
     for name, event in events.items():
         finding = _failure(spec, module, name, event) if event["status"] == "failed" else None

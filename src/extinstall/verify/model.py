@@ -18,6 +18,7 @@ from extinstall.model.results import PackageResult
 from extinstall.reporting import Finding, errors_in
 
 Status = Literal["passed", "failed", "skipped"]
+#: The checks, in the order of a report. A report ignores an outcome under any other name.
 CHECKS = ("files", "symbols", "device_code", "import", "run")
 
 
@@ -38,9 +39,9 @@ class VerifySpec:
     rebuild_is_command: bool = True
     archs: Sequence[Arch] = ()
     receipt: Receipt | None = None
-    #: It was named, declared or built by us, rather than only found.
+    #: The package was named, declared or installed by extinstall, and not only discovered. The checks are stricter.
     demanded: bool = True
-    #: Another environment, from which it may load no library.
+    #: The other environment that built the wheel. The package must load no library from there.
     built_in: Path | None = None
     #: Other installed copies.
     duplicates: Sequence[Distribution] = ()
@@ -50,27 +51,27 @@ class VerifySpec:
     staged: Sequence[StagedWheel] = ()
     #: The user chose `archs`, so a module that lacks one is refused.
     archs_named: bool = False
-    #: It has just been built, so building it again is no fix.
+    #: The package has just been built, so building it again is no fix.
     fresh: bool = False
     #: Flags and variables that its setup.py reads and was not given.
     unused_flags: Sequence[str] = ()
 
     @property
     def fix(self) -> str:
-        """For a fault in the binaries."""
+        """The fix to suggest for a fault in the binaries."""
         unfit = "This source does not work in this environment: correct it, or choose another."
         return unfit if self.fresh else self.rebuild
 
     @property
     def untried_switches(self) -> str:
-        """A fix that names what a setup.py without a recipe reads and was not given; empty if there is nothing."""
+        """A fix that lists `unused_flags` and says how to pass them; empty if there are none."""
         ways = {"--build-option=FLAG" if name.startswith("-") else "--env NAME=VALUE" for name in self.unused_flags}
         names = ", ".join(self.unused_flags)
         return f"Its setup.py also reads {names}: pass what you need with {' or '.join(sorted(ways))}." if ways else ""
 
     @cached_property
     def homes(self) -> dict[str, Path]:
-        """The packages that are not beside its metadata."""
+        """The folder of each package that is not beside the dist-info, as in an editable install."""
         return editable_homes(self.distribution)
 
     def home_of(self, package: str) -> Path:
@@ -92,6 +93,8 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Report:
+    """The outcomes of the checks on one package. A check without an outcome counts as skipped."""
+
     name: str
     version: str | None
     outcomes: Mapping[str, Outcome]

@@ -1,4 +1,4 @@
-"""Judge the smoke tests: a feature counts as run only if all its tests ran."""
+"""Check 5, `run`: the smoke tests give the right answers. A feature counts as run only if all its tests ran."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from extinstall.verify.model import Outcome, VerifySpec
 def judge_run(
     spec: VerifySpec, loaded: Mapping[str, Mapping[str, Stage]], require_gpu: bool, why_no_gpu: str
 ) -> Outcome:
+    """Judge the smoke tests that `load_all` ran. `loaded` has each module's stages, as in `Loaded.stages`."""
     tests = [stage for stages in loaded.values() for name, stage in stages.items() if name in ("cpu", "cuda")]
     failures = [stage.finding for stage in tests if stage.finding]
     if failures:
@@ -25,7 +26,6 @@ def judge_run(
         if not stages or any(stage is None or stage.reason == "no-test" for stage in stages):
             untested.append(f"--{feature.name}")
             untested_cuda |= feature.cuda
-    ran_on_gpu = any(stages.get("cuda", Stage("")).status == "passed" for stages in loaded.values())
 
     findings = []
     if held_back:
@@ -33,15 +33,14 @@ def judge_run(
         severity: Severity = "error" if require_gpu else "note" if held_back[0] == "no-gpu" else "warning"
         fix = f"Finish the proof on a working GPU with `extinstall verify {name} --require-gpu`."
         findings.append(Finding("no-gpu", f"The CUDA kernels of {name} were not run: {reason}.", fix, (), severity))
-    unmet = require_gpu and not held_back and (untested_cuda or not ran_on_gpu)
+    unmet = require_gpu and not held_back and (untested_cuda or not ran_on_gpu(loaded))
     if (untested and (spec.demanded or not spec.recipe.generic)) or unmet:
         what = "it" if spec.recipe.generic else ", ".join(untested) or "a GPU, as it has no CUDA feature"
-        findings.append(
-            Finding(
-                "not-run",
-                f"{name} loads, but there is no smoke test for {what}.",
-                "Leave --require-gpu out, and run the package's own tests." if unmet else "",
-                severity="error" if unmet else "note",
-            )
-        )
+        message = f"{name} loads, but there is no smoke test for {what}."
+        fix = "Leave --require-gpu out, and run the package's own tests." if unmet else ""
+        findings.append(Finding("not-run", message, fix, severity="error" if unmet else "note"))
     return Outcome.of(findings, ran=bool(tests) and not held_back and not untested)
+
+
+def ran_on_gpu(loaded: Mapping[str, Mapping[str, Stage]]) -> bool:
+    return any("cuda" in stages and stages["cuda"].status == "passed" for stages in loaded.values())

@@ -22,7 +22,7 @@ from extinstall.verify.model import Outcome, Report, VerifySpec
 
 
 def find_spec(name: str, target: Environment, demanded: bool) -> VerifySpec | Report:
-    """A report if there is nothing to check. `demanded` says that the user named it."""
+    """The spec of an installed package, or a report of why it cannot be checked. `demanded`: named or declared."""
     name = canonicalize_name(name)
     recipe = all_recipes().get(name) or recipe_for(name) or generic_recipe(name)
     distribution = find_distribution(recipe.distributions, target)
@@ -49,11 +49,10 @@ def spec_of_installed(
     libraries = libraries_of(distribution, target.suffixes)
     if receipt is None:
         features = with_needs(features_in(recipe, libraries), recipe.features)
-        due = features or tuple(item for item in recipe.features.values() if item.default and not item.cuda)
-        modules = expected_modules(features, [name for item in due for name in item.modules], {})
-        return VerifySpec(
-            recipe, distribution, libraries, features, modules, *_anew(recipe, distribution, features, target)
-        )
+        expected = features or tuple(item for item in recipe.features.values() if item.default and not item.cuda)
+        modules = expected_modules(features, [name for item in expected for name in item.modules], {})
+        fix, is_command = _reinstall_fix(recipe, distribution, features, target)
+        return VerifySpec(recipe, distribution, libraries, features, modules, fix, is_command)
     if receipt.recipe is None:
         recipe = generic_recipe(distribution.name)
     if receipt.is_editable:  # The checkout may hold builds that are not this install's.
@@ -73,7 +72,7 @@ def spec_of_installed(
     )
 
 
-def _anew(
+def _reinstall_fix(
     recipe: Recipe, distribution: Distribution, features: Sequence[Feature], target: Environment
 ) -> tuple[str, bool]:
     """The fix for a copy that another installer made, and whether it is a command. It keeps the source, if known."""

@@ -1,11 +1,11 @@
-"""Resolve each module's symbols against the target's own libraries, with no import."""
+"""Check 2, `symbols`: each module's libraries and symbols resolve, against the torch that it was built for."""
 
 from __future__ import annotations
 
 import contextlib
 import difflib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Iterator, Mapping, Sequence
 
 from extinstall._util.elf import Elf
@@ -14,15 +14,16 @@ from extinstall.environment.model import Environment
 from extinstall.model.binary import TORCH_SYMBOL, Binary
 from extinstall.model.torch import Torch, TorchChange, compare_torch
 from extinstall.reporting import Finding
+from extinstall.verify.dynamic_loader import Loader, origin_folders
 from extinstall.verify.load import cause_of, fix_for
-from extinstall.verify.loader import Loader, neighbours
-from extinstall.verify.model import VerifySpec
+from extinstall.verify.model import Outcome, VerifySpec
 
 #: How many missing symbols of one module are looked into. More would only repeat the cause.
 _MOST_SYMBOLS = 20
-
 #: The more basic cause first: another torch also brings another ABI and another CUDA.
 _ORDER = ("torch-mismatch", "cxx-abi-mismatch", "cuda-runtime-mismatch")
+#: Causes that may be harmless: packages ship back ends for libraries that few machines have, such as each FFmpeg.
+_MAY_BE_OPTIONAL = ("missing-system-library", "missing-cuda-library", "no-gpu")
 
 
 @dataclass(frozen=True)
@@ -35,26 +36,41 @@ class Unresolved:
     evidence: tuple[str, ...] = ()
 
 
+def check_symbols(
+    spec: VerifySpec, binaries: Sequence[Binary], torch: Torch | None, unresolved: Mapping[str, Unresolved]
+) -> Outcome:
+    """Report the modules that `find_unresolved` explained. If the receipt names another torch, that is the cause."""
+    findings = list(_findings(spec, unresolved))
+    if not spec.demanded and spec.recipe.generic and len(unresolved) < len(binaries):
+        findings = [replace(item, severity="note") if item.code in _MAY_BE_OPTIONAL else item for item in findings]
+    changed = _other_torch(spec, binaries, torch)
+    if changed and findings:
+        changed = replace(changed, evidence=(findings[0].message, *findings[0].evidence), severity="error")
+    could_resolve = torch is not None or not any(item.uses_torch for item in binaries)
+    return Outcome.of([changed] if changed else findings, ran=could_resolve and not unresolved)
+
+
 def find_unresolved(spec: VerifySpec, binaries: Sequence[Binary], target: Environment) -> dict[str, Unresolved]:
-    """By module, for those that failed to load. One that loads has had every symbol bound by the loader itself."""
+    """Say why each module failed to load, from the ELF files alone. A module that loads has all its symbols bound."""
     loader, found = Loader(target), {}
     for binary in (item for item in binaries if target.torch or not item.uses_torch):
-        with contextlib.suppress(ValueError):  # A damaged library is for the import to name.
+        with contextlib.suppress(ValueError):  # The `import` check reports a damaged library.
             module = Elf(binary.path)
-            scope, lacking = loader.scope_of(module, neighbours(binary, spec.staged))
+            scope, lacking = loader.scope_of(module, origin_folders(binary, spec.staged))
             missing = module.undefined()
             for library in sorted(scope[1:], key=lambda item: not item.soname.startswith(("libc10", "libtorch"))):
                 missing = [name for name in missing if not library.defines(name)]
-            # Without a library, all its symbols are missing too, and only those of torch say more.
+            # If a library is missing, so are all its symbols. Only torch's symbols then add information.
             missing = [name for name in missing if not lacking or TORCH_SYMBOL.match(name)]
-            faults = [*map(_library, lacking), *_versions(module, scope), *_symbols(missing, loader, target.torch)]
+            faults = [*map(_missing_library, lacking), *_missing_versions(module, scope)]
+            faults += _missing_symbols(missing, loader, target.torch)
             if faults:
                 found[binary.module] = min(faults, key=_rank)
     return found
 
 
-def symbol_findings(spec: VerifySpec, unresolved: Mapping[str, Unresolved]) -> Iterator[Finding]:
-    """One for each cause, however many modules it strikes."""
+def _findings(spec: VerifySpec, unresolved: Mapping[str, Unresolved]) -> Iterator[Finding]:
+    """One finding for each cause, however many modules it affects."""
     for code in dict.fromkeys(fault.code for fault in sorted(unresolved.values(), key=_rank)):
         first, *others = (module for module, fault in unresolved.items() if fault.code == code)
         fault = unresolved[first]
@@ -62,7 +78,7 @@ def symbol_findings(spec: VerifySpec, unresolved: Mapping[str, Unresolved]) -> I
         yield Finding(code, f"{first} needs {fault.needs}.", fix_for(code, spec), evidence)
 
 
-def other_torch(spec: VerifySpec, binaries: Sequence[Binary], torch: Torch | None) -> Finding | None:
+def _other_torch(spec: VerifySpec, binaries: Sequence[Binary], torch: Torch | None) -> Finding | None:
     """A finding if the receipt names another torch. The symbols may resolve, and the layout of a class still differ.
 
     Modules that use only torch's stable ABI are safe across releases.
@@ -79,12 +95,12 @@ def _rank(fault: Unresolved) -> tuple[int, bool]:
     return _ORDER.index(fault.code) if fault.code in _ORDER else len(_ORDER), not fault.evidence
 
 
-def _library(name: str) -> Unresolved:
+def _missing_library(name: str) -> Unresolved:
     code = cause_of(f"{name}: cannot open shared object file") or "missing-system-library"
     return Unresolved(code, f"{name}, which the target does not have")
 
 
-def _versions(module: Elf, scope: Sequence[Elf]) -> Iterator[Unresolved]:
+def _missing_versions(module: Elf, scope: Sequence[Elf]) -> Iterator[Unresolved]:
     by_name = {library.soname: library for library in scope}
     for name, version in module.versions_needed():
         is_system = version.startswith(("GLIBC", "CXXABI", "GCC_"))
@@ -92,21 +108,18 @@ def _versions(module: Elf, scope: Sequence[Elf]) -> Iterator[Unresolved]:
             yield Unresolved("system-library-too-old", f"{version}, which {by_name[name].path} is too old to have")
 
 
-def _symbols(missing: Sequence[str], loader: Loader, torch: Torch | None) -> Iterator[Unresolved]:
+def _missing_symbols(missing: Sequence[str], loader: Loader, torch: Torch | None) -> Iterator[Unresolved]:
     count = f" (one of {len(missing)} missing symbols)" if len(missing) > 1 else ""
     of_torch = [name for name in missing if TORCH_SYMBOL.match(name)] if torch else []
-    # One that torch has is missing only because the module does not link to that library.
+    # A symbol that torch does define is missing only because the module does not link to that library.
     of_torch = [name for name in of_torch if not any(library.defines(name) for library in loader.torch_libraries)]
     if torch and of_torch:
-        # A symbol that differs in more than its strings shows another torch, whatever the ABI.
+        # If a symbol differs from its nearest in more than the string ABI, the module was built for another torch.
         pairs = [(name, _nearest(name, loader.torch_libraries)) for name in of_torch[:_MOST_SYMBOLS]]
         different = [(name, near) for name, near in pairs if not near or _without_abi(name) != _without_abi(near)]
         name, near = max(different or pairs, key=lambda pair: pair[1] is not None)
-        evidence = (
-            f"missing: {demangle(name)}",
-            *([f"nearest: {demangle(near)}"] if near else []),
-            f"undefined symbol: {name}",
-        )
+        nearest = [f"nearest: {demangle(near)}"] if near else []
+        evidence = (f"missing: {demangle(name)}", *nearest, f"undefined symbol: {name}")
         what = demangle(name).partition("(")[0] + count
         if different:
             yield Unresolved("torch-mismatch", f"{what}, which torch {torch.version} does not have", evidence)
@@ -127,10 +140,10 @@ def _without_abi(symbol: str) -> str:
 
 
 def _nearest(symbol: str, libraries: Sequence[Elf]) -> str | None:
-    """The likest of the symbols whose names start as this one's does, as far as any do."""
+    """The defined symbol most like `symbol`, among those that share the longest prefix with it."""
     wanted = symbol.encode("utf-8", "replace")
     namespace = TORCH_SYMBOL.match(symbol)
-    for length in _lengths(wanted, (namespace.end() if namespace else 0) + 3):
+    for length in _prefix_lengths(wanted, (namespace.end() if namespace else 0) + 3):
         pattern = re.compile(b"\0(" + re.escape(wanted[:length]) + b"[^\0]*)")
         found: set[str] = {
             name
@@ -144,8 +157,8 @@ def _nearest(symbol: str, libraries: Sequence[Elf]) -> str | None:
     return None
 
 
-def _lengths(symbol: bytes, shortest: int) -> list[int]:
-    """Where each part of its qualified name ends, the last first; and then its namespace with a few letters."""
+def _prefix_lengths(symbol: bytes, shortest: int) -> list[int]:
+    """The prefix lengths to try, longest first: the end of each part of the mangled name, down to `shortest`."""
     ends, position = [], next((at for at, byte in enumerate(symbol) if chr(byte).isdigit()), len(symbol))
     while digits := re.match(rb"\d{1,4}", symbol[position:]):
         position += digits.end() + int(digits.group())

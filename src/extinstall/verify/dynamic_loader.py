@@ -22,22 +22,22 @@ class Loader:
     def __init__(self, target: Environment) -> None:
         self.target = target
         self._opened: dict[str, Elf | None] = {}
-        #: By soname, as the loader itself reuses them.
+        #: The libraries already loaded, by soname. The real loader reuses these instead of searching.
         self._resident: dict[str, Elf] = {}
 
     @cached_property
     def global_scope(self) -> list[Elf]:
         """The libraries whose symbols every module sees."""
         python = self._preload(self.target.executable)
-        return [*python, *(self._torch("libtorch_global_deps.so"))]
+        return [*python, *self._torch("libtorch_global_deps.so")]
 
     @cached_property
     def torch_libraries(self) -> list[Elf]:
         return [item for item in self._torch("libtorch_python.so") if item.soname.startswith(("libtorch", "libc10"))]
 
     def scope_of(self, module: Elf, extra: Sequence[str]) -> tuple[list[Elf], list[str]]:
-        """The libraries that its symbols are looked for in, and the names of those that cannot be found."""
-        _ = self.global_scope, self.torch_libraries  # They are resident first.
+        """The libraries in which a module's symbols are looked up, and the names of those that cannot be found."""
+        _ = self.global_scope, self.torch_libraries  # Python and torch are loaded before any module.
         found, lacking = self._closure(module, extra)
         return list(dict.fromkeys([*found, *self.global_scope])), lacking
 
@@ -54,6 +54,7 @@ class Loader:
         return found
 
     def _closure(self, first: Elf, extra: Sequence[str]) -> tuple[list[Elf], list[str]]:
+        """`first` and all that it needs, breadth first, and the names of the libraries that cannot be found."""
         found, lacking, seen = [first], [], {first.soname}
         for library in found:
             for name in (name for name in library.needed if name not in seen):
@@ -61,15 +62,17 @@ class Loader:
                 folders = () if name in self._resident else self._folders(library, first, extra)
                 candidates = filter(None, (self._open(os.path.join(folder, name)) for folder in folders))
                 match = self._resident.get(name) or next((x for x in candidates if x.machine == first.machine), None)
-                found += [match] if match else []
-                lacking += [] if match else [name]
+                if match:
+                    found.append(match)
+                else:
+                    lacking.append(name)
         return found, lacking
 
     def _folders(self, library: Elf, first: Elf, extra: Sequence[str]) -> Iterator[str]:
         if not library.runpath:  # An RPATH is inherited, and a RUNPATH is not.
-            yield from (from_origin(entry, item.path.parent) for item in (library, first) for entry in item.rpath)
+            yield from (_expand_origin(entry, item.path.parent) for item in (library, first) for entry in item.rpath)
         yield from filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
-        yield from (from_origin(entry, library.path.parent) for entry in library.runpath)
+        yield from (_expand_origin(entry, library.path.parent) for entry in library.runpath)
         yield from (*extra, *self._configured, *_SYSTEM)
 
     @cached_property
@@ -86,15 +89,15 @@ class Loader:
         return self._opened[path]
 
 
-def from_origin(entry: str, origin: Path) -> str:
-    return os.path.normpath(entry.replace("${ORIGIN}", str(origin)).replace("$ORIGIN", str(origin)))
-
-
-def neighbours(binary: Binary, staged: Sequence[StagedWheel]) -> tuple[str, ...]:
-    """A staged module's $ORIGIN is not yet beside the target's packages. These are the folders that it will reach."""
+def origin_folders(binary: Binary, staged: Sequence[StagedWheel]) -> tuple[str, ...]:
+    """The folders that a staged module's $ORIGIN paths will reach once it and the other wheels are installed."""
     folders = []
     for item in (item for item in staged if item.root in binary.path.parents):
         for entry in (entry for entry in binary.search_path if "ORIGIN" in entry):
-            home = from_origin(entry, item.home_of(binary.path.parent))
+            home = _expand_origin(entry, item.home_of(binary.path.parent))
             folders += [*(f"{other.root}{home}" for other in staged), home]
     return tuple(folders)
+
+
+def _expand_origin(entry: str, origin: Path) -> str:
+    return os.path.normpath(entry.replace("${ORIGIN}", str(origin)).replace("$ORIGIN", str(origin)))
