@@ -1,4 +1,4 @@
-"""From what the crash handler wrote to a finding."""
+"""Turn the stack traces that the crash handler wrote into a finding."""
 
 from __future__ import annotations
 
@@ -13,11 +13,12 @@ from extinstall.model.binary import read_binary
 from extinstall.reporting import Finding
 
 _NATIVE = re.compile(r"^(.+)\(([^()+]*)[^()]*\) ?\[0x[0-9a-f]+\]$", re.M)
-#: The frames of raising a signal, as opposed to causing one.
-_PLUMBING = re.compile(r"(crash_handler|libc|libpthread|libstdc\+\+|libgcc_s)[.-]")
+#: Libraries whose frames only raise or deliver a signal, and do not cause it.
+_SIGNAL_LIBRARIES = re.compile(r"(crash_handler|libc|libpthread|libstdc\+\+|libgcc_s)[.-]")
 
 
 def read_crash(text: str, pid: int, number: int) -> Finding:
+    """The finding for a process that died of signal `number`. `text` holds its native and Python stacks."""
     native = _native_frames(text)
     python = _python_frames(text)
     extensions = [path for path in dict.fromkeys(path for path, _ in native) if _is_extension(path)]
@@ -34,6 +35,7 @@ def read_crash(text: str, pid: int, number: int) -> Finding:
 
 
 def bare_crash(program: str, number: int) -> Finding:
+    """The finding for a program that died of signal `number` and left no stack trace."""
     fix = "It left no frames, as it is no Python process or ran with -I, -E or -S. Run it under gdb."
     if number == signal.SIGKILL:
         fix = "Usually the kernel or a scheduler killed it for its memory: see `dmesg` or the job's log."
@@ -41,10 +43,10 @@ def bare_crash(program: str, number: int) -> Finding:
 
 
 def _native_frames(text: str) -> list[tuple[Path, str]]:
-    """From the fault outwards, as (library, function)."""
+    """The native frames as (library, function), innermost first, without those that only deliver the signal."""
     frames = [(Path(match[1]), demangle(match[2])) for match in _NATIVE.finditer(text)]
     # Python's faulthandler, or torch's in a data loader, passes the signal on: one frame between two of libc's.
-    own = [not _PLUMBING.match(path.name) for path, _ in frames]
+    own = [not _SIGNAL_LIBRARIES.match(path.name) for path, _ in frames]
     return [
         frame
         for at, frame in enumerate(frames)
@@ -53,7 +55,7 @@ def _native_frames(text: str) -> list[tuple[Path, str]]:
 
 
 def _python_frames(text: str) -> list[str]:
-    """Those of the thread that crashed; or, if that was no Python thread, those of the main one, which comes last."""
+    """The Python frames of the thread that crashed or, if it ran no Python, of the main thread, listed last."""
     threads = re.split(r"^(?=(?:Current thread|Thread) 0x)", text, flags=re.M)[1:]
     chosen = next((thread for thread in threads if thread.startswith("Current")), threads[-1] if threads else "")
     frames = re.findall(r'File "(.*)", line (\d+) in (.*)', chosen)

@@ -1,4 +1,4 @@
-"""The causes that a log shows, root first."""
+"""Find the causes of failure that a log shows, root cause first."""
 
 from __future__ import annotations
 
@@ -12,8 +12,6 @@ from extinstall.reporting import Finding
 
 #: From this rank on, a signature is a symptom with many causes: it is reported only if nothing else is.
 _LAST_RESORT = 60
-
-
 _MOST_EVIDENCE = 6
 
 
@@ -27,7 +25,7 @@ def explain(log: BinaryIO, known: Collection[str] = ()) -> list[Finding]:
 
 
 def explain_text(text: str, known: Collection[str] = ()) -> list[Finding]:
-    """The same for a log that is text already."""
+    """Like `explain`, for a log that is already a string."""
     return _explain((text[at : at + CHUNK] for at in range(0, len(text), CHUNK)), known)
 
 
@@ -39,12 +37,12 @@ def _explain(pieces: Iterable[str], known: Collection[str]) -> list[Finding]:
 
 
 def _finding(hit: Hit, facts: Mapping[str, tuple[str, ...]], own: bool) -> Finding:
-    signature, known = hit.signature, catalogue()
-    package = hit.package or next(item for item in known.packages if item.name in facts or not item.name)
+    signature = hit.signature
+    package = hit.package or next(item for item in catalogue().packages if item.name in facts or not item.name)
     values = {name: shown(value) for name, value in hit.values.items()}
     if "module" in values:
         top = values["module"].partition(".")[0]
-        values["distribution"] = known.distributions.get(top, top)
+        values["distribution"] = catalogue().distributions.get(top, top)
     fix = (own and signature.own_fix) or signature.fix
     quoted = {name: shlex.quote(value) for name, value in values.items()}
     names = {"name": package.name, "target": package.target, "revision": package.revision}
@@ -58,10 +56,12 @@ def _finding(hit: Hit, facts: Mapping[str, tuple[str, ...]], own: bool) -> Findi
 
 
 def _ranked(hits: Sequence[Hit], facts: set[str]) -> list[Hit]:
+    """The hits to report, best rank first: those whose conditions hold, at most one for each line and cause."""
     # A condition may name a cause as well as a fact.
-    known = facts | {hit.signature.code for hit in hits if _holds(hit, facts)}
+    known = facts | {hit.signature.code for hit in hits if _conditions_hold(hit, facts)}
+    possible = [hit for hit in hits if _conditions_hold(hit, known)]
     chosen: list[Hit] = []
-    for hit in sorted((hit for hit in hits if _holds(hit, known)), key=_order):
+    for hit in sorted(possible, key=lambda hit: (hit.signature.rank, hit.lines.start)):
         if chosen and hit.signature.rank >= _LAST_RESORT:
             break
         if not any(set(hit.lines) & set(other.lines) for other in chosen):  # One line has one best reading.
@@ -70,9 +70,5 @@ def _ranked(hits: Sequence[Hit], facts: set[str]) -> list[Hit]:
     return [hit for place, hit in enumerate(chosen) if hit.signature.code not in codes[:place]]
 
 
-def _holds(hit: Hit, facts: set[str]) -> bool:
+def _conditions_hold(hit: Hit, facts: set[str]) -> bool:
     return facts.issuperset(hit.signature.when) and facts.isdisjoint(hit.signature.unless)
-
-
-def _order(hit: Hit) -> tuple[int, int]:
-    return hit.signature.rank, hit.lines.start

@@ -1,1 +1,1 @@
-"""From any build log or traceback to its causes."""
+"""Search a log for the signatures in signatures.toml. Start at scan.py."""

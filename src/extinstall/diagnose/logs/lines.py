@@ -1,4 +1,4 @@
-"""From the bytes of a log to blocks of lines, without what terminals, CI systems and pip did to them."""
+"""Read a log into blocks of lines, without the colours and prefixes that terminals, CI systems and pip add."""
 
 from __future__ import annotations
 
@@ -14,35 +14,19 @@ from functools import partial
 from itertools import chain
 from typing import BinaryIO, Iterable, Iterator
 
-_BEFORE, _AFTER = 320, 640  # Characters; enough for a pattern's longest repeat.
-_MOST_LINES = 16
-_WIDTHS = range(30, 260)
-_NEW_MESSAGE = re.compile(
-    r"$|File \"|Traceback |During handling|In file included|\[\d+/\d+\] |\$ |>>> |\d+ +\||[-=_~^*]{4}|FAILED: "
-    r"|[\w.]{0,80}(?:Error|Exception|Warning)\b ?:|ERROR:|(?i:warning|note):"
-    r"|\S{1,300}(?::\d+:|\(\d+\) ?:) "
-)
-
-
 #: How many bytes of a log are read at a time.
 CHUNK = 1 << 18
-
 #: Lines that a block shares with each neighbour, so that every line is seen once with its surroundings.
 CONTEXT = 24
 #: A longer line is cut into pieces, and then read as a wrapped one.
 _LONGEST = 2000
 
-# Apart, since the regex engine finds a fixed start far sooner than one of several.
-_ESCAPES = tuple(
-    map(
-        re.compile,
-        (
-            r"\x1b(?:\[[0-9;:?]{0,40}[A-Za-z]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|[()]B)",
-            r"\\(?:u001[bB]|x1[bB]|033)\[[0-9;]{0,40}[mK]",  # In a notebook's JSON, or a repr.
-            *(stand_in + r"\[[0-9;]{0,40}[mK]" for stand_in in (r"\^\[", "\ufffd", "\u241b", "\u2190")),
-            r"\[[0-9][0-9;]{0,20}m",  # Pasting lost the escape character.
-        ),
-    )
+# Separate patterns, because the regex engine finds one fixed prefix far faster than one of several.
+_ESCAPES = (
+    re.compile(r"\x1b(?:\[[0-9;:?]{0,40}[A-Za-z]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|[()]B)"),
+    re.compile(r"\\(?:u001[bB]|x1[bB]|033)\[[0-9;]{0,40}[mK]"),  # In a notebook's JSON, or a repr.
+    *(re.compile(stand_in + r"\[[0-9;]{0,40}[mK]") for stand_in in (r"\^\[", "\ufffd", "\u241b", "\u2190")),
+    re.compile(r"\[[0-9][0-9;]{0,20}m"),  # Pasting lost the escape character.
 )
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
 _TIME = rf"(?:\d{{4}}[-/]\d\d[-/]\d\d[T ])?{_CLOCK}(?:Z| ?[+-]\d\d:?\d\d| UTC)?"
@@ -66,13 +50,23 @@ _PREFIX = re.compile(rf"\n(?:[ \t]{{0,200}}(?![ \t])(?:{'|'.join(_PREFIXES)})){{
 _BLANKS = re.compile(r"\n\n\n+")
 _EDGES = " \t\u2502"
 
+#: How far a wrapped message is followed: in characters, enough for a pattern's longest repeat, and in lines.
+_BEFORE, _AFTER = 320, 640
+_MOST_LINES = 16
+_TERMINAL_WIDTHS = range(30, 260)
+_NEW_MESSAGE = re.compile(
+    r"$|File \"|Traceback |During handling|In file included|\[\d+/\d+\] |\$ |>>> |\d+ +\||[-=_~^*]{4}|FAILED: "
+    r"|[\w.]{0,80}(?:Error|Exception|Warning)\b ?:|ERROR:|(?i:warning|note):"
+    r"|\S{1,300}(?::\d+:|\(\d+\) ?:) "
+)
+
 
 @dataclass(frozen=True)
 class Block:
     lines: list[str]
-    #: Of each line as it was saved, which is what a terminal wrapped.
+    #: Each line's width before its prefix was removed, which shows where a terminal wrapped it.
     widths: list[int]
-    #: The lines that no other block answers for.
+    #: The indexes of the lines to search in this block. The rest are context, shared with its neighbours.
     own: range
     #: How many lines of the log came before lines[0].
     offset: int
@@ -91,6 +85,7 @@ def read_text(log: BinaryIO) -> Iterator[str]:
 
 
 def blocks(pieces: Iterable[str]) -> Iterator[Block]:
+    """Split the pieces of a log into overlapping blocks of cleaned lines."""
     lines: list[str] = []
     widths: list[int] = []
     start = offset = 0
@@ -106,7 +101,7 @@ def blocks(pieces: Iterable[str]) -> Iterator[Block]:
 
 
 def message_around(block: Block, line: int) -> range:
-    """Too much rather than too little: nothing marks a line that was broken between two words."""
+    """The lines that may form one message with `line`. It errs on the long side: a break between words has no mark."""
     first, size = line, 0
     while first > max(0, line - _MOST_LINES) and size < _BEFORE and _may_continue(block, first):
         first -= 1
@@ -119,16 +114,17 @@ def message_around(block: Block, line: int) -> range:
 
 
 def unwrapped(block: Block, lines: range) -> range:
-    """These lines, and those that a terminal plainly broke off from them."""
+    """Extend `lines` over the neighbouring lines that a terminal clearly wrapped."""
     first, stop = lines.start, lines.stop
-    while first > max(0, lines.start - _MOST_LINES) and _is_full(block, first - 1):
+    while first > max(0, lines.start - _MOST_LINES) and _fills_row(block, first - 1):
         first -= 1
-    while stop < min(len(block.lines), lines.stop + _MOST_LINES) and _is_full(block, stop - 1):
+    while stop < min(len(block.lines), lines.stop + _MOST_LINES) and _fills_row(block, stop - 1):
         stop += 1
     return range(first, stop)
 
 
 def _whole_lines(pieces: Iterable[str]) -> Iterator[str]:
+    """Cut the pieces again so that each ends at a line end, unless a line is too long to hold. CR becomes LF."""
     rest = ""
     for piece in pieces:
         text = rest + piece
@@ -161,13 +157,13 @@ def _without_prefixes(lines: list[str]) -> list[str]:
 
 
 def _may_continue(block: Block, line: int) -> bool:
-    return bool(block.lines[line - 1]) and (not _NEW_MESSAGE.match(block.lines[line]) or _is_full(block, line - 1))
+    return bool(block.lines[line - 1]) and (not _NEW_MESSAGE.match(block.lines[line]) or _fills_row(block, line - 1))
 
 
-def _is_full(block: Block, line: int) -> bool:
-    """It reaches a column that other lines reach too, and that none passes."""
+def _fills_row(block: Block, line: int) -> bool:
+    """Whether the line fills a terminal row: it and another are within a column of the widest line nearby."""
     width = block.widths[line]
-    if width not in _WIDTHS:
+    if width not in _TERMINAL_WIDTHS:
         return False
     nearby = block.widths[max(0, line - _MOST_LINES) : line + _MOST_LINES]
     widest = max(nearby)

@@ -1,4 +1,4 @@
-"""Where in a block a signature matches."""
+"""Find where a signature matches in a block of lines."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from extinstall.diagnose.logs.prefilter import Prefilter
 from extinstall.diagnose.logs.signatures import Signature
 
 _NEAR_AFTER = 6
-#: Of one pattern. More of them only repeat a message, and reading their surroundings is slow.
+#: The most matches of one pattern to examine. More only repeat a message, and reading their surroundings is slow.
 _MOST_IN_A_BLOCK = 50
 _WARNING = re.compile(r"warn(?:ing)?(?: ?#?[A-Z]?[\d-]{1,8}D?)? {0,3}[:\]]|\b(?:note|remark):|^warning\b|: W ", re.I)
 # Compilers, pytest and notebooks list the code around a fault, with the messages that it did not raise.
@@ -26,7 +26,7 @@ _SOURCE = re.compile(r"(?:\d+ +)?(?:raise \w|(?:warnings\.warn|print)\()|\d+ +(?
 class Match:
     lines: range
     text: str
-    #: The named groups that took part.
+    #: The text of each named group that matched.
     values: Mapping[str, str]
     #: What `near` matched.
     support: Match | None = None
@@ -52,7 +52,7 @@ def _match_at(pattern: Pattern, block: Block, line: int, in_warnings: bool) -> M
 
 
 def _search(pattern: Pattern, block: Block, lines: range) -> Iterator[tuple[Match, int]]:
-    """Each match in these lines read as one, with the column at which it starts."""
+    """Search `lines`, joined into one string. Yields each match, with the column at which it starts."""
     parts = block.lines[lines.start : lines.stop]
     for found in pattern.regex.finditer("".join(parts)):
         starts = list(accumulate(map(len, parts), initial=0))
@@ -62,6 +62,7 @@ def _search(pattern: Pattern, block: Block, lines: range) -> Iterator[tuple[Matc
 
 
 def _is_harmless(block: Block, line: int, column: int, in_warnings: bool) -> bool:
+    """Whether a match is only in quoted source code, or in a warning that its signature does not count."""
     if _SOURCE.match(block.lines[line]):
         return True
     if in_warnings:
@@ -71,6 +72,7 @@ def _is_harmless(block: Block, line: int, column: int, in_warnings: bool) -> boo
 
 
 def _in_context(signature: Signature, block: Block, match: Match) -> Match | None:
+    """Apply the signature's `miss`, `not_near` and `near` conditions to a match. None if one of them fails."""
     if signature.miss:
         size = _size_of_miss(match.values)
         if size is None or not signature.miss[0] <= size <= signature.miss[1]:

@@ -19,21 +19,16 @@ _REWRITES = {
     "+?": "{1,300}?",
 }
 _LOWER = bytes.maketrans(string.ascii_uppercase.encode(), string.ascii_lowercase.encode())
-_SHORTEST = 3
-
-
-def squeeze(text: str) -> bytes:
-    """Without all that the dialect lets vary: case, spaces and quotes."""
-    return text.encode("ascii", "ignore").translate(_LOWER, b" \t'\"`\\")
+_SHORTEST_LITERAL = 3
 
 
 @dataclass(frozen=True)
 class Branch:
-    """What a text holds wherever one alternative of a pattern matches."""
+    """The literals that a text must contain for one alternative of a pattern to match."""
 
     #: Squeezed, and longest first.
     literals: list[bytes]
-    #: One branch of each must hold as well.
+    #: The nested groups. The text must also satisfy one branch of each.
     groups: list[list[Branch]]
 
 
@@ -48,12 +43,17 @@ class Pattern:
 
     @cached_property
     def branches(self) -> list[Branch]:
-        """Empty if it can match without any literal."""
+        """One branch for each alternative. Empty if the pattern can match without any literal."""
         return _alternatives(iter(self._tokens))
 
 
+def squeeze(text: str) -> bytes:
+    """Lower-case ASCII without spaces, quotes and backslashes: only what the dialect does not let vary."""
+    return text.encode("ascii", "ignore").translate(_LOWER, b" \t'\"`\\")
+
+
 def _alternatives(tokens: Iterator[str]) -> list[Branch]:
-    """Reads to the end of the group that `tokens` is in."""
+    """Parse tokens to the end of the current group. Empty if an alternative needs no literal."""
     branches, more = [], True
     while more:
         branch, more = _sequence(tokens)
@@ -62,7 +62,7 @@ def _alternatives(tokens: Iterator[str]) -> list[Branch]:
 
 
 def _sequence(tokens: Iterator[str]) -> tuple[Branch, bool]:
-    """One branch, and whether another follows."""
+    """Parse one alternative. Returns its branch, and whether another alternative follows."""
     items: list[str | list[Branch]] = []
     token = ""
     for token in tokens:
@@ -78,5 +78,5 @@ def _sequence(tokens: Iterator[str]) -> tuple[Branch, bool]:
         else:
             items.append(token[1] if token[0] == "\\" and not token[1].isalnum() else [])
     runs = squeeze("".join(item if isinstance(item, str) else "\n" for item in items)).split()
-    literals = sorted((run for run in runs if len(run) >= _SHORTEST), key=len, reverse=True)
+    literals = sorted((run for run in runs if len(run) >= _SHORTEST_LITERAL), key=len, reverse=True)
     return Branch(literals, [item for item in items if item and not isinstance(item, str)]), token == "|"

@@ -1,4 +1,4 @@
-"""Which lines of a block could match a pattern, at a small fraction of the cost of trying it."""
+"""Find the lines of a block that could match a pattern, far faster than by running its regex."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _SAMPLE = 1 << 14
 
 
 class Prefilter:
-    """Line ends are squeezed out as well, so a literal is found however it was wrapped."""
+    """Searches a block for literals. Line ends are squeezed out too, so a literal is found however it was wrapped."""
 
     def __init__(self, block: Block) -> None:
         self._own = block.own
@@ -36,7 +36,7 @@ class Prefilter:
                 at = self._text.find(literal, self._starts[line + 1])
 
     def _rarest(self, branches: list[Branch]) -> list[bytes]:
-        """Literals of which every match holds one; none if nothing in this block can match."""
+        """The rarest literals such that every match contains one of them; empty if nothing here can match."""
         rarest = []
         for branch in branches:
             if not all(map(self._count, branch.literals)):
@@ -48,7 +48,7 @@ class Prefilter:
         return rarest
 
     def _count(self, literal: bytes) -> int:
-        """Zero if it is absent, and otherwise an estimate."""
+        """Estimate how often `literal` occurs in the block. Zero only if it is absent."""
         if literal not in self._counts:
             # One pass over the text made the set of words; a search for each of a thousand literals would be slow.
             possible = any(map(self._words.issuperset, _alignments(literal)))
@@ -69,10 +69,11 @@ def _holds(branches: list[Branch], text: bytes) -> bool:
 
 
 def _words(data: bytes) -> frozenset[int]:
+    """The aligned four-byte words of `data`, as integers."""
     return frozenset(memoryview(data)[: len(data) - len(data) % _WORD].cast("I"))
 
 
 @lru_cache(maxsize=None)
 def _alignments(literal: bytes) -> tuple[frozenset[int], ...]:
-    """A text that holds the literal has all the words of one of these."""
+    """The literal's words at each alignment. A text that contains the literal has all the words of one of them."""
     return tuple(_words(literal[skip:]) for skip in range(_WORD))

@@ -1,4 +1,4 @@
-"""One pass over a log, which keeps at most one hit for each signature."""
+"""Scan a log in one pass, keeping at most one hit for each signature."""
 
 from __future__ import annotations
 
@@ -17,16 +17,14 @@ _LONGEST = 400
 _MOST_LINES = 4
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _SYMBOL = re.compile(r"(?<![A-Za-z0-9])_?(_Z\w+)|(?<=symbol)(_Z\w+)")
-
-
-#: The two facts that end a build. Errors in one that then succeeded were only probes of the system.
+#: The two facts that end a build. The errors in a build that then succeeded were only probes of the system.
 _FAILED, _SUCCEEDED = "failed", "succeeded"
 
 
 @dataclass(frozen=True)
 class Hit:
     signature: Signature
-    #: Counted from the start of the log.
+    #: Line numbers, counted from the start of the log.
     lines: range
     values: Mapping[str, str]
     evidence: tuple[str, ...]
@@ -34,6 +32,7 @@ class Hit:
 
 
 def scan(blocks: Iterable[Block]) -> list[Hit]:
+    """The first hit of each signature. A hit of a `build` signature is dropped if its build then succeeds."""
     signatures = (*catalogue().signatures, *catalogue().facts)
     kept: dict[Signature, Hit] = {}
     pending: dict[Signature, Hit] = {}
@@ -55,6 +54,13 @@ def scan(blocks: Iterable[Block]) -> list[Hit]:
     return [*kept.values(), *pending.values()]
 
 
+def shown(line: str, focus: str = "") -> str:
+    """Make a log line safe to print: without control characters or secrets, and cut to the part around `focus`."""
+    line = redact(_CONTROL.sub("", line))  # Before cutting, which could leave half a password unrecognised.
+    start = max(0, min(line.find(focus[:40]) - _LONGEST // 3, len(line) - _LONGEST))
+    return f"{'...' if start else ''}{line[start : start + _LONGEST]}{'...' if start + _LONGEST < len(line) else ''}"
+
+
 def _hit(signature: Signature, block: Block, match: Match) -> Hit:
     lines = [*_quote(block, match.lines, match.text), *_demangled(block, match.lines)]
     if match.support:
@@ -74,13 +80,6 @@ def _package(block: Block, match: Match) -> Package | None:
     return None
 
 
-def shown(line: str, focus: str = "") -> str:
-    """Safe to print, and cut down to the part around `focus`."""
-    line = redact(_CONTROL.sub("", line))  # Before cutting, which could leave half a password unrecognised.
-    start = max(0, min(line.find(focus[:40]) - _LONGEST // 3, len(line) - _LONGEST))
-    return f"{'...' if start else ''}{line[start : start + _LONGEST]}{'...' if start + _LONGEST < len(line) else ''}"
-
-
 def _quote(block: Block, lines: range, focus: str) -> list[str]:
     whole = unwrapped(block, lines)
     if whole == lines and len(lines) <= _MOST_LINES:
@@ -91,7 +90,7 @@ def _quote(block: Block, lines: range, focus: str) -> list[str]:
 
 
 def _demangled(block: Block, lines: range) -> list[str]:
-    """A symbol may go on in the next lines. The first reading that demangles is taken."""
+    """An evidence line with the demangled C++ symbol in `lines`, if any. The symbol may wrap onto the next lines."""
     for stop in (unwrapped(block, lines).stop, *range(lines.stop, message_around(block, lines.start).stop + 1)):
         match = _SYMBOL.search("".join(block.lines[lines.start : stop]))
         if match and match.start() < sum(len(block.lines[line]) for line in lines):

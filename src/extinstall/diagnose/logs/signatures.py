@@ -38,8 +38,8 @@ class Signature:
 class Package:
     #: Empty for any project that has no recipe.
     name: str
+    #: What a fix tells the user to install: `{target}`, or `{revision}` where they have to choose a revision.
     target: str
-    #: The target, where its revision has to be chosen.
     revision: str
     patterns: tuple[Pattern, ...]
 
@@ -49,7 +49,7 @@ class Catalogue:
     signatures: tuple[Signature, ...]
     facts: tuple[Signature, ...]
     packages: tuple[Package, ...]
-    #: The name to give pip, for each module whose own name is not that.
+    #: The name to give pip for each module whose distribution has another name.
     distributions: Mapping[str, str]
 
 
