@@ -59,24 +59,18 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         message = "`extinstall run` needs a command after --, and leaves stdout to it."
         raise UsageError("bad-usage", message, "Write `extinstall run -- python train.py`, or `extinstall env --json`.")
     arguments.program = program
-    if "features" in arguments:
-        arguments.features = list(arguments.features)  # It may be the parser's own default.
     listed = next((name for name in ("names", "targets") if name in arguments), None)
     for at, word in enumerate(rest):
         if listed and not word.startswith("-"):
             setattr(arguments, listed, [*getattr(arguments, listed), word])
         elif "features" in arguments and _is_feature(word, command.options(), rest[at + 1 :]):
-            arguments.features.append(word)
+            arguments.features = [*arguments.features, word]  # A copy: the list may be the parser's own default.
         else:
-            unknown = word if word.startswith("-") else next(iter(_options_in(rest)), word)
+            unknown = word if word.startswith("-") else next((item for item in rest if item.startswith("-")), word)
             near = suggest(unknown.partition("=")[0], command.options())
             raise UsageError("bad-usage", f"Unknown argument '{unknown}'.", f"{near}See `{command.prog} --help`.")
     arguments.options = command.options()
     return arguments
-
-
-def _options_in(words: Sequence[str]) -> list[str]:
-    return [word for word in words if word.startswith("-")]
 
 
 def _is_feature(word: str, options: Sequence[str], following: Sequence[str]) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import re
+from functools import partial
 from typing import NamedTuple
 
 from extinstall.model.request import DEFAULT_CHECK_TIMEOUT
@@ -128,14 +129,8 @@ def add_options(name: str, parser: argparse.ArgumentParser) -> None:
         add("--tools", action="store_true", help="fetch nvcc and GCC even if this machine has its own")
     if name == "build":
         add("-o", "--output", default=".", metavar="DIR", help="where to put the wheel (default: here)")
-    add(
-        "--feature",
-        dest="features",
-        action="append",
-        default=[],
-        metavar="[NAME:]FEATURE",
-        help="the same as --FEATURE",
-    )
+    repeatable = partial(add, action="append", default=[])
+    repeatable("--feature", dest="features", metavar="[NAME:]FEATURE", help="the same as --FEATURE")
     add("--exact", action="store_true", help="replace the installed features instead of adding to them")
     add("--source", metavar="PATH_OR_URL", help="build the recipe from here instead of from upstream")
     add("--ref", help="the git commit, tag or branch to build")
@@ -145,30 +140,9 @@ def add_options(name: str, parser: argparse.ArgumentParser) -> None:
         default="auto",
         help="how options reach setup.py",
     )
-    add(
-        "--build-option",
-        dest="build_options",
-        action="append",
-        default=[],
-        metavar="FLAG",
-        help="a flag for setup.py; repeatable",
-    )
-    add(
-        "--env",
-        action="append",
-        default=[],
-        type=_variable,
-        metavar="K=V",
-        help="a variable for the build; repeatable",
-    )
-    add(
-        "--expect",
-        action="append",
-        default=[],
-        type=_module,
-        metavar="MODULE",
-        help="a compiled module that must result; repeatable",
-    )
+    repeatable("--build-option", dest="build_options", metavar="FLAG", help="a flag for setup.py; repeatable")
+    repeatable("--env", type=_variable, metavar="K=V", help="a variable for the build; repeatable")
+    repeatable("--expect", type=_module, metavar="MODULE", help="a compiled module that must result; repeatable")
 
 
 def _variable(text: str) -> tuple[str, str]:

@@ -25,8 +25,9 @@ _CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202
 
 
 class Output(Reporter):
-    def __init__(self, as_json: bool, verbosity: int = 0) -> None:
-        self.as_json, self.verbosity = as_json, verbosity
+    def __init__(self, as_json: bool) -> None:
+        self.as_json = as_json
+        self.verbosity = 0
         self.findings: list[Finding] = []
         #: The JSON document's other keys.
         self.document: dict[str, Any] = {}
@@ -119,9 +120,8 @@ class Output(Reporter):
         self._progress.close()
         if self.as_json:
             findings = [finding.to_json() for finding in in_order(self.findings)]
-            _print(
-                sys.stdout, json.dumps({"schema": SCHEMA, "ok": ok, "findings": findings, **self.document}, indent=2)
-            )
+            document = {"schema": SCHEMA, "ok": ok, "findings": findings, **self.document}
+            _print(sys.stdout, json.dumps(document, indent=2))
 
     def _say(self, text: str) -> None:
         if self.verbosity >= 0:

@@ -23,8 +23,11 @@ class ProgressDisplay:
 
     def compile(self, done: int, total: int) -> None:
         self._started = self._started or time.monotonic()
-        left = time_left(done, total, time.monotonic() - self._started)
-        self._show(done, total, f"{done} of {total} files compiled{f', {left}' if left else ''}", as_line=True)
+        text = f"{done} of {total} files compiled"
+        if 0 < done < total:
+            seconds = (time.monotonic() - self._started) / done * (total - done)
+            text += f", about {round(seconds / 60)} min left" if seconds >= 90 else f", about {round(seconds)} s left"
+        self._show(done, total, text, as_line=True)
 
     def download(self, name: str, done: int, total: int) -> None:
         if total >= _WORTH_SHOWING:
@@ -39,12 +42,8 @@ class ProgressDisplay:
         if self._bar is None:
             from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-            columns = (
-                TextColumn(" "),
-                BarColumn(),
-                TimeElapsedColumn(),
-                TextColumn("{task.description}", markup=False),
-            )
+            description = TextColumn("{task.description}", markup=False)
+            columns = (TextColumn(" "), BarColumn(), TimeElapsedColumn(), description)
             self._bar = Progress(*columns, console=self._console, redirect_stdout=False, refresh_per_second=2)
             self._bar.add_task("")
             self._bar.start()
@@ -54,10 +53,3 @@ class ProgressDisplay:
         if self._bar is not None:
             self._bar.stop()
         self._bar = self._started = None
-
-
-def time_left(done: int, total: int, elapsed: float) -> str:
-    if not 0 < done < total:
-        return ""
-    seconds = elapsed / done * (total - done)
-    return f"about {round(seconds / 60)} min left" if seconds >= 90 else f"about {round(seconds)} s left"

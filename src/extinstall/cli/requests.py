@@ -30,7 +30,7 @@ def to_requests(arguments: Namespace) -> list[PackageRequest]:
     requests = [PackageRequest(text, **given) for text in arguments.targets]
     if len(requests) == 1:
         return requests
-    for option in (option for name, option in _FOR_ONE_TARGET.items() if given[name]):
+    if option := next((option for name, option in _FOR_ONE_TARGET.items() if given[name]), None):
         fix = "Write a source as 'NAME @ PATH_OR_URL', declare the packages for `extinstall sync`, or run two commands."
         raise UsageError("bad-usage", f"{option} is for one target, and several were given.", fix)
     return _share_features(given["features"], requests)

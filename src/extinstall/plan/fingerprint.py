@@ -12,6 +12,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from extinstall.__about__ import __version__
+from extinstall._util.process import Variables
 from extinstall._util.storage import json_digest
 from extinstall.environment.distributions import Distribution
 from extinstall.environment.model import Environment
@@ -47,12 +48,8 @@ def fingerprint(plan: Plan, staged: Sequence[Distribution]) -> dict[str, object]
 
 def toolchain_key(plan: Plan) -> str:
     """A digest of the compilers, the platform, and the variables that reach the compilers."""
-    compiler, toolkit, target, machine = (
-        plan.toolchain.compiler,
-        plan.toolchain.toolkit,
-        plan.target,
-        plan.facts.machine,
-    )
+    compiler, toolkit = plan.toolchain.compiler, plan.toolchain.toolkit
+    target, machine = plan.target, plan.facts.machine
     flags = [word for word in (*compiler.cxx, *compiler.cc) if word.startswith("-")] if compiler else []
     variables = {**plan.identity.inherited, **plan.request.env}
     settings = [*flags, *variables.values(), *plan.request.build_options, *plan.source.project.setup.words]
@@ -97,7 +94,7 @@ def _build_of(distribution: Distribution) -> object:
     return [receipt.source.get("digest"), sorted(receipt.features), receipt.build_options, receipt.env]
 
 
-def _without_prefix(variables: Any, target: Environment) -> dict[str, str | None]:
+def _without_prefix(variables: Variables, target: Environment) -> dict[str, str | None]:
     """conda's CFLAGS name the environment."""
     prefix = f"{target.prefix}/"
     return {name: value and value.replace(prefix, "$PREFIX/") for name, value in variables.items()}

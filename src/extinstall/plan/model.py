@@ -86,10 +86,10 @@ class Plan:
     @property
     def checkout(self) -> Path | None:
         """For an editable install, the user's own project folder."""
+        if not self.request.editable:
+            return None
         location = self.source.location
-        return (
-            Path(os.path.normpath(Path(location.where, location.subdirectory or ""))) if self.request.editable else None
-        )
+        return Path(os.path.normpath(Path(location.where, location.subdirectory or "")))
 
     @property
     def is_in_place(self) -> bool:

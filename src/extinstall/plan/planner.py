@@ -115,7 +115,7 @@ def _delivery(flags: Sequence[str], request: PackageRequest, source: Source, fac
     target, project = facts.target, source.project
     is_replaced = any(item.name == "setuptools" for item in build_requirements(source, facts))
     setuptools = None if is_replaced else target.version_of("setuptools")
-    capped = caps_setuptools(project, target, "64")
+    capped = caps_setuptools(project, target)
     return choose_delivery(flags, request.via, target.version_of("pip"), setuptools, project.has_pyproject, capped)
 
 

@@ -21,12 +21,13 @@ def require_buildable(source: Source, features: Sequence[Feature], target: Envir
     commit = source.commit if source.location.kind == "git" else None
     refuse_known_failure(source.recipe, [item.name for item in features], target, upstream, commit)
     for feature in features:
-        for item in (item for item in applicable(feature.needs_installed, target.markers) if not target.has(item)):
-            raise CannotBuild(
-                "missing-build-requirement",
-                f"--{feature.name} links to {item}, which the target does not have.",
-                f"Install {item} there first, or leave --{feature.name} out.",
-            )
+        for item in applicable(feature.needs_installed, target.markers):
+            if not target.has(item):
+                raise CannotBuild(
+                    "missing-build-requirement",
+                    f"--{feature.name} links to {item}, which the target does not have.",
+                    f"Install {item} there first, or leave --{feature.name} out.",
+                )
 
 
 def require_gpu(facts: Facts, source: Source, features: Sequence[Feature]) -> None:
@@ -46,7 +47,9 @@ def require_gpu(facts: Facts, source: Source, features: Sequence[Feature]) -> No
 
 def require_runnable_archs(plan: Plan) -> None:
     """An install is verified on the visible GPUs, so archs that miss one would be refused after the compile."""
-    for gpu in plan.target.gpus if plan.archs and any(item.kernels for item in plan.features) else ():
+    if not plan.archs or not any(item.kernels for item in plan.features):
+        return
+    for gpu in plan.target.gpus:
         if not any(arch.runs_on(gpu.capability) for arch in plan.archs):
             raise CannotBuild(
                 "no-kernel-image",

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 from typing import Iterable, Sequence
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
@@ -43,17 +42,14 @@ def runtime_requirements(
         extras.update(*(item.extras for item in own))
 
 
-def caps_setuptools(project: Project, target: Environment, version: str) -> bool:
-    """Whether the project's own build requirements rule out `version` and everything after it."""
-    limits = [
-        (limit.operator, release(limit.version))
+def caps_setuptools(project: Project, target: Environment) -> bool:
+    """Whether the project's own build requirements rule out setuptools 64 and everything after it."""
+    return any(
+        (limit.operator == "<" and release(limit.version) <= release("64"))
+        or (limit.operator in ("<=", "==", "~=") and release(limit.version) < release("64"))
         for item in applicable(project.build_requires, target.markers)
         if canonicalize_name(item.name) == "setuptools"
         for limit in item.specifier
-    ]
-    return any(
-        bound <= release(version) if operator == "<" else operator in ("<=", "==", "~=") and bound < release(version)
-        for operator, bound in limits
     )
 
 
@@ -93,11 +89,7 @@ def stated_build_requirements(project: Project, recipe: Recipe, target: Environm
 def _setup_requires(project: Project) -> list[str]:
     """setuptools would fetch them itself, past the user's index settings and past the pin on torch."""
     lines = (project.setup.arguments or {}).get("setup_requires")
-    found = []
-    for line in lines if isinstance(lines, (list, tuple)) else ():
-        with contextlib.suppress(InvalidRequirement):
-            found.append(str(Requirement(str(line))))
-    return found
+    return [str(line) for line in lines] if isinstance(lines, (list, tuple)) else []
 
 
 def _setuptools_and_wheel(needs: list[Requirement], target: Environment, legacy: bool) -> list[Requirement]:

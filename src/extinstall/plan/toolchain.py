@@ -108,8 +108,7 @@ def _archs(
 
 
 def _fixed_archs(features: Sequence[Feature], source: Source, ours: ArchChoice) -> Iterator[Finding]:
-    modules = ", ".join(name for item in features for name in item.fixed_archs)
-    if modules:
+    if modules := ", ".join(name for item in features for name in item.fixed_archs):
         message = f"Its setup.py sets archs of its own for {modules}, which may replace {ours}."
         yield Finding("fixed-archs", message, evidence=hard_coded_archs(source), severity="note")
 

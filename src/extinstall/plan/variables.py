@@ -37,7 +37,9 @@ def choose_variables(
 
 
 def overridden_variables(source: Source, facts: Facts, ours: Variables) -> Iterator[Finding]:
-    for name, value in ours.items() if source.wheel is None else ():
+    if source.wheel:
+        return
+    for name, value in ours.items():
         had = facts.environ.get(name)
         if had and had != value and name != VISIBLE_GPUS:
             now = "is run without it" if value is None else f"sets it to {redact_variable(name, value)}"

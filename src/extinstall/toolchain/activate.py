@@ -42,27 +42,27 @@ def toolchain_variables(toolchain: Toolchain, cuda_home: Path | None) -> dict[st
         env["TORCH_CUDA_ARCH_LIST"] = ";".join(map(str, toolchain.arch_choice.archs))
     if cuda_home:
         env["CUDA_HOME"] = str(cuda_home)
-    if (
-        compiler and compiler.origin is not Origin.DEFAULT
-    ):  # torch hands CC to nvcc; NVCC_CCBIN is for those who call it.
+    if compiler and compiler.origin is not Origin.DEFAULT:
+        # torch passes CC to nvcc. NVCC_CCBIN is for builds that call nvcc themselves.
         env.update(CC=compiler.cc[0], CXX=compiler.cxx[0], NVCC_CCBIN=compiler.cxx[0])
     return env
 
 
 def compiler_scripts(toolchain: Toolchain, folder: Path, environ: Mapping[str, str]) -> dict[str, str]:
     """torch takes CC and CXX as one word each and setuptools splits them, so only a plain path suits both."""
-    env, compiler = {}, toolchain.compiler
-    for name, command in (("CC", compiler.cc), ("CXX", compiler.cxx)) if compiler else ():
-        is_named = name in environ or (compiler is not None and compiler.origin is not Origin.DEFAULT)
-        if is_named and (len(command) > 1 or not is_safe_in_builds(Path(command[0]))):
+    compiler = toolchain.compiler
+    if compiler is None:
+        return {}
+    env = {}
+    is_ours = compiler.origin is not Origin.DEFAULT
+    for name, command in (("CC", compiler.cc), ("CXX", compiler.cxx)):
+        if (is_ours or name in environ) and (len(command) > 1 or not is_safe_in_builds(Path(command[0]))):
             script = folder / key_of(command) / script_name(command)
             script.parent.mkdir(parents=True, exist_ok=True)
             env[name] = str(write_script(script, list(command)))
-    return (
-        {**env, "NVCC_CCBIN": env["CXX"]}
-        if "CXX" in env and compiler and compiler.origin is not Origin.DEFAULT
-        else env
-    )
+    if is_ours and "CXX" in env:
+        env["NVCC_CCBIN"] = env["CXX"]
+    return env
 
 
 def script_name(command: Sequence[str]) -> str:
@@ -74,7 +74,6 @@ def _with_linker_names(libraries: Mapping[str, Path]) -> dict[str, Path]:
     """Wheels hold libx.so.12 but not the libx.so that `-lx` looks for."""
     named = dict(libraries)
     for name, path in sorted(libraries.items()):
-        match = re.fullmatch(r"(lib.+\.so)(\.\d+)+", name)
-        if match:
-            named.setdefault(match.group(1), path)
+        if match := re.fullmatch(r"(lib.+\.so)(\.\d+)+", name):
+            named.setdefault(match[1], path)
     return named

@@ -44,9 +44,8 @@ def choose_compiler(facts: Facts, torch: Torch | None, toolkit: Toolkit | None) 
         if major:
             fix = f"Without --offline and --cuda-home, one is fetched. Or: {fix}"
         raise CannotBuild(code, problem, fix)
-    instead = (
-        f"{chosen} is to be fetched" if chosen.origin is Origin.TO_FETCH else f"It uses {chosen} from {chosen.root}"
-    )
+    to_fetch = chosen.origin is Origin.TO_FETCH
+    instead = f"{chosen} is to be fetched" if to_fetch else f"It uses {chosen} from {chosen.root}"
     return chosen, [Finding(code, f"{problem} {instead}.", severity="note")]
 
 
@@ -59,11 +58,8 @@ def _oldest_gcc(torch: Torch | None) -> int:
 def _limits(facts: Facts, toolkit: Toolkit | None) -> dict[str, int]:
     if toolkit is None:
         return {}
-    waived = any(
-        "allow-unsupported-compiler" in facts.environ.get(f"NVCC_{end}_FLAGS", "") for end in ("APPEND", "PREPEND")
-    )
-    limits = {} if waived else dict(toolkit.newest_compilers)
-    by_torch = facts.torch_gcc_limits.get(toolkit.version)
-    if by_torch:
+    nvcc_flags = " ".join(facts.environ.get(name, "") for name in ("NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS"))
+    limits = {} if "allow-unsupported-compiler" in nvcc_flags else dict(toolkit.newest_compilers)
+    if by_torch := facts.torch_gcc_limits.get(toolkit.version):
         limits["gcc"] = min(by_torch, limits.get("gcc", by_torch))
     return limits

@@ -13,8 +13,6 @@ from extinstall.toolchain.model import Facts, Origin, Parts, Toolkit, toolkit_fo
 
 # ATen/cuda/CUDAContext.h includes these, and nearly every extension includes that.
 _TORCH_HEADERS = ("cuda_runtime_api.h", "cusparse.h", "cublas_v2.h", "cusolverDn.h")
-
-
 #: Of earlier CUDA releases, no nvcc can be had without an installer.
 _FIRST_FETCHABLE = 12
 

@@ -79,9 +79,8 @@ def channel() -> str:
         return re.sub(r"(/conda-forge)?/*$", "/conda-forge", mirror, count=1) if mirror else "conda-forge"
     except (yaml.YAMLError, AttributeError, TypeError) as error:
         fix = "Correct it, or name a mirror of conda-forge in EXTINSTALL_CONDA_CHANNEL."
-        raise StepFailed(
-            "fetch-failed", f"{file} is not valid conda settings.", fix, str(error).splitlines()[:1]
-        ) from error
+        evidence = str(error).splitlines()[:1]
+        raise StepFailed("fetch-failed", f"{file} is not valid conda settings.", fix, evidence) from error
 
 
 def _merge(source: Path, destination: Path, skip: str = "") -> None:

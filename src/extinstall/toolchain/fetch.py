@@ -68,8 +68,9 @@ def ensure_toolchain(
             index.reporter.finding(replace(failure.finding, severity="warning"))
         else:
             facts = probe()
-    for tool in (tool for tool in toolchain.tools if tool.origin is Origin.CACHE):
-        mark_used(tool.root)
+    for tool in toolchain.tools:
+        if tool.origin is Origin.CACHE:
+            mark_used(tool.root)
     return facts
 
 

@@ -17,7 +17,7 @@ from extinstall._util.storage import cache_root
 from extinstall.environment.model import Environment
 from extinstall.toolchain.model import Origin, Parts, Toolkit, toolkit_folder
 
-_VARIABLES = ("CUDA_PATH", "CUDA_ROOT", "CUDA_DIR")
+_VARIABLES = (Origin.CUDA_HOME, "CUDA_PATH", "CUDA_ROOT", "CUDA_DIR")
 _USUAL_PLACES = (
     "/usr/local/cuda",
     "/usr/local/cuda-*",
@@ -37,16 +37,15 @@ def find_toolkits(target: Environment, environ: Mapping[str, str]) -> list[Toolk
     for nvcc, origin in _candidates(target, environ):
         if os.path.isfile(nvcc) and nvcc.resolve() not in tried:
             tried.add(nvcc.resolve())
-            toolkit = inspect_nvcc(nvcc, origin)
-            if toolkit:
+            if toolkit := inspect_nvcc(nvcc, origin):
                 tried.add(toolkit.nvcc)
                 found.setdefault(toolkit.nvcc, toolkit)
     return list(found.values())
 
 
 def toolkit_at(folder: str, origin: str) -> Toolkit | None:
-    path = Path(os.path.abspath(os.path.expanduser(folder)))
-    return inspect_nvcc(path / "bin" / "nvcc", origin) if os.path.isfile(path / "bin" / "nvcc") else None
+    nvcc = Path(os.path.abspath(os.path.expanduser(folder)), "bin", "nvcc")
+    return inspect_nvcc(nvcc, origin) if os.path.isfile(nvcc) else None
 
 
 def inspect_nvcc(found: Path, origin: str) -> Toolkit | None:
@@ -82,18 +81,20 @@ def wheel_parts(target: Environment) -> Parts:
     parts: dict[str, dict[str, Path]] = {"include": {}, "lib": {}}
     for name in dict.fromkeys(canonicalize_name(item.name) for item in target.closure([Requirement("torch")])):
         wheel = target.distributions.get(name) if name.startswith("nvidia-") else None
-        for file in wheel.files if wheel else ():
+        if wheel is None:
+            continue
+        for file in wheel.files:
             steps = PurePosixPath(file).parts  # <namespace>/<component>/<include or lib>/<entry>/...
             index = next((at for at in (2, 1) if len(steps) > at + 1 and steps[at] in parts), None)
-            if wheel and index and not steps[index + 1].startswith("__"):
+            if index and not steps[index + 1].startswith("__"):
                 parts[steps[index]].setdefault(steps[index + 1], wheel.root.joinpath(*steps[: index + 2]))
     return Parts(parts["include"], parts["lib"])
 
 
 def _candidates(target: Environment, environ: Mapping[str, str]) -> Iterator[tuple[Path, str]]:
-    for variable in (Origin.CUDA_HOME, *_VARIABLES):
-        if environ.get(str(variable)):
-            yield Path(environ[str(variable)], "bin", "nvcc"), variable
+    for variable in _VARIABLES:
+        if folder := environ.get(str(variable)):
+            yield Path(folder, "bin", "nvcc"), variable
     yield target.prefix / "bin" / "nvcc", "the target"
     for folder in filter(None, environ.get("PATH", "").split(os.pathsep)):
         yield Path(folder, "nvcc"), "PATH"

@@ -24,12 +24,14 @@ def main(arguments: Namespace, out: Output) -> int:
     if action == "dir":
         out.result(str(cache_root()))
         return 0
-    for entry in found if action == "list" else ():
-        day = time.strftime("%Y-%m-%d", time.localtime(entry.used))
-        out.result(f"{_size(entry.size):>10}  {day}  {entry.part}/{entry.path.name}")
-    for part in sorted({entry.part for entry in found}) if action == "info" else ():
-        own = [entry.size for entry in found if entry.part == part]
-        out.result(f"{_size(sum(own)):>10}  {part} ({len(own)})")
+    if action == "list":
+        for entry in found:
+            day = time.strftime("%Y-%m-%d", time.localtime(entry.used))
+            out.result(f"{_size(entry.size):>10}  {day}  {entry.part}/{entry.path.name}")
+    elif action == "info":
+        for part in sorted({entry.part for entry in found}):
+            sizes = [entry.size for entry in found if entry.part == part]
+            out.result(f"{_size(sum(sizes)):>10}  {part} ({len(sizes)})")
     out.result(f"{_size(total):>10}  in {cache_root()}, of at most {_size(limit)}")
     return 0
 

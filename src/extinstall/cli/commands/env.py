@@ -16,6 +16,7 @@ def main(arguments: Namespace, out: Output) -> int:
     with sharing_cache(), scratch() as work:
         out.document["env"] = make_shell(read_environment(to_options(arguments), work, out)).variables
     out.end_progress()
-    for name, value in out.document["env"].items() if not arguments.json else ():
-        out.verbatim(f"export {name}={shlex.quote(value)}")
+    if not arguments.json:
+        for name, value in out.document["env"].items():
+            out.verbatim(f"export {name}={shlex.quote(value)}")
     return 0

@@ -22,5 +22,5 @@ def show(done: Installation, out: Output) -> None:
         out.report(result)
     for result in done.packages:
         verb = "Installed" if result.name in done.changed else "Already in place:"
-        modules = f"{len(result.modules)} compiled module{'s' * (len(result.modules) != 1)}"
+        modules = f"{len(result.modules)} compiled module{'' if len(result.modules) == 1 else 's'}"
         out.done(f"{verb} {result.name} {result.version} with {modules}, in {done.prefix}")

@@ -19,7 +19,8 @@ def main(arguments: Namespace, out: Output) -> int:
     for recipe in recipes:
         out.result(f"{recipe.name}: {recipe.summary}")
         out.result("\n".join(_wrapped(line, "    ") for line in _standing(recipe)))
-        out.result(_flags(recipe) if arguments.name is None else "\n".join(_details(recipe)))
+        flags = " ".join(f"--{name}" for name in recipe.features)
+        out.result(_wrapped(flags, "  ") if arguments.name is None else "\n".join(_details(recipe)))
     return 0
 
 
@@ -45,10 +46,6 @@ def _as_json(recipe: Recipe) -> dict[str, object]:
         "file": str(recipe.file),
         "tested": [asdict(item) for item in recipe.tested],
     }
-
-
-def _flags(recipe: Recipe) -> str:
-    return _wrapped(" ".join(f"--{name}" for name in recipe.features), "  ")
 
 
 def _standing(recipe: Recipe) -> Iterator[str]:
