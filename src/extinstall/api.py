@@ -1,4 +1,4 @@
-"""extinstall for Python programs. docs/api.md describes it; nothing else in this package is public."""
+"""The Python API, which docs/api.md describes. Nothing else in this package is public."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ class Package:
 
 @dataclass(frozen=True)
 class Result:
-    """True only if no finding is an error."""
+    """The outcome of a call. It is true only if no finding is an error."""
 
     #: The root cause comes first.
     findings: Sequence[Finding]
@@ -71,7 +71,7 @@ class Result:
 
 
 class Error(Exception):
-    """The command would have exited with `exit_code`, from 2 to 5. The environment is as it was."""
+    """Raised where the command would have exited with `exit_code`, from 2 to 5. The environment is as it was."""
 
     def __init__(self, exit_code: int, findings: Sequence[Finding]) -> None:
         super().__init__(exit_code, findings)
@@ -99,10 +99,10 @@ def plan(
     """Decide everything for `install`, and compile nothing."""
     from extinstall.operations.prepare import plan_packages
 
-    with _collecting() as log:
+    with _collecting() as collector:
         request = _request(target, features, source, ref, build_options, env)
-        plan_packages([request], RunOptions(_python(python), arch=arch, offline=offline), log)
-        return log.result(log.plans)
+        plan_packages([request], RunOptions(_python(python), arch=arch, offline=offline), collector)
+        return collector.result(collector.plans)
 
 
 def install(
@@ -121,30 +121,30 @@ def install(
     """Build, verify and install. If this returns, the compiled code is there and works."""
     from extinstall.operations.install import install_packages
 
-    with _collecting() as log:
+    with _collecting() as collector:
         request = _request(target, features, source, ref, build_options, env)
         options = RunOptions(_python(python), arch=arch, offline=offline, checks=CheckOptions(require_gpu))
-        done = install_packages([request], options, log)
+        done = install_packages([request], options, collector)
         importlib.invalidate_caches()  # The target may be this very process's environment.
-        return log.result(done.plans, done.packages, bool(done.changed))
+        return collector.result(done.plans, done.packages, bool(done.changed))
 
 
 def verify(*names: str, python: str | os.PathLike[str] | None = None, require_gpu: bool = False) -> Result:
-    """Check installed packages. A fault is in the result, and is not raised."""
+    """Check installed packages. A failed check is a finding in the result, and is not raised."""
     from extinstall.operations.verify import verify_packages
 
-    with _collecting() as log:
+    with _collecting() as collector:
         options = RunOptions(_python(python), checks=CheckOptions(require_gpu))
-        found = verify_packages(_words(names, "names"), options, log)
-        log.findings += found.findings
-        return log.result(packages=found.packages)
+        found = verify_packages(_strings(names, "names"), options, collector)
+        collector.findings += found.findings
+        return collector.result(packages=found.packages)
 
 
 def explain(log: str | bytes) -> list[Finding]:
     """The causes in the text of a build log or a traceback, root first. Empty if none is known."""
     from extinstall.diagnose import explain as causes
 
-    return _shown(causes.explain_text(log) if isinstance(log, str) else causes.explain(io.BytesIO(log)))
+    return _public_findings(causes.explain_text(log) if isinstance(log, str) else causes.explain(io.BytesIO(log)))
 
 
 class _Collector(Reporter):
@@ -175,7 +175,7 @@ class _Collector(Reporter):
         self, plans: Iterable[Mapping[str, Any]] = (), packages: Sequence[PackageResult] = (), changed: bool = False
     ) -> Result:
         return Result(
-            _shown([*self.findings, *(finding for item in packages for finding in item.findings)]),
+            _public_findings([*self.findings, *(finding for item in packages for finding in item.findings)]),
             [Plan(**{key.name: item[key.name] for key in fields(Plan)}) for item in plans],
             [Package(item.name, item.version, item.ok, item.checks, item.modules, item.cached) for item in packages],
             changed,
@@ -184,19 +184,20 @@ class _Collector(Reporter):
 
 @contextlib.contextmanager
 def _collecting() -> Iterator[_Collector]:
-    log = _Collector()
+    """Yield a collector for one call, and turn an internal error into the public `Error`."""
+    collector = _Collector()
     try:
-        yield log
+        yield collector
     except ExtinstallError as error:
         causes = [error.finding]
         if isinstance(error, ResultRefused):
             causes = [*error.result.findings, Finding("refused", "The result was refused.", "", error.kept, "note")]
-        # The original's text may hold a URL's credentials.
-        raise Error(error.exit_code, _shown([*causes, *log.findings])) from None
+        # Not chained, since the original error's text may hold a URL's credentials.
+        raise Error(error.exit_code, _public_findings([*causes, *collector.findings])) from None
 
 
-def _shown(findings: Iterable[Finding]) -> list[Finding]:
-    """As the JSON output has them: errors first, and with no credentials."""
+def _public_findings(findings: Iterable[Finding]) -> list[Finding]:
+    """The findings as the JSON output has them: errors first, with no duplicates and no credentials."""
     return [Finding.from_json(finding.to_json()) for finding in in_order(dict.fromkeys(findings))]
 
 
@@ -212,25 +213,25 @@ def _request(
         if not (isinstance(name, str) and name.isidentifier() and isinstance(value, str)):
             raise UsageError("bad-usage", f"env's entry {name!r} is not a variable.", "Write env={'NAME': 'text'}.")
     return PackageRequest(
-        _place(target),
-        source=None if source is None else _place(source),
+        _as_argument(target),
+        source=None if source is None else _as_argument(source),
         ref=ref,
-        features=_words(features, "features"),
-        build_options=_words(build_options, "build_options"),
+        features=_strings(features, "features"),
+        build_options=_strings(build_options, "build_options"),
         env=dict(env or {}),
     )
 
 
-def _place(value: str | os.PathLike[str]) -> str:
-    """A Path is never a recipe's name, though Path("./apex") has lost its dot."""
+def _as_argument(value: str | os.PathLike[str]) -> str:
+    """A string as it is, or a Path made absolute, since Path("./apex") loses its dot and would name a recipe."""
     return value if isinstance(value, str) else os.path.abspath(value)
 
 
 def _python(value: str | os.PathLike[str] | None) -> str:
-    return sys.executable if value is None else _place(value)
+    return sys.executable if value is None else _as_argument(value)
 
 
-def _words(values: Sequence[str], name: str) -> tuple[str, ...]:
+def _strings(values: Sequence[str], name: str) -> tuple[str, ...]:
     words = tuple(values)
     if isinstance(values, str) or not all(isinstance(word, str) for word in words):
         raise UsageError("bad-usage", f"{name} is {values!r}, which is no list of strings.", "Give each word apart.")

@@ -1,4 +1,4 @@
-"""The command line's grammar."""
+"""Parse the command line, in which the command may be left out and a recipe's features are written as options."""
 
 from __future__ import annotations
 
@@ -24,9 +24,48 @@ class _Parser(argparse.ArgumentParser):
         return [name for name, action in self._option_string_actions.items() if action.nargs != 0 or not with_value]
 
 
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """Parse `argv`. The result also has `program`, which `run` starts, and `options`, the command's option names."""
+    ours, program = split_program(argv)
+    words = _normalised(ours)
+    if not words or words[0] not in COMMANDS:
+        _overview().parse_args(words)  # It prints the help or the version, or raises.
+    parser = _parser(words[0])
+    arguments, rest = parser.parse_known_args(words[1:])
+    if arguments.command == "run" and (not any(program[:1]) or arguments.json):
+        message = "`extinstall run` needs a command after --, and leaves stdout to it."
+        raise UsageError("bad-usage", message, "Write `extinstall run -- python train.py`, or `extinstall env --json`.")
+    arguments.program = program
+    positional = next((name for name in ("names", "targets") if name in arguments), None)
+    for at, word in enumerate(rest):
+        if positional and not word.startswith("-"):
+            setattr(arguments, positional, [*getattr(arguments, positional), word])
+        elif "features" in arguments and _is_feature(word, parser.options(), rest[at + 1 :]):
+            arguments.features = [*arguments.features, word]  # A copy: the list may be the parser's own default.
+        else:
+            unknown = word if word.startswith("-") else next((item for item in rest if item.startswith("-")), word)
+            near = suggest(unknown.partition("=")[0], parser.options())
+            raise UsageError("bad-usage", f"Unknown argument '{unknown}'.", f"{near}See `{parser.prog} --help`.")
+    arguments.options = parser.options()
+    return arguments
+
+
+def command_of(argv: Sequence[str]) -> str | None:
+    """The name of the command in `argv`, even if the other arguments do not parse."""
+    return next(iter(_normalised(argv)), None)
+
+
+def split_program(argv: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Split `argv` into extinstall's own arguments and the program that follows the `--` of `run`."""
+    at = list(argv).index("--") if "--" in argv else len(argv)
+    if command_of(argv[:at]) != "run":
+        return list(argv), []
+    return list(argv[:at]), list(argv[at + 1 :])
+
+
 @lru_cache(maxsize=None)
 def _parser(command: str) -> _Parser:
-    """Only the one that is needed is made, since a pre-commit hook pays for start-up on every commit."""
+    """The parser of one command. Each is made on demand, since a pre-commit hook pays for start-up on every commit."""
     parser = _Parser(prog=f"extinstall {command}", description=COMMANDS[command].job, epilog=examples(command))
     parser.set_defaults(command=command)
     add_options(command, parser)
@@ -34,6 +73,7 @@ def _parser(command: str) -> _Parser:
 
 
 def _overview() -> _Parser:
+    """The top-level parser, which serves only --help, --version and usage errors."""
     job = "Install PyTorch C++/CUDA extensions, and prove that they work."
     parser = _Parser(prog="extinstall", description=job, epilog=examples("install", "verify"))
     parser.add_argument("--version", action="version", version=f"extinstall {__version__}")
@@ -43,48 +83,10 @@ def _overview() -> _Parser:
     return parser
 
 
-def command_of(argv: Sequence[str]) -> str | None:
-    """Known even if the rest does not parse."""
-    return next(iter(_normalised(argv)), None)
-
-
-def parse(argv: Sequence[str]) -> argparse.Namespace:
-    ours, program = split_program(argv)
-    words = _normalised(ours)
-    if not words or words[0] not in COMMANDS:
-        _overview().parse_args(words)  # It prints the help or the version, or raises.
-    command = _parser(words[0])
-    arguments, rest = command.parse_known_args(words[1:])
-    if arguments.command == "run" and (not any(program[:1]) or arguments.json):
-        message = "`extinstall run` needs a command after --, and leaves stdout to it."
-        raise UsageError("bad-usage", message, "Write `extinstall run -- python train.py`, or `extinstall env --json`.")
-    arguments.program = program
-    listed = next((name for name in ("names", "targets") if name in arguments), None)
-    for at, word in enumerate(rest):
-        if listed and not word.startswith("-"):
-            setattr(arguments, listed, [*getattr(arguments, listed), word])
-        elif "features" in arguments and _is_feature(word, command.options(), rest[at + 1 :]):
-            arguments.features = [*arguments.features, word]  # A copy: the list may be the parser's own default.
-        else:
-            unknown = word if word.startswith("-") else next((item for item in rest if item.startswith("-")), word)
-            near = suggest(unknown.partition("=")[0], command.options())
-            raise UsageError("bad-usage", f"Unknown argument '{unknown}'.", f"{near}See `{command.prog} --help`.")
-    arguments.options = command.options()
-    return arguments
-
-
 def _is_feature(word: str, options: Sequence[str], following: Sequence[str]) -> bool:
-    """Not a misspelt option: one with `_` for `-`, or one that is close to an option and is followed by a value."""
+    """Whether `--word` is a feature, and not an option with `_` for `-`, or a near miss followed by a value."""
     has_value = bool(following) and not following[0].startswith("-") and get_close_matches(word, options, cutoff=0.8)
     return bool(re.fullmatch(r"--[A-Za-z][\w-]*", word)) and word.replace("_", "-") not in options and not has_value
-
-
-def split_program(argv: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Our own arguments, and the command after the `--` of `run`."""
-    at = list(argv).index("--") if "--" in argv else len(argv)
-    if command_of(argv[:at]) != "run":
-        return list(argv), []
-    return list(argv[:at]), list(argv[at + 1 :])
 
 
 def _normalised(argv: Sequence[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""The one boundary where every failure becomes a finding and an exit code."""
+"""The entry point: run a command, and turn every failure into a finding and an exit code."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from extinstall.cli.output import Output
 from extinstall.model.results import ResultRefused
 from extinstall.reporting import CannotBuild, ExtinstallError, Finding, StepFailed, Terminated, UnknownFeature, suggest
 
+#: The exit code when `run` itself fails, which must not be mistaken for a failure of its program.
 _RUN_FAILED = 125
 
 
@@ -22,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     ours, _ = split_program(words)
     out = Output(as_json="--json" in ours)
     for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) == signal.SIG_DFL:  # nohup ignores SIGHUP, and means it.
+        if signal.getsignal(number) == signal.SIG_DFL:  # Under nohup, SIGHUP must stay ignored.
             signal.signal(number, _terminate)
     code = _run(words, out)
     out.finish(ok=code == 0)
@@ -31,7 +32,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(words: list[str], out: Output) -> int:
     options: list[str] = []
-    # A failure of `run` itself must not be mistaken for its command's.
     failure = _RUN_FAILED if command_of(split_program(words)[0]) == "run" else None
     try:
         arguments = parse(words)
@@ -40,7 +40,7 @@ def _run(words: list[str], out: Output) -> int:
             raise CannotBuild("unsupported-platform", "extinstall runs only on Linux.", "On Windows, use WSL.")
         code: int = importlib.import_module(f"extinstall.cli.commands.{arguments.command}").main(arguments, out)
     except ExtinstallError as error:
-        _show(error, out, options)
+        _show_error(error, out, options)
         return failure or error.exit_code
     except (KeyboardInterrupt, Terminated) as stop:
         out.finding(Finding("interrupted", "Stopped by a signal.", "Run the command again."))
@@ -60,7 +60,7 @@ def _run(words: list[str], out: Output) -> int:
     return code
 
 
-def _show(error: ExtinstallError, out: Output, options: Sequence[str]) -> None:
+def _show_error(error: ExtinstallError, out: Output, options: Sequence[str]) -> None:
     if isinstance(error, ResultRefused):
         out.report(error.result)
         message = "The result was refused, and the environment is as it was."

@@ -1,4 +1,4 @@
-"""The commands: what --help says of each, and its options."""
+"""The help text and the options of each command."""
 
 from __future__ import annotations
 
@@ -53,15 +53,18 @@ COMMANDS = {
     "cache": Help("show, list or prune the cache", ("extinstall cache list", "extinstall cache prune --max-size 2GB")),
 }
 _WITH_FEATURES = {"install", "plan", "build", "fetch"}
-_FEATURES = "A recipe's features, such as --cpp-ext and --cuda-ext, are options too: see `extinstall recipes NAME`."
+_FEATURES_HINT = (
+    "A recipe's features, such as --cpp-ext and --cuda-ext, are options too: see `extinstall recipes NAME`."
+)
 
 
 def examples(*commands: str) -> str:
     lines = ["examples:", *(f"  {line}" for name in commands for line in COMMANDS[name].examples)]
-    return "\n".join([*lines, "", _FEATURES] if _WITH_FEATURES.intersection(commands) else lines)
+    return "\n".join([*lines, "", _FEATURES_HINT] if _WITH_FEATURES.intersection(commands) else lines)
 
 
 def add_options(name: str, parser: argparse.ArgumentParser) -> None:
+    """Add the options of command `name`. The most widely shared come first, and a command returns once it has all."""
     add = parser.add_argument
     add("--json", action="store_true", help="write one JSON document to stdout, and the rest to stderr")
     add("-v", "--verbose", action="count", default=0, help="show the build's output")
@@ -74,7 +77,7 @@ def add_options(name: str, parser: argparse.ArgumentParser) -> None:
             "action", nargs="?", choices=("info", "list", "dir", "prune", "clear"), default="info", help="default: info"
         )
         add("--max-size", metavar="SIZE", help="prune down to this, as 2GB (default: the cache's limit)")
-        add("--older-than", type=_count, metavar="DAYS", help="also prune what has not been used for this long")
+        add("--older-than", type=_positive_int, metavar="DAYS", help="also prune what has not been used for this long")
         return
     if name == "explain":
         add("log", nargs="?", default="-", metavar="LOG", help="a file, or - for standard input (the default)")
@@ -90,9 +93,9 @@ def add_options(name: str, parser: argparse.ArgumentParser) -> None:
     if name in ("doctor", "run", "env"):
         return
     if name != "build":
-        place = parser.add_mutually_exclusive_group().add_argument
-        place("--user", action="store_true", help="use the user's site-packages, as pip does")
-        place("--prefix", metavar="DIR", help="use this installation prefix, as pip does")
+        add_exclusive = parser.add_mutually_exclusive_group().add_argument
+        add_exclusive("--user", action="store_true", help="use the user's site-packages, as pip does")
+        add_exclusive("--prefix", metavar="DIR", help="use this installation prefix, as pip does")
     add("--require-gpu", action="store_true", help="fail if the CUDA kernels could not be run")
     add(
         "--check-timeout",
@@ -108,7 +111,7 @@ def add_options(name: str, parser: argparse.ArgumentParser) -> None:
         add("--hook", action="store_true", help="for a git hook: need an environment, and run no code of the project's")
         add("--arch", metavar="LIST", help="demand device code for these archs, instead of for the visible GPUs")
         return
-    add("--jobs", type=_count, metavar="N", help="compilers at once (default: what cores and memory allow)")
+    add("--jobs", type=_positive_int, metavar="N", help="compilers at once (default: what cores and memory allow)")
     add("--store", metavar="PATH_OR_URL", help="a team's store of built wheels: a folder, or s3://bucket/prefix")
     add("--no-binary", action="store_true", help="build even where upstream publishes a wheel that fits")
     add("--no-deps", action="store_true", help="do not install the package's dependencies")
@@ -158,7 +161,7 @@ def _module(text: str) -> str:
     return text
 
 
-def _count(text: str) -> int:
+def _positive_int(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
     return int(text)

@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 
 SCHEMA = 1
 #: The rows of a plan that only `plan` and --verbose show.
-_DETAILS = ("CUDA_HOME", "speed-ups", "target has", "C++ ABI", "GPUs", "build layer", "expects", "command")
+_DETAIL_ROWS = ("CUDA_HOME", "speed-ups", "target has", "C++ ABI", "GPUs", "build layer", "expects", "command")
 _STYLES = {"error": "bold red", "warning": "yellow", "note": "cyan"}
-# A log's escape codes are shown to nobody's terminal.
+#: Escape codes and control characters. They are removed from the output, so that a log cannot drive the terminal.
 _CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -29,7 +29,7 @@ class Output(Reporter):
         self.as_json = as_json
         self.verbosity = 0
         self.findings: list[Finding] = []
-        #: The JSON document's other keys.
+        #: The keys that the command adds to the JSON document, beside "schema", "ok" and "findings".
         self.document: dict[str, Any] = {}
         #: Show the whole plan, as the command's result.
         self.plan_is_result = False
@@ -52,7 +52,7 @@ class Output(Reporter):
         self.document["plans"] = list({item["name"]: item for item in (*self.document["plans"], document)}.values())
         show = self.result if self.plan_is_result else self._say
         for label, text in document["reasons"].items():
-            is_wanted = label not in _DETAILS or self.plan_is_result or self.verbosity > 0
+            is_wanted = label not in _DETAIL_ROWS or self.plan_is_result or self.verbosity > 0
             if is_wanted and (name, label, text) not in self._rows_shown:
                 self._rows_shown.add((name, label, text))
                 show(f"  {label:<12}{text}")
@@ -92,6 +92,7 @@ class Output(Reporter):
             signal.signal(number, signal.SIG_IGN)
 
     def report(self, report: PackageResult) -> None:
+        """Show a package's verification, and add it to the JSON document."""
         self._progress.close()
         self.document.setdefault("packages", []).append(report.to_json())
         checks = ", ".join(f"{name.replace('_', ' ')} {status}" for name, status in report.checks.items())
@@ -102,10 +103,11 @@ class Output(Reporter):
             self.finding(finding)
 
     def result(self, text: str) -> None:
+        """Print a result, even with --quiet. With --json it goes to stderr, since stdout is for the document."""
         self._write(sys.stderr if self.as_json else sys.stdout, text)
 
     def verbatim(self, text: str) -> None:
-        """For a shell to read, so nothing in it may be changed."""
+        """Print a line for a shell to read, with no redaction or escaping."""
         sys.stdout.buffer.write(os.fsencode(f"{text}\n"))
         sys.stdout.flush()
 
@@ -113,6 +115,7 @@ class Output(Reporter):
         self._progress.close()
 
     def done(self, text: str) -> None:
+        """Print a closing line, unless --quiet was given."""
         if self.verbosity >= 0:
             self.result(text)
 
@@ -138,7 +141,7 @@ class Output(Reporter):
 
 
 def _print(stream: TextIO, text: str) -> None:
-    """A reader that has gone away does not change what was done, so it must not change the exit code."""
+    """Print a line, and ignore a closed pipe: it does not change what was done, so it must not change the exit code."""
     try:
         print(text, file=stream, flush=True)
     except OSError:

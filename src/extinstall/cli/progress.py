@@ -1,4 +1,4 @@
-"""Progress: a bar on a terminal, plain lines elsewhere."""
+"""Show the progress of a compile or a download: a bar on a terminal, and plain lines elsewhere."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 
-_WORTH_SHOWING = 5e6  # bytes
+_MIN_DOWNLOAD_SHOWN = 5e6  # bytes
 
 
 class ProgressDisplay:
     def __init__(self, console: Console | None, say: Callable[[str], None]) -> None:
-        """`console` is None where there is no terminal."""
+        """`console` is None where there is no terminal. Plain lines then go to `say`."""
         self._console, self._say = console, say
         self._bar: Progress | None = None
         self._started: float | None = None
@@ -30,7 +30,7 @@ class ProgressDisplay:
         self._show(done, total, text, as_line=True)
 
     def download(self, name: str, done: int, total: int) -> None:
-        if total >= _WORTH_SHOWING:
+        if total >= _MIN_DOWNLOAD_SHOWN:
             package = re.split(r"-\d", name)[0]  # A wheel's tags would fill the line.
             self._show(done, total, f"{done / 1e6:.0f} of {total / 1e6:.0f} MB of {package}", as_line=done == total)
 

@@ -1,4 +1,4 @@
-"""From parsed arguments to `RunOptions` and a `PackageRequest` for each package."""
+"""Turn parsed arguments into `RunOptions` and a `PackageRequest` for each package."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from typing import Any, Sequence
 from extinstall.model.request import DEFAULT_CHECK_TIMEOUT, CheckOptions, PackageRequest, RunOptions
 from extinstall.reporting import UsageError
 
-#: Each says something of one source.
+#: The options that describe one source, and so are refused with several targets, by field name.
 _FOR_ONE_TARGET = {"source": "--source", "ref": "--ref", "build_options": "--build-option", "expect": "--expect"}
 
 
 def to_options(arguments: Namespace) -> RunOptions:
-    """An option that the command lacks keeps its default."""
+    """The `RunOptions` in these arguments. An option that the command lacks keeps its default."""
     checks = CheckOptions(
         getattr(arguments, "require_gpu", False),
         getattr(arguments, "check_timeout", DEFAULT_CHECK_TIMEOUT),
@@ -42,7 +42,7 @@ def _fields_of(cls: Any, arguments: Namespace) -> dict[str, Any]:
 
 
 def _share_features(features: Sequence[str], requests: Sequence[PackageRequest]) -> list[PackageRequest]:
-    """NAME:FEATURE goes to that target, and a bare feature to each that has it, or else to those without a recipe."""
+    """Give NAME:FEATURE to that target, and a bare feature to each target that has it, else to those with no recipe."""
     from extinstall.model.recipe import feature_name, generic_recipe
     from extinstall.model.spec import parse_spec
 

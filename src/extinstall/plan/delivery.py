@@ -1,4 +1,4 @@
-"""How flags get through pip to setup.py. docs/how-it-works.md has the behaviour that these rules rest on."""
+"""Choose how flags get through pip to setup.py. docs/how-it-works.md has the behaviour that these rules rest on."""
 
 from __future__ import annotations
 
@@ -12,11 +12,13 @@ from extinstall.reporting import CannotBuild
 
 @dataclass(frozen=True)
 class Delivery:
+    """How options reach setup.py: `via` names the way, as --via does, and `why` is the reason, for display."""
+
     via: str
     why: str
     #: What to add to `pip wheel`.
     arguments: tuple[str, ...] = ()
-    #: The target's pip cannot do it, or the target has none.
+    #: A private pip runs the build, since the target's is too old for this delivery or is missing.
     private_pip: bool = False
     #: The oldest setuptools that passes these arguments on.
     min_setuptools: str | None = None
@@ -30,8 +32,9 @@ def choose_delivery(
     has_pyproject: bool,
     capped: bool = False,
 ) -> Delivery:
-    """`setuptools` is the version that the build will see, or None if the build layer supplies a new one.
+    """Choose a way to pass `flags` to setup.py that the target's pip supports. `forced` is the value of --via.
 
+    `setuptools` is the version that the build will see, or None if the build environment supplies a new one.
     `capped` says that the project allows no setuptools from 64 on.
     """
 

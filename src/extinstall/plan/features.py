@@ -1,4 +1,4 @@
-"""Which features to build, how to switch each on, and what each must produce."""
+"""Choose which features to build, and the flags and variables that switch them on."""
 
 from __future__ import annotations
 
@@ -28,13 +28,13 @@ class Switches:
 def choose_features(
     request: PackageRequest, source: Source, installed: Sequence[str], cuda_torch: bool
 ) -> tuple[Feature, ...]:
-    """Those asked for, or else the core that suits this torch; plus the installed ones, and what they all need."""
+    """The features to build: those asked for (or else the defaults), the installed ones, and all that these need."""
     recipe, project = source.recipe, source.project
-    known = known_features(recipe, project)
+    known = _known_features(recipe, project)
     if recipe.generic:
-        known[AUTO] = _auto([*request.features, *request.build_options], source, cuda_torch)
+        known[AUTO] = _auto_feature([*request.features, *request.build_options], source, cuda_torch)
     names = named_features(request.features, known, recipe)
-    if source.wheel:  # It has what it has, and must have what is asked for.
+    if source.wheel:  # A wheel's own features are in `installed`. It must also have those asked for.
         return with_needs([*names, *installed], {**{name: Feature(name) for name in installed}, **known})
     kept = [name for name in installed if name in known and (recipe.generic or _is_offered(known[name], project))]
     kept = [] if request.exact else kept
@@ -42,7 +42,7 @@ def choose_features(
         names += [] if recipe.features.keys() & {*names, *kept} else [AUTO]
     else:
         names += [feature_name(flag) for flag in request.build_options if is_feature_flag(flag, recipe)]
-        names = names or _core(recipe, cuda_torch)
+        names = names or _default_features(recipe, cuda_torch)
         if not names and not kept:
             choices = ", ".join(f"--{name}" for name in recipe.features)
             raise UsageError("bad-usage", f"{recipe.name} has no default feature.", f"Choose among {choices}.")
@@ -52,34 +52,11 @@ def choose_features(
 def required_features(
     request: PackageRequest, recipe: Recipe, installed: Sequence[str], target: Environment
 ) -> list[str]:
-    """Those of the recipe's features that a revision must have, as far as is known before there is a source."""
+    """The recipe's features that a revision must have, as far as is known before the source is fetched."""
     names = [feature_name(text.rpartition(":")[2]) for text in request.features]
-    names = names or _core(recipe, bool(target.torch_cuda))
+    names = names or _default_features(recipe, bool(target.torch_cuda))
     known = [name for name in (*names, *(() if request.exact else installed)) if name in recipe.features]
     return [feature.name for feature in with_needs(known, recipe.features)]
-
-
-def _core(recipe: Recipe, cuda_torch: bool) -> list[str]:
-    """A package that is all CUDA has no core for a CPU torch, and is refused for that reason."""
-    core = [item for item in recipe.features.values() if item.default]
-    return [item.name for item in core if cuda_torch or not item.cuda] or [item.name for item in core]
-
-
-def is_feature_flag(flag: str, recipe: Recipe) -> bool:
-    """`--build-option=--cuda_ext` on a recipe is its feature by another name."""
-    return not recipe.generic and any(flag == item.flag for item in recipe.features.values())
-
-
-def known_features(recipe: Recipe, project: Project) -> dict[str, Feature]:
-    """The recipe's features, and the flags that this setup.py has beyond them, as a fork's does."""
-    features = dict(recipe.features)
-    for flag in sorted(project.setup.flags):
-        name = feature_name(flag)
-        if name not in features:
-            features[name] = Feature(name, flag=flag)
-        elif recipe.generic:
-            features[name] = replace(features[name], flag=flag)  # It may be spelled with hyphens.
-    return features
 
 
 def named_features(names: Iterable[str], known: Mapping[str, Feature], recipe: Recipe) -> list[str]:
@@ -100,8 +77,13 @@ def named_features(names: Iterable[str], known: Mapping[str, Feature], recipe: R
     return found
 
 
+def is_feature_flag(flag: str, recipe: Recipe) -> bool:
+    """Whether a --build-option is the flag of one of the recipe's features, as --cuda_ext is of cuda-ext."""
+    return not recipe.generic and any(flag == item.flag for item in recipe.features.values())
+
+
 def choose_switches(features: Sequence[Feature], source: Source, request: PackageRequest) -> Switches:
-    """Variables where setup.py reads them, since no pip drops those; otherwise flags."""
+    """Switch each feature on by its variables if setup.py reads them, since no pip drops those; else by its flag."""
     recipe, project, via = source.recipe, source.project, request.via
     flags: list[str] = []
     env: dict[str, str] = {}
@@ -133,8 +115,26 @@ def choose_switches(features: Sequence[Feature], source: Source, request: Packag
     return Switches((*(flag for flag in flags if flag not in own), *own), env)
 
 
-def _auto(given: Sequence[str], source: Source, cuda_torch: bool) -> Feature:
-    """It includes CUDA if the project has some, since a missing GPU must not mean a CPU-only build."""
+def _default_features(recipe: Recipe, cuda_torch: bool) -> list[str]:
+    """The default features, without CUDA ones for a CPU torch. If all need CUDA they stay, so it is refused."""
+    defaults = [item for item in recipe.features.values() if item.default]
+    return [item.name for item in defaults if cuda_torch or not item.cuda] or [item.name for item in defaults]
+
+
+def _known_features(recipe: Recipe, project: Project) -> dict[str, Feature]:
+    """The recipe's features, plus one for each further flag that this setup.py reads, as a fork's may."""
+    features = dict(recipe.features)
+    for flag in sorted(project.setup.flags):
+        name = feature_name(flag)
+        if name not in features:
+            features[name] = Feature(name, flag=flag)
+        elif recipe.generic:
+            features[name] = replace(features[name], flag=flag)  # It may be spelled with hyphens.
+    return features
+
+
+def _auto_feature(given: Sequence[str], source: Source, cuda_torch: bool) -> Feature:
+    """The `AUTO` feature. It includes CUDA if the project has some: a missing GPU must not mean a CPU-only build."""
     project, cuda_ext = source.project, source.recipe.features["cuda-ext"]
     names = [feature_name(flag).lower() for flag in given]
     if any(_ASKS_FOR_CUDA.match(name) for name in names):
@@ -149,6 +149,7 @@ def _auto(given: Sequence[str], source: Source, cuda_torch: bool) -> Feature:
 
 
 def _is_offered(feature: Feature, project: Project) -> bool:
+    """Whether this revision has the feature: setup.py reads its switch or, if it has none, its packages are there."""
     if not feature.flag and not feature.env:
         return project.packages.issuperset(feature.imports)
     return _reads_env(feature, project) or feature.flag in project.setup.words

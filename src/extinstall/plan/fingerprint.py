@@ -20,8 +20,9 @@ from extinstall.model.versions import applicable
 from extinstall.plan.model import Plan
 from extinstall.plan.requirements import stated_build_requirements
 
-#: A setup.py that has one of these may build for the GPU that it sees.
+#: A setup.py that uses one of these names may build for the GPU that it sees.
 _ASKS_THE_GPU = {"is_available", "get_device_capability", "get_device_properties", "device_count"}
+#: Left out of the key's build requirements: torch has an entry of its own, and the others only drive the build.
 _PACKAGING = {"torch", "setuptools", "wheel", "pip", "ninja", "packaging"}
 
 
@@ -31,6 +32,7 @@ def wheel_key(plan: Plan, staged: Sequence[Distribution] = ()) -> str:
 
 
 def fingerprint(plan: Plan, staged: Sequence[Distribution]) -> dict[str, object]:
+    """The entries of the cache key that `BuildIdentity` lacks: the tools, torch and the build requirements."""
     source, target = plan.source, plan.target
     asks_the_gpu = source.recipe.generic and not _ASKS_THE_GPU.isdisjoint(source.project.setup.words)
     return {
@@ -66,7 +68,7 @@ def toolchain_key(plan: Plan) -> str:
 
 
 def _torch(target: Environment) -> list[Any]:
-    """Two builds of one commit differ in their libraries, whose sizes tell where no hashes are recorded."""
+    """Identify this build of torch. Library sizes tell two builds of one commit apart where no hashes are recorded."""
     torch, listed = target.torch, target.distributions.get("torch")
     assert torch is not None
     hashes = {name: value for name, value in listed.files.items() if name.startswith("torch/lib/")} if listed else {}
@@ -74,7 +76,7 @@ def _torch(target: Environment) -> list[Any]:
 
 
 def _build_requirements(plan: Plan, staged: Sequence[Distribution]) -> dict[str, object]:
-    """Those that can bring headers or libraries, or generate code, as NumPy and Cython do."""
+    """The build of each requirement that can bring headers or libraries, or generate code, as NumPy and Cython do."""
     project, recipe, target = plan.source.project, plan.source.recipe, plan.target
     linked = applicable((line for feature in plan.features for line in feature.needs_installed), target.markers)
     stated = (item.name for item in (*stated_build_requirements(project, recipe, target), *linked))
@@ -87,7 +89,7 @@ def _build_requirements(plan: Plan, staged: Sequence[Distribution]) -> dict[str,
 
 
 def _build_of(distribution: Distribution) -> object:
-    """What tells one build of a requirement from another. One that extinstall built can change and keep its version."""
+    """A requirement's version or, if extinstall built it, its source and settings: those vary within a version."""
     receipt = distribution.receipt
     if receipt is None:
         return distribution.version
@@ -95,6 +97,6 @@ def _build_of(distribution: Distribution) -> object:
 
 
 def _without_prefix(variables: Variables, target: Environment) -> dict[str, str | None]:
-    """conda's CFLAGS name the environment."""
+    """The variables with the environment's path replaced by $PREFIX, since conda's CFLAGS hold that path."""
     prefix = f"{target.prefix}/"
     return {name: value and value.replace(prefix, "$PREFIX/") for name, value in variables.items()}

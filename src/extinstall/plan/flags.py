@@ -1,4 +1,4 @@
-"""Choose the compiler flags and archs of upstream's that must give way to others."""
+"""Choose which of upstream's compiler flags and hard-coded archs to replace."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from extinstall.source.model import Source
 from extinstall.toolchain.choose_archs import compiles
 from extinstall.toolchain.model import ArchChoice, Facts, Toolchain, Toolkit
 
-_STANDARD = re.compile(r"(--?std=(?:c|gnu)\+\+)(\d\d)")
+_CXX_STANDARD = re.compile(r"(--?std=(?:c|gnu)\+\+)(\d\d)")
 
 
 @dataclass(frozen=True)
 class Replacements:
-    #: Compiler flags of upstream's, and what stands in for each. An empty string drops the flag.
+    #: Upstream's compiler flags, each with its replacement. An empty string drops the flag.
     flags: Mapping[str, str] = field(default_factory=dict)
     #: Upstream hard-codes its archs, and the plan's take their place.
     archs: bool = False
@@ -26,33 +26,33 @@ class Replacements:
 
 
 def choose_replacements(source: Source, facts: Facts, toolchain: Toolchain, speed_ups: SpeedUps) -> Replacements:
-    """The flags and archs of upstream's to replace. Without the job pool none can be, and the findings say so."""
+    """Upstream's flags and archs to replace. The job pool does that, so without it there are only findings."""
     if toolchain.compiler is None:
         return Replacements()
-    due = {old: (new, why) for old, new, why in _due_flags(source, facts)}
+    changes = {old: (new, why) for old, new, why in _flags_to_replace(source, facts)}
     own, toolkit, ours = _archs_in(source), toolchain.toolkit, toolchain.arch_choice
-    replaces_archs = toolkit is not None and speed_ups.pools_nvcc and _wants_other_archs(source, toolkit, ours, own)
-    findings = [_flag_finding(old, new, why, speed_ups.pooled) for old, (new, why) in due.items()]
+    replaces_archs = toolkit is not None and speed_ups.pools_nvcc and _should_replace_archs(source, toolkit, ours, own)
+    findings = [_flag_finding(old, new, why, speed_ups.pooled) for old, (new, why) in changes.items()]
     if toolkit:
         findings += _arch_findings(source, ours, own, replaces_archs)
-    flags = {old: new for old, (new, _) in due.items() if speed_ups.pooled}
+    flags = {old: new for old, (new, _) in changes.items() if speed_ups.pooled}
     return Replacements(flags, replaces_archs, tuple(findings))
 
 
 def hard_coded_archs(source: Source) -> tuple[str, ...]:
-    """As evidence for a finding."""
+    """A line of evidence that names the archs in setup.py. Empty if it names none."""
     own = _archs_in(source)
     return (f"setup.py names {' '.join(map(str, own))}",) if own else ()
 
 
 def _archs_in(source: Source) -> list[Arch]:
-    """Those that its setup.py spells out, whether or not it will use them."""
+    """The archs that setup.py spells out, whether or not it will use them."""
     found = re.findall(r"arch=(?:compute|sm)_(\d+)(\d)([af]?)\b", " ".join(source.project.setup.words))
     return sorted({Arch((int(major), int(minor)), suffix) for major, minor, suffix in found})
 
 
-def _wants_other_archs(source: Source, toolkit: Toolkit, ours: ArchChoice, own: list[Arch]) -> bool:
-    """Without a recipe, its own list stands wherever it can work: the code may be written for just those GPUs."""
+def _should_replace_archs(source: Source, toolkit: Toolkit, ours: ArchChoice, own: list[Arch]) -> bool:
+    """Without a recipe, setup.py's `own` archs stay wherever they can work: its code may suit just those GPUs."""
     if not source.recipe.generic:
         return source.recipe.replace_archs
     older = [arch for arch in own if arch.capability < min(ours.archs).capability]
@@ -60,9 +60,9 @@ def _wants_other_archs(source: Source, toolkit: Toolkit, ours: ArchChoice, own: 
     return any(not compiles(toolkit, arch) for arch in older) or (bool(own) and own == older and not is_reached)
 
 
-def _due_flags(source: Source, facts: Facts) -> Iterator[tuple[str, str, str]]:
+def _flags_to_replace(source: Source, facts: Facts) -> Iterator[tuple[str, str, str]]:
     least = facts.torch_cxx_standard if source.project.uses_torch else None
-    for match in filter(None, map(_STANDARD.fullmatch, sorted(source.project.setup.words))):
+    for match in filter(None, map(_CXX_STANDARD.fullmatch, sorted(source.project.setup.words))):
         if least and (int(match[2]) < least or match[2] == "98"):
             yield match[0], f"{match[1]}{least}", f"this torch's headers need C++{least}"
     for item in source.recipe.replace_flags:
@@ -70,8 +70,8 @@ def _due_flags(source: Source, facts: Facts) -> Iterator[tuple[str, str, str]]:
             yield item.old, item.new, item.why
 
 
-def _flag_finding(old: str, new: str, why: str, is_done: bool) -> Finding:
-    if is_done:
+def _flag_finding(old: str, new: str, why: str, is_replaced: bool) -> Finding:
+    if is_replaced:
         what = f"is replaced by {new}" if new else "is left out"
         return Finding("flag-replaced", f"Any {old} of upstream's {what}: {why}.", severity="note")
     message = f"With --stock, any {old} of upstream's is kept, although {why}."

@@ -1,4 +1,4 @@
-"""What decides a rebuild. `install`, `sync` and the wheel cache all ask `BuildIdentity`."""
+"""Decide whether an existing build is the one asked for. `install`, `sync` and the wheel cache all ask here."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from extinstall.reporting import redact, redact_variables
 class BuildIdentity:
     """What a build must have been made from, and with, to be the one that is asked for."""
 
-    #: Its `build_options`, `env`, `stock`, `editable` and `no_binary` count.
+    #: Of the request, only `build_options`, `env`, `stock`, `editable` and `no_binary` count.
     request: PackageRequest
     #: The source's commit, or the hash of its archive or folder.
     digest: str
@@ -28,7 +28,7 @@ class BuildIdentity:
     #: The source is a wheel, so how it was built is not ours to choose.
     is_wheel: bool
     features: Collection[str]
-    #: The compiled modules that it must have.
+    #: The compiled modules that the build must have.
     modules: Collection[str]
     #: The shell's variables that the build reads, with their values.
     inherited: Mapping[str, str]
@@ -39,12 +39,12 @@ class BuildIdentity:
     named_toolkit: Mapping[str, str] | None
 
     def differences(self, receipt: Receipt) -> list[str]:
-        """The reasons why the build with this receipt is another one. Empty if it is this build."""
+        """The ways in which the build with this receipt differs from the one asked for. Empty if it is that build."""
         found = [*self._source_differences(receipt), *self._content_differences(receipt)]
         return found if self.is_wheel else [*found, *self._setting_differences(receipt)]
 
     def cache_key(self, commit: str | None, tools: Mapping[str, object]) -> str:
-        """The key of its wheel in the cache. `tools` is what `fingerprint` adds once the toolchain is known."""
+        """The wheel's key in the cache. `tools` is what `fingerprint` adds once the toolchain is known."""
         own = {
             "source": [self.digest, self._subdirectory, commit],
             "features": sorted(self.features),

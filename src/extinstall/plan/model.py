@@ -27,7 +27,7 @@ from extinstall.toolchain.model import Facts, Toolchain
 
 @dataclass(frozen=True)
 class Plan:
-    """What will be built, with which tools, and how. It holds what it was made from, so that it can be made again."""
+    """What will be built, with which tools, and how. It keeps its inputs, so that it can be made again."""
 
     request: PackageRequest
     options: RunOptions
@@ -37,7 +37,7 @@ class Plan:
     installed: InstalledCopy | None
 
     features: tuple[Feature, ...]
-    #: The modules known to be due before the build has declared its own.
+    #: The compiled modules that must result, as far as is known before the build declares its own.
     expects: tuple[str, ...]
     #: Decides whether an installed copy or a cached wheel is this very build.
     identity: BuildIdentity
@@ -57,7 +57,7 @@ class Plan:
     jobs_why: str
     speed_ups: SpeedUps
     replacements: Replacements
-    #: Warnings and notes. Those that depend on the tools are in `toolchain`.
+    #: Warnings and notes, other than those on the tools, which are in `toolchain.findings`.
     findings: tuple[Finding, ...]
 
     @property
@@ -93,6 +93,6 @@ class Plan:
 
     @property
     def is_in_place(self) -> bool:
-        """This very build is installed, though it may have been damaged since."""
+        """Whether this very build is installed and --force was not given. It may have been damaged since."""
         receipt = self.installed.receipt if self.installed else None
         return receipt is not None and not self.options.force and not self.identity.differences(receipt)

@@ -11,7 +11,7 @@ from extinstall.plan.model import Plan
 
 
 def in_build_order(plans: Sequence[Plan]) -> list[Plan]:
-    """Each package after those that it needs. Packages that need each other keep the order of the command line."""
+    """Put each plan after the plans that it needs. Packages that need each other keep the command line's order."""
     ordered: dict[str, Plan] = {}
 
     def add(plan: Plan, waiting: set[str]) -> None:
@@ -27,7 +27,7 @@ def in_build_order(plans: Sequence[Plan]) -> list[Plan]:
 
 
 def _required_names(plan: Plan) -> set[str]:
-    """The packages that it needs to build or to run, as far as its files or those of its installed copy say."""
+    """The packages that this one needs to build or to run, according to its source and its installed copy."""
     project, installed = plan.source.project, plan.target.distributions.get(plan.name)
     lines = [*(project.metadata.requires or ()), *project.build_requires, *(installed.requires if installed else ())]
     stated = (item.name for item in applicable(lines, plan.target.markers, plan.source.spec.extras))

@@ -17,13 +17,13 @@ from extinstall.plan.model import Plan
 from extinstall.plan.preconditions import require_buildable, require_gpu
 from extinstall.plan.requirements import build_requirements, caps_setuptools, runtime_requirements
 from extinstall.plan.speed import choose_jobs, choose_speed_ups, memory_findings
-from extinstall.plan.toolchain import choose_toolchain, without_tools
+from extinstall.plan.toolchain import choose_toolchain, wheel_only_toolchain
 from extinstall.plan.upstream import upstream_wheel_url
 from extinstall.plan.variables import (
     choose_variables,
     inherited_variables,
     overridden_variables,
-    unforced_cuda,
+    unforced_cuda_warning,
     unused_switches,
     watched_variables,
 )
@@ -41,7 +41,7 @@ def make_plan(
     features = choose_features(request, source, present, bool(target.torch_cuda))
     if project.uses_torch:
         target.require_torch(recipe.name)
-    runtime_requirements(project.metadata, source, target, features)
+    runtime_requirements(project.metadata, source, target, features)  # Called only for its refusals.
 
     upstream_wheel = upstream_wheel_url(request, options, source, features, facts)
     switches, delivery, toolchain = Switches((), {}), Delivery("none", "it is a wheel already"), Toolchain()
@@ -56,7 +56,7 @@ def make_plan(
         except CannotBuild as refusal:
             if upstream_wheel is None:
                 raise
-            toolchain = without_tools(refusal.finding, request, options, source, features, facts)
+            toolchain = wheel_only_toolchain(refusal.finding, request, options, source, features, facts)
     if options.checks.require_gpu:
         require_gpu(facts, source, features)
 
@@ -81,7 +81,7 @@ def make_plan(
     findings = (
         *_source_notes(request, source),
         *overridden_variables(source, facts, env),
-        *unforced_cuda(source, facts, switches, toolchain.toolkit),
+        *unforced_cuda_warning(source, facts, switches, toolchain.toolkit),
         *(memory_findings(jobs, jobs_why, facts.machine, recipe) if toolchain.compiler else ()),
         *_dropped_features(request, source, features, present),
         *(Finding("usage", note, severity="note") for note in recipe.notes),

@@ -31,6 +31,7 @@ def require_buildable(source: Source, features: Sequence[Feature], target: Envir
 
 
 def require_gpu(facts: Facts, source: Source, features: Sequence[Feature]) -> None:
+    """For --require-gpu: refuse if no GPU is visible, or unless there are CUDA features and each has a smoke test."""
     if not facts.target.gpus:
         raise CannotBuild(
             "no-gpu",
@@ -46,7 +47,7 @@ def require_gpu(facts: Facts, source: Source, features: Sequence[Feature]) -> No
 
 
 def require_runnable_archs(plan: Plan) -> None:
-    """An install is verified on the visible GPUs, so archs that miss one would be refused after the compile."""
+    """Refuse archs that do not run on a visible GPU, since verification would refuse them after the compile."""
     if not plan.archs or not any(item.kernels for item in plan.features):
         return
     for gpu in plan.target.gpus:

@@ -1,4 +1,4 @@
-"""What the package needs, to be built and to run, against what the target has."""
+"""Compare a package's build and runtime requirements with what the target has."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _BUILD_TOOLS = ("wheel", "packaging")
 def runtime_requirements(
     metadata: Metadata, source: Source, target: Environment, features: Sequence[Feature] = ()
 ) -> list[Requirement]:
-    """All but torch. Refuses a package that does not fit the request, the target's Python or its torch."""
+    """The package's dependencies, except torch. Refuses if it does not fit the request, the Python or the torch."""
     spec, name, undeclared = source.spec, source.recipe.name, source.recipe.undeclared
     lines = [*(metadata.requires or ()), *(line for key in source.project.packages for line in undeclared.get(key, ()))]
     lines += [line for feature in features for line in feature.requires]
@@ -40,6 +40,32 @@ def runtime_requirements(
         if extras.issuperset(extra for item in own for extra in item.extras):
             return _without_torch([item for item in found if item not in own], source.recipe, target)
         extras.update(*(item.extras for item in own))
+
+
+def build_requirements(
+    source: Source, facts: Facts, min_setuptools: str | None = None, asked_by_backend: Iterable[str] = ()
+) -> list[Requirement]:
+    """The requirements of the build that the target lacks, or has in an unsuitable version."""
+    project, recipe, target, has_ninja = source.project, source.recipe, facts.target, facts.machine.ninja is not None
+    stated = [*stated_build_requirements(project, recipe, target), *applicable(asked_by_backend, target.markers)]
+    needs = _without_torch(stated, recipe, target)
+    if project.backend.startswith("setuptools") or project.setup.words:
+        # 42 brought the plugin hook that shows us the declared modules; 61 reads [project].
+        floor = min_setuptools or ("61" if project.has_project_table else "42")
+        ceiling = _setuptools_ceiling(project, target)
+        needs.append(Requirement(f"setuptools>={floor}" + (f",<{ceiling}" if ceiling else "")))
+        needs = _with_wheel_if_needed(needs, target, legacy=not project.has_pyproject and min_setuptools is None)
+        needs += [Requirement(name) for name in _BUILD_TOOLS if name in project.setup.imports]
+    needs = [item for item in needs if not (has_ninja and canonicalize_name(item.name) == "ninja")]
+    lacking = {canonicalize_name(item.name) for item in needs if not all(map(target.has, target.closure([item])))}
+    needs = [item for item in needs if canonicalize_name(item.name) in lacking]
+    if project.uses_torch and not has_ninja and "ninja" not in lacking:
+        needs.append(Requirement("ninja"))
+    return list({str(item): item for item in needs}.values())
+
+
+def stated_build_requirements(project: Project, recipe: Recipe, target: Environment) -> list[Requirement]:
+    return applicable([*project.build_requires, *recipe.build_requires, *_setup_requires(project)], target.markers)
 
 
 def caps_setuptools(project: Project, target: Environment) -> bool:
@@ -60,40 +86,14 @@ def _setuptools_ceiling(project: Project, target: Environment) -> str | None:
     return "81" if "pkg_resources" in project.setup.imports else None
 
 
-def build_requirements(
-    source: Source, facts: Facts, min_setuptools: str | None = None, asked_by_backend: Iterable[str] = ()
-) -> list[Requirement]:
-    """The requirements of the build that the target lacks, or has in an unsuitable version."""
-    project, recipe, target, has_ninja = source.project, source.recipe, facts.target, facts.machine.ninja is not None
-    stated = [*stated_build_requirements(project, recipe, target), *applicable(asked_by_backend, target.markers)]
-    needs = _without_torch(stated, recipe, target)
-    if project.backend.startswith("setuptools") or project.setup.words:
-        # 42 brought the plugin hook that shows us the declared modules; 61 reads [project].
-        floor = min_setuptools or ("61" if project.has_project_table else "42")
-        ceiling = _setuptools_ceiling(project, target)
-        needs.append(Requirement(f"setuptools>={floor}" + (f",<{ceiling}" if ceiling else "")))
-        needs = _setuptools_and_wheel(needs, target, legacy=not project.has_pyproject and min_setuptools is None)
-        needs += [Requirement(name) for name in _BUILD_TOOLS if name in project.setup.imports]
-    needs = [item for item in needs if not (has_ninja and canonicalize_name(item.name) == "ninja")]
-    lacking = {canonicalize_name(item.name) for item in needs if not all(map(target.has, target.closure([item])))}
-    needs = [item for item in needs if canonicalize_name(item.name) in lacking]
-    if project.uses_torch and not has_ninja and "ninja" not in lacking:
-        needs.append(Requirement("ninja"))
-    return list({str(item): item for item in needs}.values())
-
-
-def stated_build_requirements(project: Project, recipe: Recipe, target: Environment) -> list[Requirement]:
-    return applicable([*project.build_requires, *recipe.build_requires, *_setup_requires(project)], target.markers)
-
-
 def _setup_requires(project: Project) -> list[str]:
-    """setuptools would fetch them itself, past the user's index settings and past the pin on torch."""
+    """setup.py's setup_requires. setuptools would fetch them itself, ignoring the index settings and torch's pin."""
     lines = (project.setup.arguments or {}).get("setup_requires")
     return [str(line) for line in lines] if isinstance(lines, (list, tuple)) else []
 
 
-def _setuptools_and_wheel(needs: list[Requirement], target: Environment, legacy: bool) -> list[Requirement]:
-    """setuptools builds wheels by itself from 70.1, but pip's path through setup.py still looks for `wheel`."""
+def _with_wheel_if_needed(needs: list[Requirement], target: Environment, legacy: bool) -> list[Requirement]:
+    """Require `wheel` only for setuptools before 70.1, or for pip's `legacy` path through setup.py, which needs it."""
     others = [item for item in needs if canonicalize_name(item.name) != "wheel" or item.specifier]
     own = [item for item in needs if canonicalize_name(item.name) == "setuptools"]
     pip = target.version_of("pip")
@@ -120,7 +120,7 @@ def _without_torch(requirements: Iterable[Requirement], recipe: Recipe, target: 
 
 
 def _check_name(metadata: Metadata, spec: PackageSpec) -> None:
-    """For a setup.py that computes its name, which is known only once it has run."""
+    """Refuse a source that is another project. A setup.py that computes its name reveals it only once it has run."""
     names = spec.recipe.distributions if spec.recipe else (spec.name,)
     if spec.name and metadata.name and metadata.name not in names:
         message = f"This source is not {spec.name}: it is the project '{metadata.name}'."

@@ -20,7 +20,7 @@ _GB = 1 << 30
 class SpeedUps:
     #: The compilers go through our job pool. Every other speed-up, and every replacement, is done there.
     pooled: bool = False
-    #: nvcc goes through it too.
+    #: nvcc goes through the job pool too.
     pools_nvcc: bool = False
     #: No module is optional, so every file may be started at once and wait in the pool.
     queue_all: bool = False
@@ -42,7 +42,7 @@ def choose_speed_ups(request: PackageRequest, source: Source, features: Sequence
 
 
 def choose_jobs(option: int | None, variable: str | None, machine: Machine, gb_per_job: float) -> tuple[int, str]:
-    """The number, and the reason for it."""
+    """The number of compilers to run at once, and the reason. `option` is --jobs, and `variable` is MAX_JOBS."""
     if option is not None:
         return option, "from --jobs"
     if variable and variable.isdecimal() and int(variable) > 0:
@@ -54,7 +54,7 @@ def choose_jobs(option: int | None, variable: str | None, machine: Machine, gb_p
 
 
 def memory_findings(jobs: int, why: str, machine: Machine, recipe: Recipe) -> Iterator[Finding]:
-    """The user's own number of jobs stands, but a recipe that is known to be hungry warns."""
+    """Warn if a recipe that needs much memory will not have enough for `jobs`. The user's own number still stands."""
     each = recipe.memory_per_job_gb
     if each > DEFAULT_MEMORY_PER_JOB_GB and machine.memory is not None and machine.memory < jobs * each * _GB:
         fitting = int(machine.memory / (each * _GB))

@@ -33,13 +33,13 @@ def choose_toolchain(
     recipe, project, target = source.recipe, source.project, facts.target
     if recipe.allow_minor_mismatch:
         options = replace(options, allow_minor_mismatch=True)
-    needing = _needing_cuda(source, features)
-    # What flags of its own make setup.py compile is unknown, so a toolkit is offered where one can be had.
+    cuda_features = _cuda_features(source, features)
+    # Flags that no recipe describes may make setup.py compile CUDA, so a toolkit is offered where one can be had.
     has_own_switches = request.build_options or any(item.name not in recipe.features for item in features)
     toolchain = Toolchain()
-    if needing:
-        toolkit = choose_toolkit(_cuda_for(needing, recipe, target), facts, options)
-        if needing[-1].cuda and not recipe.generic:
+    if cuda_features:
+        toolkit = choose_toolkit(_cuda_for(cuda_features, recipe, target), facts, options)
+        if cuda_features[-1].cuda and not recipe.generic:
             require_torch_headers(toolkit)
         archs = _archs(toolkit, options, facts, request.earlier_archs, features)
         require_libraries(features, toolkit, facts)
@@ -52,7 +52,7 @@ def choose_toolchain(
     return toolchain
 
 
-def without_tools(
+def wheel_only_toolchain(
     refusal: Finding,
     request: PackageRequest,
     options: RunOptions,
@@ -60,17 +60,17 @@ def without_tools(
     features: Sequence[Feature],
     facts: Facts,
 ) -> Toolchain:
-    """For a machine that cannot compile, where upstream's wheel may do. That must still have the right archs."""
-    archs, needing = ArchChoice(), _needing_cuda(source, features)
-    if needing:
-        unseen = Toolkit(Path("nvcc"), _cuda_for(needing, source.recipe, facts.target), Origin.TO_FETCH)
-        archs = _archs(unseen, options, facts, request.earlier_archs, features)
+    """A toolchain of archs alone, for a machine that cannot compile. Upstream's wheel must still have those archs."""
+    archs, cuda_features = ArchChoice(), _cuda_features(source, features)
+    if cuda_features:
+        placeholder = Toolkit(Path("nvcc"), _cuda_for(cuda_features, source.recipe, facts.target), Origin.TO_FETCH)
+        archs = _archs(placeholder, options, facts, request.earlier_archs, features)
     message = f"{refusal.message} So only upstream's wheel can be installed."
     return Toolchain(arch_choice=archs, findings=(replace(refusal, message=message, severity="note"),))
 
 
 def toolchain_for_torch(options: RunOptions, facts: Facts) -> Toolchain:
-    """The tools for builds that the user runs: all that this torch can use."""
+    """The tools for the user's own builds, under `run` and `env`: a compiler, and a toolkit if torch has CUDA."""
     torch, toolchain = facts.target.require_torch("An extension"), Toolchain()
     if torch.cuda:
         toolkit = choose_toolkit(torch.cuda, facts, options)
@@ -78,17 +78,18 @@ def toolchain_for_torch(options: RunOptions, facts: Facts) -> Toolchain:
     return _with_compiler(toolchain, torch, facts)
 
 
-def _needing_cuda(source: Source, features: Sequence[Feature]) -> list[Feature]:
+def _cuda_features(source: Source, features: Sequence[Feature]) -> list[Feature]:
     return [item for item in features if item.cuda or (item.runs_nvcc and "CUDA_HOME" in source.project.setup.words)]
 
 
-def _cuda_for(needing: Sequence[Feature], recipe: Recipe, target: Environment) -> str:
+def _cuda_for(cuda_features: Sequence[Feature], recipe: Recipe, target: Environment) -> str:
     """The version of CUDA to build with, which is torch's. Refuses a torch without CUDA."""
-    needed_by = recipe.name if needing[-1].name == AUTO else f"{recipe.name} --{needing[-1].name}"
-    return require_cuda_torch(target.require_torch(recipe.name), needed_by, needing[0].runs_nvcc)
+    needed_by = recipe.name if cuda_features[-1].name == AUTO else f"{recipe.name} --{cuda_features[-1].name}"
+    return require_cuda_torch(target.require_torch(recipe.name), needed_by, cuda_features[0].runs_nvcc)
 
 
 def _optional_cuda(cuda: str, request: PackageRequest, options: RunOptions, facts: Facts) -> Toolchain:
+    """A toolkit and archs if they can be had, else only a warning. Refuses if --cuda-home or --arch asked for them."""
     try:
         toolkit = choose_toolkit(cuda, facts, options)
         return Toolchain(toolkit, _archs(toolkit, options, facts, request.earlier_archs))

@@ -22,7 +22,7 @@ from extinstall.toolchain.model import Facts
 def choose_upstream(
     request: PackageRequest, spec: PackageSpec, installed: InstalledCopy | None, target: Environment, force: bool
 ) -> Location:
-    """The installed version if that still suits, else the best revision. Refuses what needs no download to tell."""
+    """Choose the installed version if it still suits, else the best revision. Raises refusals that need no download."""
     recipe = spec.recipe
     assert recipe is not None
     _require_fitting_torch(request, recipe, target)
@@ -37,19 +37,10 @@ def choose_upstream(
     return location
 
 
-def _require_fitting_torch(request: PackageRequest, recipe: Recipe, target: Environment) -> None:
-    torch = target.require_torch(recipe.name)
-    named = named_features(request.features, recipe.features, recipe) if request.ref is None else []
-    even_for_cpp = any(item.runs_nvcc for item in recipe.features.values())
-    for name in named or (() if request.features else required_features(request, recipe, (), target)):
-        if recipe.features[name].cuda:
-            require_cuda_torch(torch, f"{recipe.name} --{name}", even_for_cpp)
-
-
 def upstream_wheel_url(
     request: PackageRequest, options: RunOptions, source: Source, features: Sequence[Feature], facts: Facts
 ) -> str | None:
-    """Only for a release as upstream builds it: its default features, no settings, and a released torch."""
+    """The URL of upstream's wheel, if this is a release with default features, no settings and a released torch."""
     recipe, version, target = source.recipe, source.project.metadata.version, facts.target
     torch = target.torch
     if recipe.wheel is None or source.location.kind != "index" or version is None or torch is None:
@@ -80,3 +71,13 @@ def upstream_wheel_url(
         python=f"cp{python[1]}",
         machine=target.markers["platform_machine"],
     )
+
+
+def _require_fitting_torch(request: PackageRequest, recipe: Recipe, target: Environment) -> None:
+    """Refuse a target without torch, and a CUDA feature for a torch without CUDA."""
+    torch = target.require_torch(recipe.name)
+    named = named_features(request.features, recipe.features, recipe) if request.ref is None else []
+    even_for_cpp = any(item.runs_nvcc for item in recipe.features.values())
+    for name in named or (() if request.features else required_features(request, recipe, (), target)):
+        if recipe.features[name].cuda:
+            require_cuda_torch(torch, f"{recipe.name} --{name}", even_for_cpp)

@@ -27,7 +27,7 @@ VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 def choose_variables(
     request: PackageRequest, source: Source, switches: Switches, toolkit: Toolkit | None, cuda_torch: bool
 ) -> dict[str, str | None]:
-    """An inherited switch must neither turn the build off nor add a feature that nobody asked for."""
+    """The variables to set or remove, so that no switch in the shell turns the build off or adds a feature unasked."""
     recipe = source.recipe
     others = [name for item in recipe.features.values() for name in item.env] if not recipe.generic else []
     env: dict[str, str | None] = dict.fromkeys([*recipe.unset, *others])
@@ -37,6 +37,7 @@ def choose_variables(
 
 
 def overridden_variables(source: Source, facts: Facts, ours: Variables) -> Iterator[Finding]:
+    """Note each of the shell's variables that the build changes or removes."""
     if source.wheel:
         return
     for name, value in ours.items():
@@ -70,8 +71,10 @@ def unused_switches(source: Source, facts: Facts, switches: Switches) -> tuple[s
     return (*sorted(setup.flags - set(switches.flags)), *sorted(setup.variables - known))
 
 
-def unforced_cuda(source: Source, facts: Facts, switches: Switches, toolkit: Toolkit | None) -> Iterator[Finding]:
-    """Said before the compile, which may be long and end in a refusal."""
+def unforced_cuda_warning(
+    source: Source, facts: Facts, switches: Switches, toolkit: Toolkit | None
+) -> Iterator[Finding]:
+    """Warn that setup.py may skip CUDA as no GPU is visible, ahead of a long compile that could end in a refusal."""
     asks = source.recipe.generic and "is_available" in source.project.setup.words
     if asks and toolkit and not facts.target.gpus and not switches.env and not switches.flags:
         yield Finding(

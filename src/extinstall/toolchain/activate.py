@@ -10,26 +10,34 @@ from extinstall._util.process import write_script
 from extinstall._util.storage import atomic_path, cache_dir, is_safe_in_builds, key_of, mark_used
 from extinstall.toolchain.model import Origin, Toolchain, Toolkit
 
-_TOOLS = ("cuobjdump", "fatbinary", "nvdisasm", "nvlink", "ptxas")
+_PROGRAMS_BESIDE_NVCC = ("cuobjdump", "fatbinary", "nvdisasm", "nvlink", "ptxas")
 
 
 def compose_cuda_home(toolkit: Toolkit, work: Path | None = None) -> Path:
-    """It is named after its content, so an existing one is never stale. `work` stands in for an unsafe cache."""
+    """Make a CUDA_HOME of links to the toolkit, and to the parts that torch's wheels supply.
+
+    The folder is named after its content, so an existing one is never stale. It is in the cache, or in `work` if the
+    cache's path has characters that are unsafe in a build.
+    """
     headers = {**toolkit.from_wheels.headers, **toolkit.parts.headers}
     libraries = _with_linker_names({**toolkit.from_wheels.libraries, **toolkit.parts.libraries})
     parent = work if work and not is_safe_in_builds(cache_dir("cuda")) else cache_dir("cuda")
     home = parent / f"{toolkit.version}-{key_of(toolkit.nvcc, sorted(headers.items()), sorted(libraries.items()))}"
     if not home.is_dir():
         with atomic_path(home) as folder:
-            tools = {name: toolkit.nvcc.with_name(name) for name in _TOOLS if toolkit.nvcc.with_name(name).exists()}
+            tools = {
+                name: toolkit.nvcc.with_name(name)
+                for name in _PROGRAMS_BESIDE_NVCC
+                if toolkit.nvcc.with_name(name).exists()
+            }
             for part, entries in (("bin", tools), ("include", headers), ("lib64", libraries)):
                 (folder / part).mkdir(parents=True)
                 for name, path in entries.items():
                     (folder / part / name).symlink_to(path)
             (folder / "lib").symlink_to("lib64")
-            # Through a link, nvcc would not find its own profile.
+            # nvcc gets a script, since through a link it would not find its own profile.
             nvcc = toolkit.nvcc
-            if not is_safe_in_builds(nvcc):  # It writes the folder that it was called by into shell commands.
+            if not is_safe_in_builds(nvcc):  # nvcc writes the path that it was called by into shell commands.
                 (folder / "toolkit").symlink_to(toolkit.root)
                 nvcc = home / "toolkit" / nvcc.relative_to(toolkit.root)
             write_script(folder / "bin" / "nvcc", [str(nvcc)])
@@ -49,7 +57,10 @@ def toolchain_variables(toolchain: Toolchain, cuda_home: Path | None) -> dict[st
 
 
 def compiler_scripts(toolchain: Toolchain, folder: Path, environ: Mapping[str, str]) -> dict[str, str]:
-    """torch takes CC and CXX as one word each and setuptools splits them, so only a plain path suits both."""
+    """Wrap each compiler whose command is not one plain path in a script, and return the variables that name those.
+
+    torch takes CC and CXX as one word each and setuptools splits them, so only a plain path suits both.
+    """
     compiler = toolchain.compiler
     if compiler is None:
         return {}
@@ -66,12 +77,12 @@ def compiler_scripts(toolchain: Toolchain, folder: Path, environ: Mapping[str, s
 
 
 def script_name(command: Sequence[str]) -> str:
-    """For a script that stands in for this compiler: torch judges a compiler by its name."""
+    """The file name for a script that wraps this compiler: the compiler's own, since torch judges it by its name."""
     return Path([word for word in command if not word.startswith("-")][-1]).name
 
 
 def _with_linker_names(libraries: Mapping[str, Path]) -> dict[str, Path]:
-    """Wheels hold libx.so.12 but not the libx.so that `-lx` looks for."""
+    """Add the libx.so that `-lx` looks for beside each libx.so.12, since wheels hold only the latter."""
     named = dict(libraries)
     for name, path in sorted(libraries.items()):
         if match := re.fullmatch(r"(lib.+\.so)(\.\d+)+", name):

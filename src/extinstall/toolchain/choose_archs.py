@@ -12,7 +12,7 @@ from extinstall.model.versions import release
 from extinstall.reporting import CannotBuild
 from extinstall.toolchain.model import ArchChoice, Toolkit
 
-#: By CUDA's major version, for a toolkit that is not here to be asked yet.
+#: The oldest compute capability of each major version of CUDA, for a toolkit that is not yet here to be asked.
 _OLDEST = {12: (5, 0), 13: (7, 5)}
 
 
@@ -81,7 +81,7 @@ def compiles(toolkit: Toolkit, arch: Arch) -> bool:
 
 
 def carried_over(archs: Iterable[Arch], toolkit: Toolkit) -> tuple[Arch, ...]:
-    """As much of an earlier build's reach as this toolkit can give: for 7.0, CUDA 13 still has 7.5."""
+    """An earlier build's archs, each replaced by a near one if this toolkit lacks it: 7.0 becomes 7.5 in CUDA 13."""
     kept = []
     for arch in archs:
         known = toolkit.capabilities or [max(arch.capability, _oldest(toolkit))]
@@ -96,7 +96,7 @@ def carried_over(archs: Iterable[Arch], toolkit: Toolkit) -> tuple[Arch, ...]:
 
 
 def default_archs(cuda: str) -> tuple[Arch, ...]:
-    """The shortest list that runs on every GPU since Volta that this CUDA supports.
+    """The shortest arch list that runs on every GPU since Volta that this CUDA supports.
 
     Code for x.0 runs on all of x.y. Hopper is not left to PTX, because a driver older than the toolkit
     cannot compile its PTX, and such drivers are common there.
@@ -107,7 +107,7 @@ def default_archs(cuda: str) -> tuple[Arch, ...]:
 
 def _for_gpu(gpu: Gpu, toolkit: Toolkit) -> Arch:
     older = [item for item in toolkit.capabilities if item <= gpu.capability]
-    if older and gpu.capability not in older:  # Newer than the toolkit: the driver finishes the job.
+    if older and gpu.capability not in older:  # The GPU is newer than the toolkit, so the driver compiles PTX.
         return Arch(max(older), ptx=True)
     return Arch(gpu.capability)
 

@@ -7,13 +7,13 @@ from extinstall.model.versions import release
 from extinstall.reporting import CannotBuild, Finding
 from extinstall.toolchain.model import Compiler, Facts, Origin, Toolkit, compiler_folder
 
-#: The GCC releases to fetch from, of those that conda-forge has.
+#: The major versions of GCC that may be fetched from conda-forge.
 _FETCHABLE = range(9, 15)
 
 
 def choose_compiler(facts: Facts, torch: Torch | None, toolkit: Toolkit | None) -> tuple[Compiler, list[Finding]]:
-    """The default if torch and nvcc both accept it, else the newest that they do. `torch` is None if it is unused."""
-    oldest, newest = _oldest_gcc(torch), _limits(facts, toolkit)
+    """The default compiler if torch and nvcc accept it, else the newest that they do. `torch` is None if unused."""
+    oldest, newest = _oldest_gcc(torch), _newest_accepted(facts, toolkit)
 
     def fits(compiler: Compiler) -> bool:
         too_old = compiler.family == "gcc" and compiler.major < oldest
@@ -39,8 +39,8 @@ def choose_compiler(facts: Facts, torch: Torch | None, toolkit: Toolkit | None) 
         programs = compiler_folder(facts.cache, major) / "bin"
         chosen = Compiler((str(programs / "g++"),), (str(programs / "gcc"),), "gcc", major, Origin.TO_FETCH)
     if chosen is None:
-        suits = major or newest.get("gcc", oldest)
-        fix = f"Install one, as with `apt-get install g++-{suits}` or `dnf install gcc-toolset-{suits}`."
+        suggested = major or newest.get("gcc", oldest)
+        fix = f"Install one, as with `apt-get install g++-{suggested}` or `dnf install gcc-toolset-{suggested}`."
         if major:
             fix = f"Without --offline and --cuda-home, one is fetched. Or: {fix}"
         raise CannotBuild(code, problem, fix)
@@ -50,12 +50,13 @@ def choose_compiler(facts: Facts, torch: Torch | None, toolkit: Toolkit | None) 
 
 
 def _oldest_gcc(torch: Torch | None) -> int:
-    """torch's headers need C++17 from 2.1, and C++20 from 2.13."""
+    """The oldest GCC for this torch, whose headers need C++17 from 2.1 and C++20 from 2.13."""
     version = release(torch.version if torch else "0")
     return next(gcc for since, gcc in (("2.13", 10), ("2.1", 9), ("0", 4)) if version >= release(since))
 
 
-def _limits(facts: Facts, toolkit: Toolkit | None) -> dict[str, int]:
+def _newest_accepted(facts: Facts, toolkit: Toolkit | None) -> dict[str, int]:
+    """The newest major version of "gcc" and of "clang" that nvcc and torch accept. A family left out has no limit."""
     if toolkit is None:
         return {}
     nvcc_flags = " ".join(facts.environ.get(name, "") for name in ("NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS"))

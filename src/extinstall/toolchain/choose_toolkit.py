@@ -13,7 +13,7 @@ from extinstall.toolchain.model import Facts, Origin, Parts, Toolkit, toolkit_fo
 
 # ATen/cuda/CUDAContext.h includes these, and nearly every extension includes that.
 _TORCH_HEADERS = ("cuda_runtime_api.h", "cusparse.h", "cublas_v2.h", "cusolverDn.h")
-#: Of earlier CUDA releases, no nvcc can be had without an installer.
+#: The first major version of CUDA whose nvcc can be had without an installer.
 _FIRST_FETCHABLE = 12
 
 
@@ -23,11 +23,11 @@ def choose_toolkit(cuda: str, facts: Facts, options: RunOptions) -> Toolkit:
     same_major = [item for item in facts.toolkits if release(item.version).major == wanted[0]]
     nearest = min(same_major, key=lambda item: abs(release(item.version).minor - wanted[1]), default=None)
     if nearest and release(nearest.version).release[:2] == wanted:
-        return _filled(nearest, facts.wheel_parts)
+        return _with_wheel_parts(nearest, facts.wheel_parts)
     if facts.can_fetch and wanted[0] >= _FIRST_FETCHABLE:
         return Toolkit(toolkit_folder(facts.cache, cuda) / "bin" / "nvcc", cuda, Origin.TO_FETCH)
     if nearest and options.allow_minor_mismatch:
-        return _filled(nearest, facts.wheel_parts)
+        return _with_wheel_parts(nearest, facts.wheel_parts)
     raise _no_toolkit(cuda, nearest, facts.toolkits, options)
 
 
@@ -76,7 +76,7 @@ def toolkit_findings(toolkit: Toolkit, facts: Facts) -> Iterator[Finding]:
         yield Finding("cuda-home-wrong", f"CUDA_HOME is '{facts.environ['CUDA_HOME']}'; {instead}.", severity="note")
 
 
-def _filled(toolkit: Toolkit, wheels: Parts) -> Toolkit:
+def _with_wheel_parts(toolkit: Toolkit, wheels: Parts) -> Toolkit:
     """The toolkit, with the headers and libraries that it lacks taken from torch's wheels."""
     headers = {name: path for name, path in wheels.headers.items() if name not in toolkit.parts.headers}
     libraries = {name: path for name, path in wheels.libraries.items() if name not in toolkit.parts.libraries}

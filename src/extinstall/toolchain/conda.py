@@ -1,4 +1,4 @@
-"""Packages from conda-forge, with no conda installed."""
+"""Solve and unpack packages from conda-forge, with no conda installed."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from extinstall.environment.index import Index
 from extinstall.environment.scripts import SCRIPTS
 from extinstall.reporting import StepFailed
 
-#: Tens of megabytes that most runs never need, so it is fetched rather than required.
+#: The conda solver. It is fetched on demand, since it is tens of megabytes that most runs never need.
 _SOLVER = Requirement("py-rattler>=0.20")
 _FIX = "Check the network, or name a mirror of conda-forge in EXTINSTALL_CONDA_CHANNEL."
 
@@ -42,13 +42,13 @@ class Conda:
         return [Artifact(**record) for record in json.loads(answer.read_text(encoding="utf-8"))]
 
     def extract(self, packages: Sequence[Path], prefix: Path) -> None:
-        """Only for programs that find their files relative to themselves: no prefix is written into them."""
-        with tempfile.TemporaryDirectory(dir=prefix.parent) as apart:
-            result = self._run("extract", apart, *packages)
+        """Unpack packages into `prefix`. No path is rewritten, so their programs must use relative paths."""
+        with tempfile.TemporaryDirectory(dir=prefix.parent) as unpacked:
+            result = self._run("extract", unpacked, *packages)
             if not result.ok:
                 message = "A package from conda-forge could not be unpacked."
                 raise StepFailed("fetch-failed", message, "Check the cache's free space.", result.tail(4))
-            for package in sorted(Path(apart).iterdir()):
+            for package in sorted(Path(unpacked).iterdir()):
                 _merge(package, prefix, skip="info")
 
     def _run(self, *arguments: str | Path) -> process.Result:
@@ -66,7 +66,7 @@ class Conda:
 
 
 def channel() -> str:
-    """conda-forge, or the user's mirror of it. As in conda, an entry of custom_channels comes before the alias."""
+    """The channel to use: conda-forge or the user's mirror. As in conda, custom_channels comes before channel_alias."""
     if named := os.environ.get("EXTINSTALL_CONDA_CHANNEL"):
         return named
     import yaml
@@ -84,6 +84,7 @@ def channel() -> str:
 
 
 def _merge(source: Path, destination: Path, skip: str = "") -> None:
+    """Move the entries of `source` into `destination`, merging folders. An existing file is kept."""
     destination.mkdir(exist_ok=True)
     for entry in source.iterdir():
         if entry.name == skip:

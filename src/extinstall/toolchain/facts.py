@@ -68,7 +68,7 @@ def build_environ(request: PackageRequest | None) -> dict[str, str]:
 
 
 def without_local_tools(facts: Facts) -> Facts:
-    """As on a machine that shares the cache, and has no toolkit and no compiler."""
+    """The facts as they would be on a machine that shares the cache, and has no toolkit or compiler of its own."""
     return replace(
         facts,
         toolkits=tuple(item for item in facts.toolkits if item.origin is Origin.CACHE),

@@ -22,7 +22,7 @@ from extinstall.toolchain.conda import Conda
 from extinstall.toolchain.facts import FETCHABLE_MACHINES
 from extinstall.toolchain.model import Compiler, Facts, Origin, Toolchain, Toolkit
 
-# The libraries, such as cuBLAS, are left out: torch's own wheels supply them.
+#: The packages of a toolkit. Libraries such as cuBLAS are left out: torch's own wheels supply them.
 _WHEELS = ("cuda-nvcc", "cuda-crt", "nvvm", "cuda-cccl", "cuda-runtime", "cuda-profiler-api")
 _CONDA_PACKAGES = ("cuda-nvcc-impl", "cuda-cudart-dev", "cuda-cccl", "cuda-profiler-api")
 
@@ -49,7 +49,7 @@ class Download:
 def ensure_toolchain(
     facts: Facts, choose: Callable[[Facts], Toolchain], probe: Callable[[], Facts], index: Index, work: Path
 ) -> Facts:
-    """Fetch the tools that `choose` wants and this machine lacks. Returns facts from which it finds none missing.
+    """Fetch the tools that `choose` wants and this machine lacks. Returns facts with which no tool is missing.
 
     It chooses again after each download, since only the real toolkit tells which compilers it accepts.
     """
@@ -98,19 +98,19 @@ def _require_fallback(
     except CannotBuild as refusal:
         failure.finding = replace(failure.finding, fix=f"{failure.finding.fix} Or: {refusal.finding.fix}")
         raise failure from None
-    if wanted.toolkit and not fallback.toolkit:  # A passing network fault must not cost the kernels.
+    if wanted.toolkit and not fallback.toolkit:  # A temporary network fault must not cost the kernels.
         raise failure
 
 
 def _fetch(download: Download, index: Index, work: Path) -> None:
     index.reporter.step(f"Fetching {download}")
     destination = download.tool.root
-    holding = cache_dir("partial") / destination.name  # Whole files outlive a failure, for the next try.
+    partial = cache_dir("partial") / destination.name  # Whole files outlive a failure, for the next try.
     with locked(cache_dir(destination.parent.name)):
         if destination.is_dir():
             return
-        holding.mkdir(exist_ok=True)
-        files = [index.download(artifact, holding / artifact.name) for artifact in download.artifacts]
+        partial.mkdir(exist_ok=True)
+        files = [index.download(artifact, partial / artifact.name) for artifact in download.artifacts]
         with atomic_path(destination) as folder:
             if files[0].suffix == ".whl":
                 for wheel in files:
@@ -120,11 +120,11 @@ def _fetch(download: Download, index: Index, work: Path) -> None:
                 Conda(index, work).extract(files, folder)
             if isinstance(download.tool, Compiler):
                 _finish_compiler(folder)
-        shutil.rmtree(holding)
+        shutil.rmtree(partial)
 
 
 def _finish_compiler(prefix: Path) -> None:
-    """Give it the usual names, and keep the cache's path out of what it links."""
+    """Give a fetched GCC the names gcc and g++, and keep the cache's path out of the RPATH of what it links."""
     for specs in prefix.glob("lib/gcc/*/*/specs"):
         specs.write_text(re.sub(r"%\{!static:-rpath [^}]*\}", "", specs.read_text()))
     for name in ("gcc", "g++"):

@@ -1,4 +1,4 @@
-"""Every CUDA toolkit on this machine, and the parts of one that torch's wheels hold."""
+"""Find the CUDA toolkits on this machine, and the headers and libraries in torch's NVIDIA wheels."""
 
 from __future__ import annotations
 
@@ -26,12 +26,12 @@ _USUAL_PLACES = (
     "/usr/lib/nvidia-cuda-toolkit",
     "/usr/lib/cuda",
 )
-_SYSTEM = ("/usr/include", "/usr/lib", "/usr/lib64", f"/usr/lib/{os.uname().machine}-linux-gnu")
+_SYSTEM_FOLDERS = ("/usr/include", "/usr/lib", "/usr/lib64", f"/usr/lib/{os.uname().machine}-linux-gnu")
 _TIMEOUT = 30
 
 
 def find_toolkits(target: Environment, environ: Mapping[str, str]) -> list[Toolkit]:
-    """All that answer, the ones the user pointed at first."""
+    """Every toolkit whose nvcc runs, starting with those that the user pointed at."""
     found: dict[Path, Toolkit] = {}
     tried = set()
     for nvcc, origin in _candidates(target, environ):
@@ -49,6 +49,7 @@ def toolkit_at(folder: str, origin: str) -> Toolkit | None:
 
 
 def inspect_nvcc(found: Path, origin: str) -> Toolkit | None:
+    """Ask an nvcc for its version, folders and archs. None if it does not report a version."""
     # nvcc looks for its profile beside the name that it was called by, so a link must be resolved.
     nvcc = found.resolve()
     match = re.search(r"release ((\d+\.\d+).*)", process.run([nvcc, "--version"], timeout=_TIMEOUT).stdout)
@@ -57,7 +58,7 @@ def inspect_nvcc(found: Path, origin: str) -> Toolkit | None:
     # A dry run prints nvcc's own idea of its folders, whatever wraps it.
     dry = process.run([nvcc, "--dryrun", "-E", "-x", "cu", os.devnull], timeout=_TIMEOUT)
     profile = dict(re.findall(r"^#\$ (\w+)=(.*)$", dry.stderr, re.M))
-    real = Path(profile["_HERE_"].strip(), "nvcc") if "_HERE_" in profile else _wrapped(nvcc)
+    real = Path(profile["_HERE_"].strip(), "nvcc") if "_HERE_" in profile else _behind_wrapper(nvcc)
     nvcc = real.resolve() if real.is_file() else nvcc
     root = nvcc.parent.parent
     here = profile.get("_HERE_", "").strip() or "\0"  # nvcc does not escape the quotes in its own path.
@@ -77,7 +78,7 @@ def inspect_nvcc(found: Path, origin: str) -> Toolkit | None:
 
 
 def wheel_parts(target: Environment) -> Parts:
-    """Only from the wheels that this torch requires: those of an earlier torch may linger beside them."""
+    """The headers and libraries in the NVIDIA wheels that this torch requires; an earlier torch's may linger too."""
     parts: dict[str, dict[str, Path]] = {"include": {}, "lib": {}}
     for name in dict.fromkeys(canonicalize_name(item.name) for item in target.closure([Requirement("torch")])):
         wheel = target.distributions.get(name) if name.startswith("nvidia-") else None
@@ -119,7 +120,7 @@ def _newest_compilers(parts: Parts) -> dict[str, int]:
     return {**({"gcc": int(gcc.group(1))} if gcc else {}), **({"clang": int(clang.group(1)) - 1} if clang else {})}
 
 
-def _wrapped(nvcc: Path) -> Path:
+def _behind_wrapper(nvcc: Path) -> Path:
     """The nvcc that a wrapper script names. Used when there is no host compiler for a dry run."""
     with nvcc.open("rb") as stream:
         head = stream.read(4096)
@@ -128,6 +129,6 @@ def _wrapped(nvcc: Path) -> Path:
 
 
 def _entries(folders: list[Path]) -> dict[str, Path]:
-    """Earlier folders win. The system's own are left out: ahead of their usual place, they break C++ headers."""
-    own = [folder.resolve() for folder in folders if folder.is_dir() and str(folder.resolve()) not in _SYSTEM]
+    """The folders' entries; earlier ones win. System folders are left out: searched early, they break C++ headers."""
+    own = [folder.resolve() for folder in folders if folder.is_dir() and str(folder.resolve()) not in _SYSTEM_FOLDERS]
     return {path.name: path for folder in reversed(own) for path in sorted(folder.iterdir()) if path.exists()}

@@ -1,4 +1,4 @@
-"""The headers that a recipe's features need, such as cuDNN's. Upstream would skip such a feature with a warning."""
+"""Find and require the headers that features need, such as cuDNN's. Upstream would only warn and skip the feature."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def require_libraries(features: Sequence[Feature], toolkit: Toolkit, facts: Fact
     """Refuse a feature whose NVIDIA library is missing or has the wrong version."""
     for feature in features:
         for library, allowed in feature.libraries.items():
-            copies = (path for name in _version_headers(library) for path in _copies(name, toolkit, facts))
+            copies = (path for name in _version_headers(library) for path in _existing_copies(name, toolkit, facts))
             version = next(filter(None, map(facts.headers.get, copies)), None)
             if version is None or not SpecifierSet(allowed).contains(version):
                 have = f"this machine has {version}" if version else "neither the toolkit nor torch's wheels have it"
@@ -47,7 +47,7 @@ def require_headers(features: Sequence[Feature], toolkit: Toolkit | None, facts:
     if toolkit and toolkit.origin is Origin.TO_FETCH:  # The package is planned again once the toolkit is here.
         return
     for feature in features:
-        missing = ", ".join(name for name in feature.headers if not _copies(name, toolkit, facts))
+        missing = ", ".join(name for name in feature.headers if not _existing_copies(name, toolkit, facts))
         if missing:
             raise CannotBuild(
                 "missing-system-library",
@@ -66,7 +66,7 @@ def require_python_header(facts: Facts) -> None:
         )
 
 
-def _copies(header: str, toolkit: Toolkit | None, facts: Facts) -> list[Path]:
+def _existing_copies(header: str, toolkit: Toolkit | None, facts: Facts) -> list[Path]:
     entries = {**facts.wheel_parts.headers, **toolkit.parts.headers} if toolkit else {}
     return [path for path in _search_order(header, entries, facts) if path in facts.headers]
 

@@ -22,7 +22,7 @@ class Origin(str, Enum):
     CUDA_HOME = "CUDA_HOME"
     #: extinstall fetched it earlier.
     CACHE = "the cache"
-    #: It is not here yet, so only its version and its future folder are known.
+    #: The tool is not here yet, so only its version and its future folder are known.
     TO_FETCH = "a download"
 
     def __str__(self) -> str:
@@ -117,7 +117,7 @@ class Facts:
     torch_gcc_limits: Mapping[str, int] = field(default_factory=dict)
     #: The newest GCC whose output this machine's libstdc++ can load.
     newest_loadable_gcc: int | None = None
-    #: The oldest C++ that torch's headers accept, as 17.
+    #: The oldest C++ that torch's headers accept, such as 17.
     torch_cxx_standard: int | None = None
 
 

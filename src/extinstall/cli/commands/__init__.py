@@ -1,4 +1,4 @@
 """One module a command, each with `main(arguments, out)`. Only the one that runs is imported."""
 
-#: The exit code of a check that found something.
+#: The exit code of a check that found a problem.
 FAULT = 1

@@ -1,4 +1,4 @@
-"""`extinstall build`."""
+"""`extinstall build`: build verified wheels, and install nothing."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`extinstall cache`."""
+"""`extinstall cache`: show, list, prune or clear the cache."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`extinstall doctor`."""
+"""`extinstall doctor`: show what this machine has, and whether it can build."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def _table(diagnosis: Diagnosis) -> str:
 
 
 def _bug_report(diagnosis: Diagnosis) -> str:
-    """Only versions and paths are in it, and the home folder would name the user."""
+    """The diagnosis as Markdown. It holds only versions and paths; the home folder, which names the user, becomes ~."""
     findings = [f"{item.severity} [{item.code}]: {item.message}" for item in diagnosis.findings]
     text, home = "\n".join(["```text", _table(diagnosis), *findings, "```"]), os.path.expanduser("~").rstrip("/")
     return text.replace(f"{home}/", "~/") if home else text

@@ -1,4 +1,4 @@
-"""`extinstall env`."""
+"""`extinstall env`: print the toolchain that matches torch as shell exports."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`extinstall explain`."""
+"""`extinstall explain`: name the causes in a build log or a traceback."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`extinstall fetch`."""
+"""`extinstall fetch`: download all that a later --offline install needs."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`extinstall install`."""
+"""`extinstall install`: build, verify and install packages."""
 
 from __future__ import annotations
 

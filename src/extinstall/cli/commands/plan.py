@@ -1,4 +1,4 @@
-"""`extinstall plan`."""
+"""`extinstall plan`: show every decision and its reason, and compile nothing."""
 
 from __future__ import annotations
 

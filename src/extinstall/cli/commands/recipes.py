@@ -1,4 +1,4 @@
-"""`extinstall recipes`."""
+"""`extinstall recipes`: list the recipes, or describe one."""
 
 from __future__ import annotations
 
@@ -18,9 +18,9 @@ def main(arguments: Namespace, out: Output) -> int:
     out.document["recipes"] = [_as_json(recipe) for recipe in recipes]
     for recipe in recipes:
         out.result(f"{recipe.name}: {recipe.summary}")
-        out.result("\n".join(_wrapped(line, "    ") for line in _standing(recipe)))
+        out.result("\n".join(_wrapped(line, "    ") for line in _origin_and_trials(recipe)))
         flags = " ".join(f"--{name}" for name in recipe.features)
-        out.result(_wrapped(flags, "  ") if arguments.name is None else "\n".join(_details(recipe)))
+        out.result(_wrapped(flags, "  ") if arguments.name is None else "\n".join(_features_and_notes(recipe)))
     return 0
 
 
@@ -48,7 +48,7 @@ def _as_json(recipe: Recipe) -> dict[str, object]:
     }
 
 
-def _standing(recipe: Recipe) -> Iterator[str]:
+def _origin_and_trials(recipe: Recipe) -> Iterator[str]:
     if not recipe.shipped:
         yield f"from {recipe.file}"
     for item in recipe.tested:
@@ -65,7 +65,7 @@ def _wrapped(text: str, indent: str) -> str:
     )
 
 
-def _details(recipe: Recipe) -> Iterator[str]:
+def _features_and_notes(recipe: Recipe) -> Iterator[str]:
     width = max(map(len, recipe.features)) + 2
     for item in recipe.features.values():
         needs = f" (brings {' '.join(f'--{name}' for name in item.needs)})" if item.needs else ""

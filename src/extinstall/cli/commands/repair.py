@@ -1,4 +1,4 @@
-"""`extinstall repair`."""
+"""`extinstall repair`: rebuild the installed packages that fail verification."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`extinstall run`."""
+"""`extinstall run`: run a program with the toolchain that matches torch."""
 
 from __future__ import annotations
 

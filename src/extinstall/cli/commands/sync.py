@@ -1,4 +1,4 @@
-"""`extinstall sync`."""
+"""`extinstall sync`: make the environment match the project's [tool.extinstall], or check that it does."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`extinstall verify`."""
+"""`extinstall verify`: check the installed torch extensions."""
 
 from __future__ import annotations
 
