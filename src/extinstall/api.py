@@ -13,7 +13,7 @@ from typing import Any, Iterable, Iterator, Mapping, Sequence
 
 from extinstall.model.request import CheckOptions, PackageRequest, RunOptions
 from extinstall.model.results import PackageResult, ResultRefused
-from extinstall.reporting import ExtinstallError, Finding, Redactor, Reporter, UsageError, errors_in, in_order
+from extinstall.reporting import ExtinstallError, Finding, Redactor, Reporter, UsageError, by_severity, errors_in
 
 __all__ = ["Error", "Finding", "Package", "Plan", "Result", "explain", "install", "plan", "verify"]
 
@@ -144,7 +144,7 @@ def explain(log: str | bytes) -> list[Finding]:
     """The causes in the text of a build log or a traceback, root first. Empty if none is known."""
     from extinstall.diagnose import explain as causes
 
-    return _public_findings(causes.explain_text(log) if isinstance(log, str) else causes.explain(io.BytesIO(log)))
+    return _public_findings(causes.explain(log if isinstance(log, str) else io.BytesIO(log)))
 
 
 class _Collector(Reporter):
@@ -198,7 +198,7 @@ def _collecting() -> Iterator[_Collector]:
 
 def _public_findings(findings: Iterable[Finding]) -> list[Finding]:
     """The findings as the JSON output has them: errors first, with no duplicates and no credentials."""
-    return [Finding.from_json(finding.to_json()) for finding in in_order(dict.fromkeys(findings))]
+    return [Finding.from_json(finding.to_json()) for finding in by_severity(dict.fromkeys(findings))]
 
 
 def _request(

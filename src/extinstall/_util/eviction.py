@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import os
 import shutil
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Sequence
+from typing import Iterator, Sequence
 
-from extinstall._util.storage import MARKER, cache_root, has_cache_alone, size_limit
+from extinstall._util.locking import locked
+from extinstall._util.storage import MARKER, cache_dir, cache_root, size_limit
+
+#: The file that each run locks while it uses the cache. On NFS, a lock on the folder would hold on one host only.
+_IN_USE = ".in-use"
 
 #: Parts of the cache whose files may be deleted while other runs work: a reader needs only the file it has open.
 _SAFE_WHILE_SHARED = ("wheels", "results", "refused")
@@ -36,6 +41,14 @@ class Pruned:
     busy: Sequence[Entry]
 
 
+@contextlib.contextmanager
+def sharing_cache() -> Iterator[None]:
+    """Hold a shared lock on the cache, so that pruning leaves alone what this run may be using."""
+    cache_dir("logs")
+    with locked(cache_root() / _IN_USE, fcntl.LOCK_SH):
+        yield
+
+
 def entries() -> list[Entry]:
     """The cache's entries, least recently used first. Unmarked folders are skipped: they may be the user's."""
     parts = [marker.parent for marker in cache_root().glob(f"*/{MARKER}")]
@@ -47,7 +60,7 @@ def prune(limit: int | None = None, before: float = 0) -> Pruned:
     """Shrink the cache to `limit` bytes (by default its own limit), and delete entries last used before `before`."""
     removed: list[Entry] = []
     busy: list[Entry] = []
-    with has_cache_alone() as alone:
+    with locked(cache_root() / _IN_USE, fcntl.LOCK_EX | fcntl.LOCK_NB) as alone:
         found = entries()
         excess = sum(entry.size for entry in found) - (size_limit() if limit is None else limit)
         for entry in found:

@@ -10,18 +10,18 @@ from typing import Callable, Iterator
 
 
 @contextlib.contextmanager
-def exclusive(file: Path, waiting: Callable[[], object]) -> Iterator[None]:
-    """Hold a temporary lock file for the block. Calls `waiting` once if another process has the lock.
+def exclusive(file: Path, waiting: Callable[[], object]) -> Iterator[bool]:
+    """Hold a temporary lock file for the block. If another process has it, calls `waiting` and later yields True.
 
     The lock is released if its holder dies, and the file is removed after the block. The file is opened for writing,
     since NFS shares no other lock between hosts. If the file cannot be made, or its file system has no locks, the
     block runs unlocked.
     """
-    handle = None
+    handle, waited = None, False
     with contextlib.suppress(OSError):
-        handle = _acquire(file, waiting)
+        handle, waited = _acquire(file, waiting)
     try:
-        yield
+        yield waited
     finally:
         if handle is not None:
             with contextlib.suppress(OSError):
@@ -43,8 +43,8 @@ def locked(path: Path, mode: int = fcntl.LOCK_EX) -> Iterator[bool]:
         yield held
 
 
-def _acquire(file: Path, waiting: Callable[[], object]) -> int:
-    notified = False
+def _acquire(file: Path, waiting: Callable[[], object]) -> tuple[int, bool]:
+    waited = False
     while True:
         with contextlib.ExitStack() as stack:
             handle = os.open(file, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
@@ -54,8 +54,8 @@ def _acquire(file: Path, waiting: Callable[[], object]) -> int:
             try:
                 fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                if not notified:
-                    notified = True
+                if not waited:
+                    waited = True
                     waiting()
                 fcntl.flock(handle, fcntl.LOCK_EX)
             except OSError:
@@ -64,4 +64,4 @@ def _acquire(file: Path, waiting: Callable[[], object]) -> int:
             with contextlib.suppress(FileNotFoundError):  # The holder before us removed the file that we waited on.
                 if os.path.samestat(os.fstat(handle), file.stat()):
                     stack.pop_all()
-                    return handle
+                    return handle, waited

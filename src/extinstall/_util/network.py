@@ -14,8 +14,8 @@ from typing import Any, Callable, Mapping, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from extinstall._util import limits
-from extinstall._util.storage import atomic_path, file_sha256, mark_used, stream_hash
-from extinstall.reporting import Reporter, StepFailed, UsageError
+from extinstall._util.storage import atomic_path, cache_dir, file_sha256, key_of, mark_used, stream_hash
+from extinstall.reporting import Reporter, StepFailed, UsageError, redact
 
 T = TypeVar("T")
 
@@ -45,6 +45,11 @@ class Artifact:
     def local(self) -> Path | None:
         """The path of a `file:` URL; None for any other."""
         return Path(unquote(urlsplit(self.url).path)) if self.url.startswith("file:") else None
+
+    @property
+    def cached(self) -> Path:
+        """Where a download of this URL is kept: apart from the index's files, so that pip never picks it."""
+        return cache_dir("archives") / key_of(redact(self.url)) / self.name
 
     def check(self, path: Path) -> None:
         for algorithm, expected in filter(None, [("sha256", self.sha256) if self.sha256 else None, self.other_hash]):
@@ -145,6 +150,7 @@ class Network:
             return artifact.local or mark_used(destination)
         if self.offline:
             raise StepFailed("fetch-failed", f"{artifact.url} is not in the cache.", "Run once without --offline.")
+        destination.parent.mkdir(exist_ok=True)
         with atomic_path(destination) as partial:
             self.retrying(lambda: self._stream(artifact, partial))
             artifact.check(partial)

@@ -10,7 +10,6 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Callable, ContextManager, Iterator, Mapping, Optional, Sequence, Union
@@ -48,28 +47,32 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Background:
+class Running:
     child: subprocess.Popen[bytes]
-    output: IO[bytes]
+    # Files rather than pipes: a stray grandchild that holds a pipe open would block us.
+    stdout: IO[bytes]
+    stderr: IO[bytes]
 
     def is_running(self) -> bool:
         return self.child.poll() is None
 
-    def wait(self, timeout: float) -> Result:
+    def wait(self, timeout: float | None) -> Result:
         try:
-            return Result(self.child.wait(timeout), _read_text(self.output))
+            return Result(self.child.wait(timeout), _read_text(self.stdout), _read_text(self.stderr))
         except subprocess.TimeoutExpired:
-            return Result(-signal.SIGKILL, _read_text(self.output), timed_out=True)
+            return Result(-signal.SIGKILL, _read_text(self.stdout), _read_text(self.stderr), timed_out=True)
 
 
 def run(
     command: Command, *, env: Variables | None = None, cwd: Path | None = None, timeout: float | None = None
 ) -> Result:
     """Run a program to its end and collect what it wrote."""
-    # Files rather than pipes: a stray grandchild that holds a pipe open would block us.
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
-        code = _supervise(command, env or {}, cwd, out, err, timeout, None)
-        return Result(-signal.SIGKILL if code is None else code, _read_text(out), _read_text(err), code is None)
+        try:
+            with _started(command, env or {}, cwd, out, err) as child:
+                return Running(child, out, err).wait(timeout)
+        except OSError as error:
+            return Result(127, stderr=f"{command[0]}: {error.strerror}\n")
 
 
 def run_logged(
@@ -79,24 +82,23 @@ def run_logged(
     with log.open("ab", buffering=0) as stream, tempfile.TemporaryFile(buffering=0) as raw:
         stream.write(os.fsencode(f"$ cd {shlex.quote(str(cwd))}\n$ {describe(command, env)}\n"))
         copier = LogCopier(raw, stream, env)
-
-        def follow() -> None:
-            copier.copy()
-            tick()
-
         try:
-            code = _supervise(command, env, cwd, raw, raw, None, follow)
+            with _started(command, env, cwd, raw, raw) as child:
+                while child.poll() is None:
+                    with contextlib.suppress(subprocess.TimeoutExpired):
+                        child.wait(_TICK_SECONDS)
+                    copier.copy()
+                    tick()
+                return child.returncode
         finally:
             copier.copy(finished=True)
-    assert code is not None
-    return code
 
 
 @contextlib.contextmanager
-def in_background(command: Command, *, env: Variables, cwd: Path | None = None) -> Iterator[Background]:
+def in_background(command: Command, *, env: Variables, cwd: Path | None = None) -> Iterator[Running]:
     """Start a program, and kill it when the block ends. Raises OSError if it cannot start."""
-    with tempfile.TemporaryFile() as output, _started(command, env, cwd, output, output) as child:
-        yield Background(child, output)
+    with tempfile.TemporaryFile() as out, _started(command, env, cwd, out, out) as child:
+        yield Running(child, out, out)
 
 
 def run_in_foreground(command: Command, env: Variables, tick: Callable[[], None]) -> int:
@@ -160,31 +162,6 @@ def uninterrupted() -> Iterator[None]:
             if signal.getsignal(number) is not None:
                 stack.callback(signal.signal, number, signal.signal(number, signal.SIG_IGN))
         yield
-
-
-def _supervise(
-    command: Command,
-    env: Variables,
-    cwd: Path | None,
-    out: IO[bytes],
-    err: IO[bytes],
-    timeout: float | None,
-    tick: Callable[[], None] | None,
-) -> int | None:
-    """Run a program, calling `tick` while it runs. Returns its exit status, or None if the time ran out."""
-    with contextlib.ExitStack() as stack:
-        try:
-            child = stack.enter_context(_started(command, env, cwd, out, err))
-        except OSError as error:
-            err.write(os.fsencode(f"{command[0]}: {error.strerror}\n"))
-            return 127
-        started = time.monotonic()
-        while timeout is None or time.monotonic() - started < timeout:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                return child.wait(_TICK_SECONDS)
-            if tick:
-                tick()
-        return None
 
 
 @contextlib.contextmanager

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Iterable
 
 from extinstall.__about__ import __version__
-from extinstall._util.storage import atomic_path, cache_dir, cache_root, key_of
+from extinstall._util.storage import atomic_path, cache_dir, cache_root, key_of, text_or_empty
 from extinstall.reporting import StepFailed
 
 FORMAT = 1
@@ -78,7 +78,7 @@ def _changed_since(paths: Iterable[str], since: int) -> bool:
 def _state(paths: Iterable[str], variables: list[str]) -> str:
     """A digest of all that an answer depends on: our version, the user, the variables, the GPUs and the paths."""
     environ = sorted(item for item in os.environ.items() if item[0].startswith(_VARIABLES) or item[0] in variables)
-    machine = [_read(name) for pattern in _MACHINE for name in sorted(glob.glob(pattern))]
+    machine = [text_or_empty(Path(name)) for pattern in _MACHINE for name in sorted(glob.glob(pattern))]
     devices = sorted(glob.glob("/dev/nvidia[0-9]*") + glob.glob("/dev/dxg"))
     return key_of(__version__, os.getuid(), environ, machine, devices, list(map(_stamp, paths)))
 
@@ -90,10 +90,3 @@ def _stamp(path: str) -> tuple[int, ...] | None:
     except OSError:
         return None
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def _read(path: str) -> bytes:
-    try:
-        return Path(path).read_bytes()
-    except OSError:
-        return b""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import fcntl
 import hashlib
 import json
 import os
@@ -13,15 +12,12 @@ import shutil
 import stat
 import tempfile
 from pathlib import Path
-from typing import IO, ContextManager, Iterator
+from typing import IO, Iterator
 
-from extinstall._util.locking import locked
 from extinstall.reporting import StepFailed, UsageError
 
 #: Marks a folder as ours to prune.
 MARKER = ".made-by-extinstall"
-#: The file that each run locks while it uses the cache. On NFS, a lock on the folder would hold on one host only.
-_IN_USE = ".in-use"
 _DEFAULT_LIMIT = "10GB"
 #: The mode of a cache shared with `chmod g+rwxs`. Group write alone proves nothing: a common umask grants it.
 _SHARED = stat.S_IRWXG | stat.S_ISGID
@@ -62,7 +58,7 @@ def cache_dir(part: str) -> Path:
     return root / part
 
 
-def plain_folder() -> Path:
+def unquoted_folder() -> Path:
     """A private folder that outlives the run and whose path needs no quoting: in the cache, or else temporary."""
     if is_safe_in_builds(cache_root()):
         return cache_dir("tools")
@@ -86,19 +82,6 @@ def mark_used(entry: Path) -> Path:
     with contextlib.suppress(OSError):
         os.utime(entry)
     return entry
-
-
-@contextlib.contextmanager
-def sharing_cache() -> Iterator[None]:
-    """Hold a shared lock on the cache, so that pruning leaves alone what this run may be using."""
-    cache_dir("logs")
-    with locked(cache_root() / _IN_USE, fcntl.LOCK_SH):
-        yield
-
-
-def has_cache_alone() -> ContextManager[bool]:
-    """Try to lock the cache exclusively for the block, and yield whether that worked: no other run is using it."""
-    return locked(cache_root() / _IN_USE, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 @contextlib.contextmanager
@@ -134,9 +117,22 @@ def atomic_path(destination: Path) -> Iterator[Path]:
         shutil.rmtree(holder, ignore_errors=True)
 
 
+def copy_atomically(source: Path, destination: Path) -> None:
+    with atomic_path(destination) as partial:
+        shutil.copyfile(source, partial)
+
+
 def file_sha256(path: Path) -> str:
     with path.open("rb") as stream:
         return stream_hash(stream)
+
+
+def text_or_empty(path: Path) -> str:
+    """The text of a file that need not exist; empty if it cannot be read."""
+    try:
+        return path.read_text("utf-8", "replace") if path.is_file() else ""
+    except OSError:
+        return ""
 
 
 def stream_hash(stream: IO[bytes], algorithm: str = "sha256") -> str:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import ContextManager, Sequence
 
 from extinstall._util.locking import exclusive
-from extinstall._util.storage import atomic_path, cache_dir, file_sha256, mark_used
+from extinstall._util.storage import cache_dir, copy_atomically, file_sha256, mark_used
 from extinstall.build.store import Store, Unreachable
 from extinstall.build.wheel import BuiltWheel
 from extinstall.environment.distributions import Distribution
@@ -62,8 +62,8 @@ class WheelCache:
             return built
         built = self._read(folder / "entry", folder, self.store.location)
         if built is not None:
-            with contextlib.suppress(OSError), atomic_path(self.file) as kept:
-                shutil.copyfile(folder / "entry", kept)
+            with contextlib.suppress(OSError):
+                copy_atomically(folder / "entry", self.file)
         return built
 
     def keep(self, built: BuiltWheel) -> None:
@@ -71,8 +71,7 @@ class WheelCache:
         entry = self.work / "entry"
         try:
             write_entry(built, self.key, entry)
-            with atomic_path(self.file) as kept:
-                shutil.copyfile(entry, kept)
+            copy_atomically(entry, self.file)
         except OSError as error:
             self._warn(f"The wheel could not be kept in the cache: {error.strerror}.", "Check its free space.")
             return

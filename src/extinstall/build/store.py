@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Iterator
 from urllib.parse import unquote
 
-from extinstall._util.storage import atomic_path
+from extinstall._util.storage import copy_atomically
 
 #: With the default timeouts and retries, a store that is down would cost minutes.
 _S3_LIMITS = {"connect_timeout": 5, "read_timeout": 30, "retries": {"max_attempts": 1}}
@@ -49,8 +49,7 @@ class Store:
         with _as_unreachable():
             if self._folder:
                 self._folder.mkdir(exist_ok=True)  # No parents: that would hide a share that is not mounted.
-                with atomic_path(self._folder / name) as partial:
-                    shutil.copyfile(source, partial)
+                copy_atomically(source, self._folder / name)
                 return
             system, root = self._remote
             if "s3" in system.protocol:  # An upload to S3 is atomic already.

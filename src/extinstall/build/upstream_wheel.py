@@ -12,16 +12,16 @@ from packaging.requirements import Requirement
 from packaging.utils import parse_wheel_filename
 
 from extinstall._util.network import Artifact
-from extinstall._util.storage import cache_dir, key_of, mark_used
+from extinstall._util.storage import mark_used
 from extinstall.environment.index import Index
-from extinstall.reporting import ExtinstallError, Finding, StepFailed, redact
+from extinstall.reporting import ExtinstallError, Finding, StepFailed
 
 _REQUIRED_FILE = re.compile(r"[^/]+\.dist-info/(METADATA|RECORD|WHEEL)")
 
 
 def download_upstream_wheel(url: str, index: Index, reuse: bool) -> Path | None:
     """Download the wheel at `url`, or report a note and return None. `reuse` allows an earlier download."""
-    wheel, file = Artifact(url), _cached_path(url)
+    wheel, file = Artifact(url), Artifact(url).cached
     try:
         path = mark_used(file) if (reuse or index.offline) and file.is_file() else _fetch(wheel, file, index)
     except ExtinstallError as error:
@@ -36,20 +36,14 @@ def download_upstream_wheel(url: str, index: Index, reuse: bool) -> Path | None:
 
 def reject_upstream_wheel(url: str, cause: Finding, index: Index) -> None:
     """Delete a downloaded wheel that failed verification, and report a note."""
-    _cached_path(url).unlink(missing_ok=True)
+    Artifact(url).cached.unlink(missing_ok=True)
     _give_up(url, "did not pass verification", (cause.message,), index)
-
-
-def _cached_path(url: str) -> Path:
-    """Where the download is kept: apart from other wheels, or pip could take it for one that suits any torch."""
-    return cache_dir("archives") / key_of(redact(url)) / Artifact(url).name
 
 
 def _fetch(wheel: Artifact, file: Path, index: Index) -> Path:
     mirrored = _on_the_index(wheel, index)
     if not (mirrored or wheel.local) and (index.offline or index.is_on("no-index")):
         raise StepFailed("fetch-failed", "It is not in the cache, and the network is not to be used.")
-    file.parent.mkdir(exist_ok=True)
     path = index.download(mirrored or wheel, file)
     if not _is_wheel(path):  # Upstream's URL has no hash, and a proxy may answer it with a page of its own.
         file.unlink(missing_ok=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Mapping
 
 from extinstall._util import process
-from extinstall._util.storage import atomic_path, cache_dir
+from extinstall._util.storage import cache_dir, copy_atomically
 from extinstall.build.build_env import BuildEnv, build_variables
 from extinstall.build.compile.pool import Tally
 from extinstall.build.job_pool import job_pool
@@ -75,8 +75,7 @@ def keep_for_study(built: BuiltWheel) -> list[str]:
     if built.log is None:
         return []
     kept = cache_dir("refused") / built.wheel.name
-    with atomic_path(kept) as partial:
-        shutil.copyfile(built.wheel, partial)
+    copy_atomically(built.wheel, kept)
     return [f"log: {built.log}", f"wheel: {kept}"]
 
 

@@ -10,8 +10,8 @@ import sys
 from typing import TYPE_CHECKING, Any, Mapping, TextIO
 
 from extinstall.cli.progress import ProgressDisplay
-from extinstall.model.results import PackageResult
-from extinstall.reporting import STOP_SIGNALS, Finding, Redactor, Reporter, in_order
+from extinstall.model.results import PackageResult, Verification
+from extinstall.reporting import STOP_SIGNALS, Finding, Redactor, Reporter, by_severity
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -102,6 +102,12 @@ class Output(Reporter):
         for finding in report.findings:
             self.finding(finding)
 
+    def verification(self, result: Verification) -> None:
+        for finding in result.findings:
+            self.finding(finding)
+        for package in result.packages:
+            self.report(package)
+
     def result(self, text: str) -> None:
         """Print a result, even with --quiet. With --json it goes to stderr, since stdout is for the document."""
         self._write(sys.stderr if self.as_json else sys.stdout, text)
@@ -122,7 +128,7 @@ class Output(Reporter):
     def finish(self, ok: bool) -> None:
         self._progress.close()
         if self.as_json:
-            findings = [finding.to_json() for finding in in_order(self.findings)]
+            findings = [finding.to_json() for finding in by_severity(self.findings)]
             document = {"schema": SCHEMA, "ok": ok, "findings": findings, **self.document}
             _print(sys.stdout, json.dumps(document, indent=2))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from typing import BinaryIO, Collection, Iterable, Mapping, Sequence
+from typing import BinaryIO, Collection, Mapping, Sequence
 
 from extinstall.diagnose.logs.lines import CHUNK, blocks, read_text
 from extinstall.diagnose.logs.scan import Hit, scan, shown
@@ -15,25 +15,23 @@ _LAST_RESORT = 60
 _MOST_EVIDENCE = 6
 
 
-def explain(log: BinaryIO, known: Collection[str] = ()) -> list[Finding]:
-    """The causes in a saved log, root first.
+def explain(log: BinaryIO | str, known: Collection[str] = ()) -> list[Finding]:
+    """The causes in a saved log or in a text, root first.
 
     `known` are facts that the log need not show, for the signatures' conditions: "own" if extinstall itself ran the
     build or the import, so that using extinstall is no fix; and "verifying" if it is an exception from `verify`.
     """
-    return _explain(read_text(log), known)
-
-
-def explain_text(text: str, known: Collection[str] = ()) -> list[Finding]:
-    """Like `explain`, for a log that is already a string."""
-    return _explain((text[at : at + CHUNK] for at in range(0, len(text), CHUNK)), known)
-
-
-def _explain(pieces: Iterable[str], known: Collection[str]) -> list[Finding]:
+    pieces = (log[at : at + CHUNK] for at in range(0, len(log), CHUNK)) if isinstance(log, str) else read_text(log)
     hits = scan(blocks(pieces))
     facts = {hit.signature.code: hit.evidence for hit in hits if not hit.signature.message}
     causes = _ranked([hit for hit in hits if hit.signature.message], {*facts, *known})
     return [_finding(hit, facts, "own" in known) for hit in causes]
+
+
+def cause_of(error: str) -> str | None:
+    """The cause code for a module's exception in `verify`, written as a traceback ends with it; None if unknown."""
+    codes = (item.code for item in explain(error, known=("own", "verifying")))
+    return next((code for code in codes if code in catalogue().verify_fixes), None)
 
 
 def _finding(hit: Hit, facts: Mapping[str, tuple[str, ...]], own: bool) -> Finding:

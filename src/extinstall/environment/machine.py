@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterator, Mapping
 
+from extinstall._util.storage import text_or_empty
 from extinstall.environment.model import Environment
 
 
@@ -30,7 +31,7 @@ def probe_machine(target: Environment, environ: Mapping[str, str]) -> Machine:
     path = build_path(target, environ)
     ninja = shutil.which("ninja", path=path)
     headers = [target.include, *(environ.get(name, "") for name in ("CPATH", "CPLUS_INCLUDE_PATH"))]
-    cpu = re.findall(r"^(?:flags|Features|model name|CPU part)\s*: (.*)", _read(Path("/proc/cpuinfo")), re.M)
+    cpu = re.findall(r"^(?:flags|Features|model name|CPU part)\s*: (.*)", text_or_empty(Path("/proc/cpuinfo")), re.M)
     return Machine(
         platform=(os.uname().machine, os.confstr("CS_GNU_LIBC_VERSION")),
         cpu=tuple(sorted(set(cpu))),
@@ -63,12 +64,12 @@ def usable_cores(root: Path = Path("/")) -> int:
 
 
 def usable_memory(root: Path = Path("/")) -> int | None:
-    match = re.search(r"MemAvailable:\s*(\d+)", _read(root / "proc/meminfo"))
+    match = re.search(r"MemAvailable:\s*(\d+)", text_or_empty(root / "proc/meminfo"))
     limits = [int(match.group(1)) * 1024] if match else []
     for group in _cgroups(root, "memory"):
         limit = _numbers(group / "memory.max") or _numbers(group / "memory.limit_in_bytes")
         # Page cache counts as usage but is given back, so only anonymous memory is taken off.
-        used = re.search(r"^(?:anon|total_rss) (\d+)", _read(group / "memory.stat"), re.M)
+        used = re.search(r"^(?:anon|total_rss) (\d+)", text_or_empty(group / "memory.stat"), re.M)
         if limit:
             limits.append(max(0, limit[0] - (int(used.group(1)) if used else 0)))
     return min(limits, default=None)
@@ -81,7 +82,7 @@ def _is_real_ninja(ninja: Path, target: Environment) -> bool:
 
 def _cgroups(root: Path, controller: str) -> Iterator[Path]:
     """The folders of this process's cgroup (v1 or v2) and its ancestors. A limit on any of them applies."""
-    for line in _read(root / "proc/self/cgroup").splitlines():
+    for line in text_or_empty(root / "proc/self/cgroup").splitlines():
         _, controllers, name = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
             mount = root / "sys/fs/cgroup" / (controller if controllers else "")
@@ -90,12 +91,5 @@ def _cgroups(root: Path, controller: str) -> Iterator[Path]:
 
 
 def _numbers(path: Path) -> list[int]:
-    words = _read(path).split()
+    words = text_or_empty(path).split()
     return [int(word) for word in words] if all(word.lstrip("-").isdigit() for word in words) else []
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text(errors="replace")
-    except OSError:
-        return ""

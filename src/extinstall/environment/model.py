@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+import shlex
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Iterable, Mapping
+from typing import Iterable, Mapping, Sequence
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -122,11 +123,10 @@ class Environment:
         torch = [self.torch.root / "version.py", self.torch.root / "lib"] if self.torch else []
         return {*folders, *hooks, *torch, *(item.info for item in self.copies), self.prefix / "pyvenv.cfg"}
 
-    def options_for(self, distribution: Distribution | None = None) -> list[str]:
-        """The command-line options that select this environment, with --user if `distribution` is in the user site."""
-        in_user_site = distribution is not None and distribution.root == self.user_site
-        place = ("--user",) if in_user_site and not self.place else self.place
-        return [*place, "--python", str(self.python)]
+    def command(self, *words: str, of: Distribution | None = None, program: Sequence[str] = ("extinstall",)) -> str:
+        """A command line for this environment, to show in a fix. It has --user if `of` is in the user site."""
+        place = ("--user",) if of and of.root == self.user_site and not self.place else self.place
+        return shlex.join([*program, *words, *place, "--python", str(self.python)])
 
     def require_torch(self, needed_by: str) -> Torch:
         if self.torch is None:
@@ -136,6 +136,20 @@ class Environment:
                 "Install the torch that you will run with, or name another environment with --python PATH.",
             )
         return self.torch
+
+    def require_cuda(self, needed_by: str, even_for_cpp: bool = False) -> str:
+        """Return torch's CUDA version, or refuse a torch without CUDA. Some setup.py files need nvcc `even_for_cpp`."""
+        torch = self.require_torch(needed_by)
+        fix = "Install a CUDA build of torch, or ask only for features that need no CUDA (with --exact)."
+        if even_for_cpp:
+            fix = "Install a CUDA build of torch: this setup.py runs nvcc even for its C++ modules."
+        if torch.hip:
+            message = f"torch {torch.version} is a ROCm build, and {needed_by} needs CUDA."
+            raise CannotBuild("unsupported-platform", message, fix)
+        if torch.cuda is None:
+            message = f"torch {torch.version} was built without CUDA, and {needed_by} needs it."
+            raise CannotBuild("torch-cpu-only", message, fix)
+        return torch.cuda
 
     def meets(self, conditions: Conditions) -> bool:
         """Whether the torch, CUDA and Python versions are in the ranges of `conditions`. An absent one always is."""

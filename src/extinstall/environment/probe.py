@@ -7,12 +7,12 @@ import json
 import os
 import re
 from pathlib import Path
-from typing import Iterator
+from typing import Any, Iterator
 
 from packaging.version import Version
 
 from extinstall._util import process
-from extinstall._util.storage import require_space
+from extinstall._util.storage import require_space, text_or_empty
 from extinstall.environment.distributions import scan
 from extinstall.environment.interpreter import PYTHON_FIX, find_interpreter
 from extinstall.environment.model import READ_ONLY, Environment, Gpu
@@ -38,7 +38,6 @@ def probe_environment(option: str | None, work: Path, user: bool = False, prefix
         )
         raise UsageError("bad-usage", message, fix)
     path = tuple(Path(entry) for entry in facts["path"] if entry)
-    torch = facts["torch"]
     return Environment(
         python=python,
         origin=origin,
@@ -53,7 +52,7 @@ def probe_environment(option: str | None, work: Path, user: bool = False, prefix
         compiler=facts["compiler"],
         externally_managed=facts["externally_managed"],
         copies=tuple(scan(path)),
-        torch=Torch(**{**torch, "root": Path(torch["root"])}) if torch else None,
+        torch=_read_torch(**facts["torch"]) if facts["torch"] else None,
         gpus=tuple(Gpu(gpu["name"], tuple(gpu["capability"])) for gpu in facts["gpus"]),
         driver=facts["driver"],
         driver_failed=facts["driver_failed"],
@@ -78,6 +77,21 @@ def checking_torch(target: Environment, work: Path, needed: bool = True) -> Iter
         result = attempt.wait(_IMPORT_TIMEOUT)
     if not result.ok:
         raise _broken_torch(target.python, result)
+
+
+def _read_torch(root: str, **probed: Any) -> Torch:
+    """The probed torch, with the demands that its build helper and its headers make on a build."""
+    helper = text_or_empty(Path(root, "utils", "cpp_extension.py"))
+    table = re.search(r"^CUDA_GCC_VERSIONS.*?^}", helper, re.M | re.S)
+    rules = re.findall(r"'(\d+\.\d+)': \(.*, \((\d+), 0\)\)", table[0] if table else "")
+    standard = re.search(r"#error C\+\+(\d\d)", text_or_empty(Path(root, "include", "ATen", "ATen.h")))
+    return Torch(
+        root=Path(root),
+        needs_pkg_resources="pkg_resources" in helper,
+        gcc_limits={cuda: int(first_refused) - 1 for cuda, first_refused in rules},
+        cxx_standard=int(standard[1]) if standard else None,
+        **probed,
+    )
 
 
 def _place_options(user: bool, prefix: str | None) -> tuple[str, ...]:

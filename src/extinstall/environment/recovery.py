@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 from functools import partial
 from pathlib import Path
 from typing import ContextManager
@@ -18,7 +17,7 @@ from extinstall.reporting import Finding, Reporter, Severity
 _LOCK = ".extinstall-journal.lock"
 
 
-def journal_lock(site: Path, reporter: Reporter) -> ContextManager[None]:
+def journal_lock(site: Path, reporter: Reporter) -> ContextManager[bool]:
     """The lock that is held while the site's journal is in use. A journal whose lock is free was interrupted."""
     return exclusive(site / _LOCK, partial(reporter.step, f"Waiting for another extinstall, which is changing {site}"))
 
@@ -38,7 +37,7 @@ def interruptions(target: Environment, severity: Severity = "error") -> list[Fin
     def fix(site: Path) -> str:
         if site not in _own_sites(target):
             return "Run `extinstall repair` for the environment that has that folder: it restores the state before."
-        return f"This restores the state before it: {shlex.join(['extinstall', 'repair', *target.options_for()])}"
+        return f"This restores the state before it: {target.command('repair')}"
 
     return [
         Finding("interrupted", f"An install into {site} was cut short, or is still running.", fix(site), (), severity)

@@ -8,7 +8,6 @@ import importlib.util
 import json
 import os
 import re
-import shutil
 import tempfile
 from pathlib import Path
 from typing import Any, Iterator, Sequence
@@ -19,7 +18,7 @@ from packaging.utils import canonicalize_name
 
 from extinstall._util import process
 from extinstall._util.archive import unpack
-from extinstall._util.storage import atomic_path, cache_dir
+from extinstall._util.storage import cache_dir, copy_atomically
 from extinstall.environment.index import Index
 from extinstall.environment.model import READ_ONLY, Environment
 from extinstall.model.versions import release
@@ -85,8 +84,7 @@ class DependencyResolver:
         from_index = {canonicalize_name(item["metadata"]["name"]) for item in chosen if not item["is_direct"]}
         for wheel in wheels:
             if _project_of(wheel) in from_index:
-                with atomic_path(cache_dir("downloads") / wheel.name) as kept:
-                    shutil.copyfile(wheel, kept)
+                copy_atomically(wheel, cache_dir("downloads") / wheel.name)
         return wheels
 
     def _pip(self, arguments: process.Command, wanted: Sequence[str], offline: bool) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
+from functools import partial
 from pathlib import Path
 from typing import Collection, Iterable, Iterator, Sequence
 
@@ -56,16 +57,10 @@ def install_lock(target: Environment, reporter: Reporter) -> Iterator[bool]:
     """
     home, name = Path(target.scheme["data"]), f".extinstall-py{target.markers['python_version']}.lock"
     folder = home if os.access(home, os.W_OK) or not os.path.exists(home) else target.site
-    waited = False
-
-    def waiting() -> None:
-        nonlocal waited
-        waited = True
-        reporter.step(f"Waiting for another extinstall, which is installing into {target.home}")
-
+    waiting = partial(reporter.step, f"Waiting for another extinstall, which is installing into {target.home}")
     with contextlib.ExitStack() as stack:
         stack.enter_context(_temporary_mkdir(folder))
-        stack.enter_context(exclusive(folder / name, waiting))
+        waited = stack.enter_context(exclusive(folder / name, waiting))
         try:
             yield waited
         finally:
@@ -126,10 +121,8 @@ def _compile_bytecode(sites: Sequence[Path], target: Environment, work: Path) ->
     if sites:  # Given none, it would compile all of sys.path.
         process.run(command, env={"PYTHONPYCACHEPREFIX": None, "PYTHONOPTIMIZE": None}, cwd=work)
         require_space(work)  # On a full disk, Python may leave half a .pyc without a word.
-    for leftover in [
-        file for site in sites for file in site.rglob("__pycache__/*.pyc.*")
-    ]:  # Left by a killed compileall.
-        leftover.unlink()
+    for site in sites:
+        journal.delete(list(site.rglob("__pycache__/*.pyc.*")))  # Left by a killed compileall.
 
 
 def _old_files(

@@ -66,7 +66,7 @@ def parse_archs(text: str, origin: str) -> tuple[Arch, ...]:
             )
         prefix, major, minor, suffix, ptx = match.groups()
         archs.append(Arch((int(major), int(minor)), suffix, bool(ptx) or prefix == "compute_"))
-    return merged(archs)
+    return unique_archs(archs)
 
 
 def option_archs(value: str | None) -> tuple[Arch, ...]:
@@ -79,6 +79,6 @@ def recorded_archs(names: Sequence[str]) -> tuple[Arch, ...]:
     return parse_archs(" ".join(names), "the receipt") if names else ()
 
 
-def merged(archs: Iterable[Arch]) -> tuple[Arch, ...]:
+def unique_archs(archs: Iterable[Arch]) -> tuple[Arch, ...]:
     """The archs sorted and without duplicates. Of 8.0 and 8.0+PTX, the latter is kept."""
     return tuple({(arch.capability, arch.suffix): arch for arch in sorted(archs)}.values())

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Iterator
 
 from extinstall._util.elf import Elf
-from extinstall.model.archs import Arch, merged
+from extinstall.model.archs import Arch, unique_archs
 
 _TORCH_CXX = (
     r"_Z(?:T[VIS]|GV|Z)?N?K?(?:2at|3c10|5torch|6caffe2|8pybind116detail11type_caster\w{0,9}(?:2at|3c10))(?=[\dE])"
@@ -50,7 +50,7 @@ def read_binary(module: str, path: Path) -> Binary:
     """Describe the compiled module at `path`. Raises ValueError if it is not an intact ELF library."""
     elf = Elf(path)
     strings = elf.strings
-    archs = merged(device_archs(elf.data, *elf.extent(".nv_fatbin")))
+    archs = unique_archs(device_archs(elf.data, *elf.extent(".nv_fatbin")))
     uses_torch = any(name.startswith(("libc10", "libtorch")) for name in elf.needed)
     uses_torch |= b"\0_ZN3c10" in strings or b"\0_ZN2at" in strings
     importable = f"PyInit_{module.rpartition('.')[2]}\0".encode() in strings

@@ -80,7 +80,7 @@ def read_lock(file: Path) -> dict[str, Pin] | None:
 
 
 @contextlib.contextmanager
-def rewritten(file: Path, pins: Mapping[str, Pin]) -> Iterator[None]:
+def replacing_lock(file: Path, pins: Mapping[str, Pin]) -> Iterator[None]:
     """Write `pins` to the lock at the start of the block, and restore the old lock if the block fails.
 
     It is not written last, because the project's own folder may be a source, and must not change under a build.

@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 
 from extinstall._util.network import other_hash
 from extinstall.model.recipe import Recipe
-from extinstall.model.recipe_lookup import recipe_for, recipe_named
+from extinstall.model.recipe_lookup import all_recipes, recipe_for, recipe_named
 from extinstall.model.request import PackageRequest
 from extinstall.reporting import UsageError
 
@@ -102,10 +102,7 @@ def _refuse_unescaped_password(text: str) -> None:
 
 
 def _recipe_of(name: str) -> Recipe | None:
-    try:
-        return recipe_for(name) or recipe_named(name)
-    except UsageError:
-        return None
+    return recipe_for(name) or all_recipes().get(name)
 
 
 def _requirement(text: str) -> Requirement:

@@ -27,6 +27,10 @@ class Torch:
     needs_pkg_resources: bool = False
     #: The size of each of its shared libraries, by file name.
     library_sizes: Mapping[str, int] = field(default_factory=dict)
+    #: The newest GCC that it accepts with each version of CUDA.
+    gcc_limits: Mapping[str, int] = field(default_factory=dict)
+    #: The oldest C++ that its headers accept, such as 17.
+    cxx_standard: int | None = None
 
     @property
     def record(self) -> dict[str, Any]:

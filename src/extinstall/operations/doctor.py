@@ -21,12 +21,7 @@ from extinstall.pipeline.context import Context
 from extinstall.reporting import CannotBuild, Finding
 from extinstall.toolchain.choose_archs import choose_archs
 from extinstall.toolchain.choose_compiler import choose_compiler
-from extinstall.toolchain.choose_toolkit import (
-    choose_toolkit,
-    require_cuda_torch,
-    require_torch_headers,
-    toolkit_findings,
-)
+from extinstall.toolchain.choose_toolkit import choose_toolkit, require_torch_headers, toolkit_findings
 from extinstall.toolchain.facts import probe_facts
 from extinstall.toolchain.headers import require_python_header
 from extinstall.toolchain.model import Facts, Origin, Toolkit
@@ -76,7 +71,7 @@ def diagnose(context: Context) -> Diagnosis:
                 message = f"No toolkit here has CUDA {torch.cuda}, so the first build will fetch one."
                 findings.append(Finding("nvcc-missing", message, "To fetch it now: extinstall env", severity="note"))
         elif torch and torch.hip:
-            require_cuda_torch(torch, "a GPU extension")
+            target.require_cuda("a GPU extension")
         elif torch:
             message = f"torch {torch.version} has no CUDA, so only C++ modules can be built."
             findings.append(Finding("torch-cpu-only", message, "Install a CUDA build of torch.", severity="warning"))

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Sequence
 
-from extinstall._util.storage import atomic_path, nearest_existing, scratch, sharing_cache
+from extinstall._util.storage import atomic_path, nearest_existing
 from extinstall.build.upstream_wheel import download_upstream_wheel
 from extinstall.build.wheel import BuiltWheel
 from extinstall.environment.probe import checking_torch
@@ -15,7 +15,7 @@ from extinstall.model.receipt import add_receipt
 from extinstall.model.request import PackageRequest, RunOptions
 from extinstall.model.results import PackageResult
 from extinstall.pipeline.candidates import stage_package
-from extinstall.pipeline.context import Context, read_environment, workspace
+from extinstall.pipeline.context import Context, read_environment, shared_environment, workspace
 from extinstall.pipeline.dependencies import prepare_build
 from extinstall.pipeline.main import stage_all
 from extinstall.pipeline.overlay import Overlay, StagedPackage
@@ -30,11 +30,10 @@ from extinstall.toolchain.model import Origin, Toolkit
 def plan_packages(requests: Sequence[PackageRequest], options: RunOptions, reporter: Reporter) -> None:
     """Report each plan, with the tools that a build would download."""
     check_requests(requests, options)
-    with sharing_cache(), scratch() as work:
-        context = read_environment(options, work, reporter)
+    with shared_environment(options, reporter) as context:
         for plan in plan_all(requests, context):
             try:
-                downloads = [describe_download(tool, context.index, work) for tool in plan.toolchain.missing]
+                downloads = [describe_download(tool, context.index, context.work) for tool in plan.toolchain.missing]
             except StepFailed as failure:
                 report_plan(plan, context, [])
                 reporter.finding(replace(failure.finding, severity="warning"))
@@ -47,8 +46,7 @@ def fetch_packages(
 ) -> None:
     """Put all that an offline install needs into the cache. `all_tools` includes those that this machine has."""
     check_requests(requests, options)
-    with sharing_cache(), scratch() as work:
-        context = read_environment(options, work, reporter)
+    with shared_environment(options, reporter) as context:
         plans = plan_all(requests, context)
         for plan in plans:
             report_plan(plan, context)

@@ -108,7 +108,7 @@ def _require_repairable(found: EnvironmentReport, context: Context) -> None:
     refusals = [finding for _, findings in reasons for finding in findings]
     if refusals:
         repairable = [name for name, findings in reasons if not findings]
-        command = shlex.join(["extinstall", "repair", *repairable, *context.target.options_for()])
+        command = context.target.command("repair", *repairable)
         for finding in refusals[:-1]:
             context.reporter.finding(finding)
         others = f" To repair the rest: {command}" if repairable else ""

@@ -11,7 +11,7 @@ from typing import Mapping
 
 from packaging.requirements import Requirement
 
-from extinstall._util.storage import atomic_path, cache_dir, plain_folder
+from extinstall._util.storage import atomic_path, cache_dir, unquoted_folder
 from extinstall.environment.index import Index
 from extinstall.environment.machine import build_path
 from extinstall.environment.staging import stage_wheel
@@ -38,7 +38,7 @@ def make_shell(context: Context) -> Shell:
     toolchain = choose(facts)
     for finding in toolchain.findings:
         context.reporter.finding(finding)
-    cuda_home = compose_cuda_home(toolchain.toolkit, plain_folder()) if toolchain.toolkit else None
+    cuda_home = compose_cuda_home(toolchain.toolkit, unquoted_folder()) if toolchain.toolkit else None
     first = [*([cuda_home / "bin"] if cuda_home else []), Path(target.scheme["scripts"])]
     first += [] if facts.machine.ninja else [_ninja(context.index, context.work)]
     folders = [*map(str, first), *build_path(target, os.environ).split(os.pathsep)]
@@ -46,7 +46,7 @@ def make_shell(context: Context) -> Shell:
     if toolchain.toolkit and not toolchain.arch_choice.named:
         variables[GUESSED_ARCHS] = variables["TORCH_CUDA_ARCH_LIST"]
     if variables.get("CC"):  # A CC of the user's own stays as it is.
-        variables.update(compiler_scripts(toolchain, plain_folder(), {}))
+        variables.update(compiler_scripts(toolchain, unquoted_folder(), {}))
     assert toolchain.compiler is not None
     return Shell(variables, toolchain.compiler.cc)
 

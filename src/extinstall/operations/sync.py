@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import shlex
 from dataclasses import dataclass, replace
 from typing import Iterator, Mapping, Sequence
 
@@ -11,7 +10,7 @@ from extinstall._util.locking import locked
 from extinstall._util.storage import scratch
 from extinstall.environment.model import Environment
 from extinstall.model.config import Config, require_config
-from extinstall.model.lock import Pin, declared_source, read_lock, rewritten
+from extinstall.model.lock import Pin, declared_source, read_lock, replacing_lock
 from extinstall.model.request import RunOptions
 from extinstall.model.results import Installation, Verification
 from extinstall.operations.install import install_packages
@@ -19,12 +18,6 @@ from extinstall.operations.project import ProjectPackage, project_packages
 from extinstall.operations.verify import verify_packages
 from extinstall.pipeline.earlier import earlier_installation, install_results
 from extinstall.reporting import CannotBuild, Finding, Reporter
-
-
-@dataclass(frozen=True)
-class Synced:
-    installation: Installation
-    lock_changed: bool
 
 
 @dataclass(frozen=True)
@@ -67,20 +60,20 @@ class _Project:
 
 def sync(
     options: RunOptions, reporter: Reporter, *, stock: bool = False, locked_only: bool = False, upgrade: bool = False
-) -> Synced:
-    """Make the lock match the project, and the environment match the lock. After a failure, both are as they were."""
+) -> tuple[Installation, bool]:
+    """Make the lock match the project, and the environment the lock, or change neither. True if the lock changed."""
     project = _Project.read(stock)
     drift = project.drift
     if drift and locked_only:
         raise CannotBuild.from_finding(drift)
     if not (drift or upgrade):
-        return Synced(_install(project, project.pins, options, reporter), lock_changed=False)
+        return _install(project, project.pins, options, reporter), False
     with locked(project.config.file.parent):
         project = _Project.read(stock)  # Another run may have written the lock meanwhile.
         pins = _choose_pins(project, upgrade, options, reporter)
         changed = pins != project.stored
-        with rewritten(project.config.lock_file, pins) if changed else contextlib.nullcontext():
-            return Synced(_install(project, pins, options, reporter), changed)
+        with replacing_lock(project.config.lock_file, pins) if changed else contextlib.nullcontext():
+            return _install(project, pins, options, reporter), changed
 
 
 def check_project(options: RunOptions, reporter: Reporter, stock: bool = False) -> Verification:
@@ -150,7 +143,7 @@ def _find_stale(
     found = {}
     with scratch() as work:
         context = read_environment(options, work, reporter, warn=False)
-        target, fix = context.target, shlex.join(["extinstall", "sync", *context.target.options_for()])
+        target, fix = context.target, context.target.command("sync")
         for package in project.to_install(options):
             name, installed = package.name, find_installed(package.recipe, None, target)
             if installed is None:

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Iterator
 
 from extinstall._util import process
-from extinstall._util.eviction import prune
-from extinstall._util.storage import scratch, sharing_cache, size_limit
+from extinstall._util.eviction import prune, sharing_cache
+from extinstall._util.storage import scratch, size_limit
 from extinstall.environment import recovery
 from extinstall.environment.distributions import scan
 from extinstall.environment.index import Index
@@ -67,6 +67,13 @@ def read_environment(options: RunOptions, work: Path, reporter: Reporter, warn: 
     for finding in recovery.interruptions(target, "warning") if warn else ():
         reporter.finding(finding)
     return Context(options, target, work, reporter)
+
+
+@contextlib.contextmanager
+def shared_environment(options: RunOptions, reporter: Reporter) -> Iterator[Context]:
+    """The context of a run that reads the target and uses the cache, which is not pruned meanwhile or afterwards."""
+    with sharing_cache(), scratch() as work:
+        yield read_environment(options, work, reporter)
 
 
 @contextlib.contextmanager

@@ -15,8 +15,7 @@ from extinstall.pipeline.context import Context
 from extinstall.pipeline.summary import report_plan
 from extinstall.plan.features import named_features
 from extinstall.plan.model import Plan
-from extinstall.plan.order import in_build_order
-from extinstall.plan.planner import make_plan
+from extinstall.plan.planner import in_build_order, make_plan
 from extinstall.plan.toolchain import choose_toolchain
 from extinstall.plan.upstream import choose_upstream
 from extinstall.reporting import CannotBuild, UsageError

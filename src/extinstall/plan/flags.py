@@ -61,7 +61,7 @@ def _should_replace_archs(source: Source, toolkit: Toolkit, ours: ArchChoice, ow
 
 
 def _flags_to_replace(source: Source, facts: Facts) -> Iterator[tuple[str, str, str]]:
-    least = facts.torch_cxx_standard if source.project.uses_torch else None
+    least = facts.target.torch.cxx_standard if facts.target.torch and source.project.uses_torch else None
     for match in filter(None, map(_CXX_STANDARD.fullmatch, sorted(source.project.setup.words))):
         if least and (int(match[2]) < least or match[2] == "98"):
             yield match[0], f"{match[1]}{least}", f"this torch's headers need C++{least}"

@@ -1,14 +1,17 @@
-"""Make the plan for one package, or refuse it."""
+"""Make the plan for one package, or refuse it; and put several plans in the order of their builds."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from typing import Iterator, Sequence
 
+from packaging.utils import canonicalize_name
+
 from extinstall.environment.installed import InstalledCopy
 from extinstall.model.receipt import Receipt
 from extinstall.model.recipe import Feature
 from extinstall.model.request import PackageRequest, RunOptions
+from extinstall.model.versions import applicable
 from extinstall.plan.delivery import Delivery, choose_delivery
 from extinstall.plan.features import Switches, choose_features, choose_switches
 from extinstall.plan.flags import choose_replacements
@@ -17,7 +20,7 @@ from extinstall.plan.model import Plan
 from extinstall.plan.preconditions import require_buildable, require_gpu
 from extinstall.plan.requirements import build_requirements, caps_setuptools, runtime_requirements
 from extinstall.plan.speed import choose_jobs, choose_speed_ups, memory_findings
-from extinstall.plan.toolchain import choose_toolchain, wheel_only_toolchain
+from extinstall.plan.toolchain import choose_toolchain, toolchain_if_possible
 from extinstall.plan.upstream import upstream_wheel_url
 from extinstall.plan.variables import (
     choose_variables,
@@ -27,7 +30,7 @@ from extinstall.plan.variables import (
     unused_switches,
     watched_variables,
 )
-from extinstall.reporting import CannotBuild, Finding, redact
+from extinstall.reporting import Finding, redact
 from extinstall.source.model import Source
 from extinstall.toolchain.model import Facts, Toolchain
 
@@ -35,7 +38,7 @@ from extinstall.toolchain.model import Facts, Toolchain
 def make_plan(
     request: PackageRequest, options: RunOptions, source: Source, facts: Facts, installed: InstalledCopy | None = None
 ) -> Plan:
-    """Decide everything about one package. It reads no file and starts no program: the arguments hold all it needs."""
+    """Decide everything about one package, from the arguments alone. It starts no program and writes nothing."""
     target, recipe, project = facts.target, source.recipe, source.project
     present = source.wheel.features if source.wheel else installed.features if installed else ()
     features = choose_features(request, source, present, bool(target.torch_cuda))
@@ -51,12 +54,8 @@ def make_plan(
         switches = choose_switches(features, source, request)
         delivery = _delivery(switches.flags, request, source, facts)
         build_requires = build_requirements(source, facts, delivery.min_setuptools)
-        try:
-            toolchain = choose_toolchain(request, options, source, features, facts)
-        except CannotBuild as refusal:
-            if upstream_wheel is None:
-                raise
-            toolchain = wheel_only_toolchain(refusal.finding, request, options, source, features, facts)
+        choose = toolchain_if_possible if upstream_wheel else choose_toolchain
+        toolchain = choose(request, options, source, features, facts)
     if options.checks.require_gpu:
         require_gpu(facts, source, features)
 
@@ -111,6 +110,22 @@ def make_plan(
     )
 
 
+def in_build_order(plans: Sequence[Plan]) -> list[Plan]:
+    """Put each plan after the plans that it needs. Packages that need each other keep the command line's order."""
+    ordered: dict[str, Plan] = {}
+
+    def add(plan: Plan, waiting: set[str]) -> None:
+        needed = _required_names(plan)
+        for other in plans:
+            if other.names & needed and other.name not in waiting:
+                add(other, {*waiting, other.name})
+        ordered.setdefault(plan.name, plan)
+
+    for plan in plans:
+        add(plan, {plan.name})
+    return list(ordered.values())
+
+
 def _delivery(flags: Sequence[str], request: PackageRequest, source: Source, facts: Facts) -> Delivery:
     target, project = facts.target, source.project
     is_replaced = any(item.name == "setuptools" for item in build_requirements(source, facts))
@@ -147,10 +162,18 @@ def _dropped_settings(request: PackageRequest, source: Source, old: Receipt) -> 
     if source.wheel:
         return
     flags = (f"--build-option={flag}" for flag in old.build_options if flag not in map(redact, request.build_options))
-    lost = [*flags, *(f"--env {name}" for name in old.env.keys() - request.env)]
+    lost = [*flags, *(f"--env {name}" for name in old.env if name not in request.env)]
     if lost and not request.exact:
         message = f"The installed {source.recipe.name} was built with {', '.join(lost)}; this build is not."
         yield Finding("feature-dropped", message, "To keep them, give them again.", severity="warning")
     if not old.source.get("upstream") and source.is_upstream:
         message = f"The installed {source.recipe.name} came from {old.source.get('location')}; this one is upstream's."
         yield Finding("source-changed", message, "To stay with that, name it with --source.", severity="warning")
+
+
+def _required_names(plan: Plan) -> set[str]:
+    """The packages that this one needs to build or to run, according to its source and its installed copy."""
+    project, installed = plan.source.project, plan.target.distributions.get(plan.name)
+    lines = [*(project.metadata.requires or ()), *project.build_requires, *(installed.requires if installed else ())]
+    stated = (item.name for item in applicable(lines, plan.target.markers, plan.source.spec.extras))
+    return set(map(canonicalize_name, (*stated, *project.setup.imports, *plan.required_recipes)))

@@ -16,12 +16,7 @@ from extinstall.reporting import CannotBuild, Finding
 from extinstall.source.model import Source
 from extinstall.toolchain.choose_archs import choose_archs, with_earlier_archs, without_too_old
 from extinstall.toolchain.choose_compiler import choose_compiler
-from extinstall.toolchain.choose_toolkit import (
-    choose_toolkit,
-    require_cuda_torch,
-    require_torch_headers,
-    toolkit_findings,
-)
+from extinstall.toolchain.choose_toolkit import choose_toolkit, require_torch_headers, toolkit_findings
 from extinstall.toolchain.headers import require_headers, require_libraries, require_python_header
 from extinstall.toolchain.model import ArchChoice, Facts, Origin, Toolchain, Toolkit
 
@@ -52,21 +47,19 @@ def choose_toolchain(
     return toolchain
 
 
-def wheel_only_toolchain(
-    refusal: Finding,
-    request: PackageRequest,
-    options: RunOptions,
-    source: Source,
-    features: Sequence[Feature],
-    facts: Facts,
+def toolchain_if_possible(
+    request: PackageRequest, options: RunOptions, source: Source, features: Sequence[Feature], facts: Facts
 ) -> Toolchain:
-    """A toolchain of archs alone, for a machine that cannot compile. Upstream's wheel must still have those archs."""
-    archs, cuda_features = ArchChoice(), _cuda_features(source, features)
-    if cuda_features:
+    """For a package with an upstream wheel. If this machine cannot compile, just the archs that the wheel must have."""
+    try:
+        return choose_toolchain(request, options, source, features, facts)
+    except CannotBuild as refusal:
+        message = f"{refusal.finding.message} So only upstream's wheel can be installed."
+        toolchain = Toolchain(findings=(replace(refusal.finding, message=message, severity="note"),))
+    if cuda_features := _cuda_features(source, features):
         placeholder = Toolkit(Path("nvcc"), _cuda_for(cuda_features, source.recipe, facts.target), Origin.TO_FETCH)
-        archs = _archs(placeholder, options, facts, request.earlier_archs, features)
-    message = f"{refusal.message} So only upstream's wheel can be installed."
-    return Toolchain(arch_choice=archs, findings=(replace(refusal, message=message, severity="note"),))
+        return replace(toolchain, arch_choice=_archs(placeholder, options, facts, request.earlier_archs, features))
+    return toolchain
 
 
 def toolchain_for_torch(options: RunOptions, facts: Facts) -> Toolchain:
@@ -85,7 +78,7 @@ def _cuda_features(source: Source, features: Sequence[Feature]) -> list[Feature]
 def _cuda_for(cuda_features: Sequence[Feature], recipe: Recipe, target: Environment) -> str:
     """The version of CUDA to build with, which is torch's. Refuses a torch without CUDA."""
     needed_by = recipe.name if cuda_features[-1].name == AUTO else f"{recipe.name} --{cuda_features[-1].name}"
-    return require_cuda_torch(target.require_torch(recipe.name), needed_by, cuda_features[0].runs_nvcc)
+    return target.require_cuda(needed_by, cuda_features[0].runs_nvcc)
 
 
 def _optional_cuda(cuda: str, request: PackageRequest, options: RunOptions, facts: Facts) -> Toolchain:

@@ -15,7 +15,6 @@ from extinstall.plan.features import named_features, required_features
 from extinstall.plan.variables import COMPILER_VARIABLES, VISIBLE_GPUS, inherited_variables, watched_variables
 from extinstall.source.model import Source
 from extinstall.source.revision import best_revision, refuse_known_failure, upstream_location
-from extinstall.toolchain.choose_toolkit import require_cuda_torch
 from extinstall.toolchain.model import Facts
 
 
@@ -75,9 +74,9 @@ def upstream_wheel_url(
 
 def _require_fitting_torch(request: PackageRequest, recipe: Recipe, target: Environment) -> None:
     """Refuse a target without torch, and a CUDA feature for a torch without CUDA."""
-    torch = target.require_torch(recipe.name)
+    target.require_torch(recipe.name)
     named = named_features(request.features, recipe.features, recipe) if request.ref is None else []
     even_for_cpp = any(item.runs_nvcc for item in recipe.features.values())
     for name in named or (() if request.features else required_features(request, recipe, (), target)):
         if recipe.features[name].cuda:
-            require_cuda_torch(torch, f"{recipe.name} --{name}", even_for_cpp)
+            target.require_cuda(f"{recipe.name} --{name}", even_for_cpp)

@@ -9,6 +9,6 @@ from extinstall.reporting.errors import (
     UnknownFeature,
     UsageError,
 )
-from extinstall.reporting.findings import Finding, Severity, errors_in, in_order, suggest
+from extinstall.reporting.findings import Finding, Severity, by_severity, errors_in, suggest
 from extinstall.reporting.redaction import MASK, Redactor, redact, redact_variable, redact_variables, without_login
 from extinstall.reporting.reporter import Reporter

@@ -45,6 +45,6 @@ def suggest(word: str, known: Iterable[str], prefix: str = "") -> str:
     return f"Did you mean {prefix}{near[0]}? " if near else ""
 
 
-def in_order(findings: Iterable[Finding]) -> list[Finding]:
+def by_severity(findings: Iterable[Finding]) -> list[Finding]:
     """The findings sorted by severity: errors, then warnings, then notes."""
     return sorted(findings, key=lambda finding: ("error", "warning", "note").index(finding.severity))

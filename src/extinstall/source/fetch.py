@@ -13,13 +13,13 @@ from packaging.requirements import Requirement
 
 from extinstall._util.archive import leads_outside, links_outside, top_of, unpack
 from extinstall._util.network import Artifact
-from extinstall._util.storage import cache_dir, file_sha256, key_of
+from extinstall._util.storage import file_sha256
 from extinstall._util.toml import MAX_BYTES
 from extinstall.environment.index import Index
 from extinstall.model.recipe import Recipe, generic_recipe
 from extinstall.model.recipe_lookup import recipe_for, smoke_tested
 from extinstall.model.spec import Location, PackageSpec
-from extinstall.reporting import CannotBuild, UsageError, redact
+from extinstall.reporting import CannotBuild, UsageError
 from extinstall.source import git
 from extinstall.source.checkout import check_out
 from extinstall.source.folder import Copied, copy_folder, remove_build_output
@@ -115,9 +115,7 @@ def _local_archive(location: Location, index: Index) -> Path:
         return index.fetch(Requirement(location.where), sdist=True)
     artifact = Artifact(location.where, location.sha256, other_hash=location.other_hash)
     if "://" in location.where:
-        folder = cache_dir("archives") / key_of(redact(location.where))
-        folder.mkdir(exist_ok=True)
-        return index.download(artifact, folder / artifact.name)
+        return index.download(artifact, artifact.cached)
     artifact.check(Path(location.where))
     return Path(location.where)
 

@@ -14,6 +14,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from extinstall._util import limits
+from extinstall._util.storage import text_or_empty
 from extinstall._util.toml import read_toml
 from extinstall.reporting import CannotBuild
 from extinstall.source.setup_py import SetupPy, read_setup_py
@@ -95,8 +96,8 @@ def read_project(tree: Path, shown_as: str) -> Project:
             build_requires=tuple(str(Requirement(line)) for line in system.get("requires", ())),
             backend=backend,
             backend_path=tuple(system.get("backend-path", ())),
-            states_build_requires=_states_build_requires(backend, setup, _text_of(tree / "setup.cfg")),
-            has_scripts=any(_HAS_SCRIPTS.search(_text_of(tree / name)) for name in _PACKAGING_FILES),
+            states_build_requires=_states_build_requires(backend, setup, text_or_empty(tree / "setup.cfg")),
+            has_scripts=any(_HAS_SCRIPTS.search(text_or_empty(tree / name)) for name in _PACKAGING_FILES),
         )
     except (ValueError, TypeError, AttributeError, configparser.Error) as error:
         raise CannotBuild(
@@ -117,10 +118,6 @@ def packages_in(tree: Path) -> frozenset[str]:
     return frozenset(".".join(path.parent.relative_to(tree).parts) for path in files)
 
 
-def _text_of(file: Path) -> str:
-    return file.read_text("utf-8", "replace") if file.is_file() else ""
-
-
 def _states_build_requires(backend: str, setup: SetupPy, setup_cfg: str) -> bool:
     """Whether setuptools' hook could add nothing to what the files say. Asking it would import torch once more."""
     if not backend.startswith("setuptools.") or setup.arguments is None or "setup_requires" in setup_cfg:
@@ -133,7 +130,7 @@ def _metadata(tree: Path, table: dict[str, Any], setup: SetupPy) -> Metadata:
     config = configparser.ConfigParser(interpolation=None, strict=False)
     if (tree / "setup.cfg").is_file():
         config.read(tree / "setup.cfg", encoding="utf-8")
-    pkg_info = Metadata.parse(HeaderParser().parsestr(_text_of(tree / "PKG-INFO")))
+    pkg_info = Metadata.parse(HeaderParser().parsestr(text_or_empty(tree / "PKG-INFO")))
     arguments = setup.arguments or {}
 
     def first(*values: object) -> str | None:

@@ -6,13 +6,13 @@ import contextlib
 from pathlib import Path
 from typing import Sequence
 
-from packaging.tags import Tag, platform_tags
+from packaging.tags import Tag, compatible_tags, cpython_tags
 from packaging.utils import parse_wheel_filename
 
 from extinstall.environment.distributions import wheel_info
 from extinstall.environment.model import Environment
 from extinstall.environment.modules import features_in, libraries_of
-from extinstall.model.archs import Arch, merged, option_archs
+from extinstall.model.archs import Arch, option_archs, unique_archs
 from extinstall.model.binary import read_binary
 from extinstall.model.receipt import read_receipt
 from extinstall.model.recipe import Recipe
@@ -53,7 +53,7 @@ def require_fitting_wheel(wheel: GivenWheel, tree: Path, target: Environment, op
         tags = parse_wheel_filename(name)[3]
     except ValueError as error:
         raise CannotBuild("wheel-mismatch", f"{name} is not a wheel's name.", "Give it its original name.") from error
-    if not any(_supports_tag(tag, target) for tag in tags):
+    if tags.isdisjoint(_supported_tags(target)):
         raise CannotBuild("wheel-mismatch", f"{name} is not for Python {target.python_version} on this platform.", _FIX)
     binaries = []
     for module, path in libraries_of(wheel_info([tree])[0]).items():
@@ -64,7 +64,7 @@ def require_fitting_wheel(wheel: GivenWheel, tree: Path, target: Environment, op
     built_with = wheel.receipt.torch if wheel.receipt else None
     if built_with and target.torch and (mismatch := compare_torch(built_with, target.torch)):
         raise CannotBuild(mismatch.code, f"{name} was built for {mismatch.built_for}.", _FIX)
-    _require_device_code(name, merged(arch for binary in binaries for arch in binary.archs), target, options)
+    _require_device_code(name, unique_archs(arch for binary in binaries for arch in binary.archs), target, options)
 
 
 def _require_device_code(name: str, archs: Sequence[Arch], target: Environment, options: RunOptions) -> None:
@@ -74,19 +74,13 @@ def _require_device_code(name: str, archs: Sequence[Arch], target: Environment, 
     required.update({arch.capability: f"arch {Arch(arch.capability)}" for arch in option_archs(options.arch)})
     lacking = [capability for capability in required if not any(arch.runs_on(capability) for arch in archs)]
     if archs and lacking:
-        wanted = ",".join(map(str, merged([*archs, *map(Arch, lacking)])))
+        wanted = ",".join(map(str, unique_archs([*archs, *map(Arch, lacking)])))
         message = f"{name} has device code for {' '.join(map(str, archs))}, and none for {required[lacking[0]]}."
         raise CannotBuild("no-kernel-image", message, f"Build it again with --arch {wanted}.")
 
 
-def _supports_tag(tag: Tag, target: Environment) -> bool:
-    """Whether the target supports a wheel's tag. It runs on this machine, so its platform tags are extinstall's."""
+def _supported_tags(target: Environment) -> set[Tag]:
+    """The wheel tags that the target supports. It runs on this machine, so its platform tags are extinstall's."""
     minor = release(target.python_version).minor
-    digits = tag.interpreter[3:]
-    free_threaded = f"cpython-3{minor}t" in target.suffixes[0]
-    if tag.abi == "none" or (tag.abi == "abi3" and not free_threaded):
-        python = tag.interpreter[:3] in ("py3", "cp3") and (not digits.isdecimal() or int(digits) <= minor)
-    else:
-        abi = f"cp3{minor}t" if free_threaded else f"cp3{minor}"
-        python = tag.interpreter == f"cp3{minor}" and tag.abi == abi
-    return python and tag.platform in ("any", *platform_tags())
+    abi = f"cp3{minor}t" if f"cpython-3{minor}t" in target.suffixes[0] else f"cp3{minor}"
+    return {*cpython_tags((3, minor), [abi]), *compatible_tags((3, minor), f"cp3{minor}")}

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Iterable, Sequence
 
 from extinstall.environment.model import Gpu
-from extinstall.model.archs import Arch, merged, parse_archs, recorded_archs
+from extinstall.model.archs import Arch, parse_archs, recorded_archs, unique_archs
 from extinstall.model.recipe import Feature
 from extinstall.model.versions import release
 from extinstall.reporting import CannotBuild
@@ -21,7 +21,7 @@ def choose_archs(option: str | None, variable: str | None, gpus: Sequence[Gpu], 
     choice = named_archs(option, variable)
     if not choice.named and gpus:
         names = ", ".join(dict.fromkeys(gpu.name for gpu in gpus))
-        choice = ArchChoice(merged(_for_gpu(gpu, toolkit) for gpu in gpus), f"the visible GPUs: {names}")
+        choice = ArchChoice(unique_archs(_for_gpu(gpu, toolkit) for gpu in gpus), f"the visible GPUs: {names}")
     elif not choice.named and option is not None:
         raise CannotBuild("no-arch", "--arch native needs a GPU, and none is visible.", "Name one, as --arch 9.0.")
     elif not choice.named:
@@ -50,7 +50,7 @@ def with_earlier_archs(choice: ArchChoice, earlier: Sequence[str], has_gpu: bool
     """Add the archs of the build that is being repaired. They replace a choice that was only the default."""
     kept = carried_over(recorded_archs(earlier), toolkit)
     if kept and (has_gpu or choice.named):
-        return replace(choice, archs=merged([*choice.archs, *kept]), why=f"{choice.why}, and those that it had")
+        return replace(choice, archs=unique_archs([*choice.archs, *kept]), why=f"{choice.why}, and those that it had")
     return ArchChoice(kept, "those that it had") if kept else choice
 
 
@@ -92,7 +92,7 @@ def carried_over(archs: Iterable[Arch], toolkit: Toolkit) -> tuple[Arch, ...]:
             kept.append(Arch(min(reached), ptx=arch.ptx))
         elif arch.capability > max(known):
             kept.append(Arch(max(known), ptx=True))
-    return merged(kept)
+    return unique_archs(kept)
 
 
 def default_archs(cuda: str) -> tuple[Arch, ...]:

@@ -61,6 +61,6 @@ def _newest_accepted(facts: Facts, toolkit: Toolkit | None) -> dict[str, int]:
         return {}
     nvcc_flags = " ".join(facts.environ.get(name, "") for name in ("NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS"))
     limits = {} if "allow-unsupported-compiler" in nvcc_flags else dict(toolkit.newest_compilers)
-    if by_torch := facts.torch_gcc_limits.get(toolkit.version):
+    if facts.target.torch and (by_torch := facts.target.torch.gcc_limits.get(toolkit.version)):
         limits["gcc"] = min(by_torch, limits.get("gcc", by_torch))
     return limits

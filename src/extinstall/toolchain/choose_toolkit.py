@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Iterator, Sequence
 
 from extinstall.model.request import RunOptions
-from extinstall.model.torch import Torch
 from extinstall.model.versions import release
 from extinstall.reporting import CannotBuild, Finding
 from extinstall.toolchain.model import Facts, Origin, Parts, Toolkit, toolkit_folder
@@ -29,20 +28,6 @@ def choose_toolkit(cuda: str, facts: Facts, options: RunOptions) -> Toolkit:
     if nearest and options.allow_minor_mismatch:
         return _with_wheel_parts(nearest, facts.wheel_parts)
     raise _no_toolkit(cuda, nearest, facts.toolkits, options)
-
-
-def require_cuda_torch(torch: Torch, needed_by: str, even_for_cpp: bool = False) -> str:
-    """Return torch's CUDA version, or refuse a torch without CUDA. Some setup.py files need nvcc `even_for_cpp`."""
-    fix = "Install a CUDA build of torch, or ask only for features that need no CUDA (with --exact)."
-    if even_for_cpp:
-        fix = "Install a CUDA build of torch: this setup.py runs nvcc even for its C++ modules."
-    if torch.hip:
-        message = f"torch {torch.version} is a ROCm build, and {needed_by} needs CUDA."
-        raise CannotBuild("unsupported-platform", message, fix)
-    if torch.cuda is None:
-        message = f"torch {torch.version} was built without CUDA, and {needed_by} needs it."
-        raise CannotBuild("torch-cpu-only", message, fix)
-    return torch.cuda
 
 
 def require_torch_headers(toolkit: Toolkit) -> None:

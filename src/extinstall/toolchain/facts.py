@@ -12,12 +12,7 @@ from extinstall.environment.machine import probe_machine
 from extinstall.environment.model import Environment
 from extinstall.model.recipe import Feature
 from extinstall.model.request import PackageRequest, RunOptions
-from extinstall.toolchain.find_compilers import (
-    find_compilers,
-    newest_loadable_gcc,
-    torch_cxx_standard,
-    torch_gcc_limits,
-)
+from extinstall.toolchain.find_compilers import find_compilers, newest_loadable_gcc
 from extinstall.toolchain.find_toolkits import find_toolkits, toolkit_at, wheel_parts
 from extinstall.toolchain.headers import find_headers
 from extinstall.toolchain.model import Facts, Origin, Parts, Toolkit
@@ -52,9 +47,7 @@ def probe_facts(
         compilers=tuple(find_compilers(target, environ, needs_cxx)),
         wheel_parts=wheel_parts(target) if target.torch_cuda else Parts(),
         cuda_home=Path(os.path.realpath(environ["CUDA_HOME"])) if environ.get("CUDA_HOME") else None,
-        torch_gcc_limits=torch_gcc_limits(target),
         newest_loadable_gcc=newest_loadable_gcc(),
-        torch_cxx_standard=torch_cxx_standard(target),
     )
     return replace(facts, headers=find_headers(features, facts))
 

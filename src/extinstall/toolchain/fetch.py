@@ -109,7 +109,6 @@ def _fetch(download: Download, index: Index, work: Path) -> None:
     with locked(cache_dir(destination.parent.name)):
         if destination.is_dir():
             return
-        partial.mkdir(exist_ok=True)
         files = [index.download(artifact, partial / artifact.name) for artifact in download.artifacts]
         with atomic_path(destination) as folder:
             if files[0].suffix == ".whl":

@@ -1,4 +1,4 @@
-"""Find the host compilers on this machine, and the limits that torch and libstdc++ put on them."""
+"""Find the host compilers on this machine, and the limit that its libstdc++ puts on them."""
 
 from __future__ import annotations
 
@@ -46,23 +46,6 @@ def newest_loadable_gcc() -> int | None:
             have = max(map(int, re.findall(rb"GLIBCXX_3\.4\.(\d+)", library.read_bytes())), default=0)
             return max((gcc for needs, gcc in _GCC_OF_GLIBCXX.items() if needs <= have), default=None)
     return None
-
-
-def torch_gcc_limits(target: Environment) -> dict[str, int]:
-    """The newest GCC that this torch accepts with each CUDA that it has a rule for."""
-    script = target.torch.root / "utils" / "cpp_extension.py" if target.torch else None
-    text = script.read_text(encoding="utf-8", errors="replace") if script and script.is_file() else ""
-    table = re.search(r"^CUDA_GCC_VERSIONS.*?^}", text, re.M | re.S)
-    rules = re.findall(r"'(\d+\.\d+)': \(.*, \((\d+), 0\)\)", table.group() if table else "")
-    return {cuda: int(first_refused) - 1 for cuda, first_refused in rules}
-
-
-def torch_cxx_standard(target: Environment) -> int | None:
-    """The oldest C++ standard that torch's headers accept, such as 17. They say so in an #error."""
-    header = target.torch.root / "include" / "ATen" / "ATen.h" if target.torch else None
-    text = header.read_text("utf-8", "replace") if header and header.is_file() else ""
-    match = re.search(r"#error C\+\+(\d\d)", text)
-    return int(match[1]) if match else None
 
 
 def _predefined_macros(command: tuple[str, ...], language: str, path: str) -> list[str]:

@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from extinstall._util import process
-from extinstall._util.storage import cache_root
+from extinstall._util.storage import cache_root, text_or_empty
 from extinstall.environment.model import Environment
 from extinstall.toolchain.model import Origin, Parts, Toolkit, toolkit_folder
 
@@ -113,8 +113,7 @@ def _candidates(target: Environment, environ: Mapping[str, str]) -> Iterator[tup
 
 
 def _newest_compilers(parts: Parts) -> dict[str, int]:
-    header = parts.headers.get("crt", Path("/usr/include/crt")) / "host_config.h"
-    text = header.read_text(encoding="utf-8", errors="replace") if header.is_file() else ""
+    text = text_or_empty(parts.headers.get("crt", Path("/usr/include/crt")) / "host_config.h")
     gcc = re.search(r"gcc versions later than (\d+)", text)
     clang = re.search(r"clang version must be less than (\d+)", text)
     return {**({"gcc": int(gcc.group(1))} if gcc else {}), **({"clang": int(clang.group(1)) - 1} if clang else {})}

@@ -113,12 +113,8 @@ class Facts:
     cuda_home: Path | None = None
     #: Each copy of the headers that the recipe's features need, with the library version that it states, if any.
     headers: Mapping[Path, str | None] = field(default_factory=dict)
-    #: The newest GCC that torch accepts with each version of CUDA.
-    torch_gcc_limits: Mapping[str, int] = field(default_factory=dict)
     #: The newest GCC whose output this machine's libstdc++ can load.
     newest_loadable_gcc: int | None = None
-    #: The oldest C++ that torch's headers accept, such as 17.
-    torch_cxx_standard: int | None = None
 
 
 @dataclass(frozen=True)

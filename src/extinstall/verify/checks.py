@@ -16,7 +16,7 @@ from extinstall.verify.files import check_files, read_binaries, shadow_markers
 from extinstall.verify.imports import check_import
 from extinstall.verify.load import load_all
 from extinstall.verify.model import Report, VerifySpec
-from extinstall.verify.run import judge_run, ran_on_gpu
+from extinstall.verify.run import check_run, ran_on_gpu
 from extinstall.verify.symbols import check_symbols, find_unresolved
 
 
@@ -51,7 +51,7 @@ def verify(
         outcomes["run"] = staged.outcome("run")
         return replace(report, outcomes=outcomes, consulted=report.consulted | lasting, ran_on_gpu=staged.ran_on_gpu)
     why = "they were built for other GPUs than this one" if target.gpus else "no GPU is visible"
-    outcomes["run"] = judge_run(spec, loaded.stages, options.require_gpu, why)
+    outcomes["run"] = check_run(spec, loaded.stages, options.require_gpu, why)
     return replace(report, outcomes=outcomes, ran_on_gpu=ran_on_gpu(loaded.stages))
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Iterator, Sequence
 
 from extinstall._util.elf import Elf
+from extinstall._util.storage import text_or_empty
 from extinstall.environment.model import Environment
 from extinstall.environment.staging import StagedWheel
 from extinstall.model.binary import Binary
@@ -77,8 +78,8 @@ class Loader:
 
     @cached_property
     def _configured(self) -> list[str]:
-        files = [Path(name) for pattern in _CONFIG for name in sorted(glob.glob(pattern)) if os.access(name, os.R_OK)]
-        lines = [line.strip() for file in files for line in file.read_text(errors="replace").splitlines()]
+        files = [Path(name) for pattern in _CONFIG for name in sorted(glob.glob(pattern))]
+        lines = [line.strip() for file in files for line in text_or_empty(file).splitlines()]
         return [line for line in lines if line.startswith("/")]
 
     def _open(self, path: str) -> Elf | None:

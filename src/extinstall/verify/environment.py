@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Iterator, Sequence
@@ -48,7 +47,7 @@ def verify_environment(
     for name, spec in wanted:
         own = None if isinstance(spec, Report) else spec.distribution
         # The fix is one command for all the packages, so that nobody has to repair them one by one.
-        fix = shlex.join([*program, *(["sync"] if declared else ["repair", *names]), *target.options_for(own)])
+        fix = target.command(*(["sync"] if declared else ["repair", *names]), of=own, program=program)
         if isinstance(spec, Report):
             packages.append((None, _with_fix(spec, fix) if declared else spec))
         elif all(other is None or other.distribution != own for other, _ in packages):

@@ -26,7 +26,7 @@ class _Forkserver:
     python: Path
     env: process.Variables
     folder: Path
-    running: process.Background
+    running: process.Running
     begun: int = field(default_factory=time.time_ns)
     orders: int = 0
 

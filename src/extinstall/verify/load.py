@@ -12,6 +12,7 @@ from typing import Any, Iterator, Mapping, Sequence
 
 from extinstall._util import process
 from extinstall._util.storage import cache_root
+from extinstall.diagnose.explain import cause_of
 from extinstall.environment.machine import usable_cores, usable_memory
 from extinstall.environment.model import Environment
 from extinstall.environment.scripts import SCRIPTS
@@ -21,21 +22,6 @@ from extinstall.verify.dynamic_loader import origin_folders
 from extinstall.verify.forkserver import check_variables, run_in_forkserver
 from extinstall.verify.model import VerifySpec
 
-_REBUILD = None
-#: The causes that verification may report, with their fixes. `explain` knows more, such as a test's missed tolerance.
-_FIXES = {
-    "torch-mismatch": _REBUILD,
-    "cxx-abi-mismatch": _REBUILD,
-    "cuda-runtime-mismatch": _REBUILD,
-    "numpy-abi": _REBUILD,
-    "no-gpu": "It needs the NVIDIA driver itself: install it where there is one.",
-    "missing-cuda-library": "Install that library's NVIDIA wheel.",
-    "missing-system-library": "Install that library, or ship it in the package.",
-    "system-library-too-old": "Build it with this system's own compiler, or update the library that is too old.",
-    "no-kernel-image": "Build it again with this GPU's --arch.",
-    "driver-too-old": "Update the NVIDIA driver.",
-    "gpu-out-of-memory": "Free some GPU memory, or choose a GPU with CUDA_VISIBLE_DEVICES.",
-}
 _MAX_AT_ONCE = 16
 _MAX_ON_GPU = 6  # Each takes a CUDA context on a GPU that may be busy.
 _MEMORY_EACH = 1 << 30
@@ -117,17 +103,6 @@ def load_all(
     return loaded
 
 
-def cause_of(error: str) -> str | None:
-    """The cause code for an exception, written as a traceback ends with it; None if the cause is unknown."""
-    from extinstall.diagnose.explain import explain_text  # Slow to load, and needed only after a failure.
-
-    return next((item.code for item in explain_text(error, known=("own", "verifying")) if item.code in _FIXES), None)
-
-
-def fix_for(code: str, spec: VerifySpec) -> str:
-    return _FIXES.get(code) or spec.fix
-
-
 def _module_jobs(spec: VerifySpec, binaries: Sequence[Binary], gpu_for: set[str]) -> Iterator[dict[str, Any]]:
     """Tell check.py how to load each module, and which packages to import in a process of their own."""
     packages = set()
@@ -189,7 +164,7 @@ def _failure(spec: VerifySpec, module: str, stage: str, event: Mapping[str, Any]
         message = f"Python finds another copy of {spec.recipe.name} first: {error}"
         return Finding("shadowed", message, "Remove that copy, or take its folder out of PYTHONPATH.")
     code = cause_of(f"{event['kind']}: {error}") or ("import-failed" if stage == "import" else "wrong-result")
-    fix = fix_for(code, spec)
+    fix = spec.fix_for(code)
     if event["kind"] == "ModuleNotFoundError":
         code, fix = "import-failed", "It needs a module that it does not declare: install that one."
     summary = (error.strip().splitlines() or [event["kind"]])[0][:300]

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Iterable, Literal, Mapping, Sequence
 
+from extinstall.diagnose.logs.signatures import catalogue
 from extinstall.environment.distributions import Distribution
 from extinstall.environment.modules import editable_homes
 from extinstall.environment.staging import StagedWheel
@@ -18,7 +19,7 @@ from extinstall.model.results import PackageResult
 from extinstall.reporting import Finding, errors_in
 
 Status = Literal["passed", "failed", "skipped"]
-#: The checks, in the order of a report. A report ignores an outcome under any other name.
+#: The checks that every report lists, in this order, as skipped if they did not run.
 CHECKS = ("files", "symbols", "device_code", "import", "run")
 
 
@@ -61,6 +62,10 @@ class VerifySpec:
         """The fix to suggest for a fault in the binaries."""
         unfit = "This source does not work in this environment: correct it, or choose another."
         return unfit if self.fresh else self.rebuild
+
+    def fix_for(self, code: str) -> str:
+        """The fix to suggest for a module that does not load or run, by its cause code."""
+        return catalogue().verify_fixes.get(code) or self.fix
 
     @property
     def untried_switches(self) -> str:
@@ -107,7 +112,7 @@ class Report:
 
     @property
     def findings(self) -> list[Finding]:
-        return [finding for check in CHECKS for finding in self.outcome(check).findings]
+        return [finding for outcome in self.outcomes.values() for finding in outcome.findings]
 
     @property
     def errors(self) -> list[Finding]:
@@ -122,6 +127,6 @@ class Report:
 
     @property
     def result(self) -> PackageResult:
-        checks = {check: self.outcome(check).status for check in CHECKS}
+        checks = {check: self.outcome(check).status for check in (*CHECKS, *self.outcomes)}
         modules = {binary.module: [str(arch) for arch in binary.archs] for binary in self.binaries}
         return PackageResult(self.name, self.version, checks, modules, self.findings)

@@ -9,7 +9,7 @@ from extinstall.verify.load import Stage
 from extinstall.verify.model import Outcome, VerifySpec
 
 
-def judge_run(
+def check_run(
     spec: VerifySpec, loaded: Mapping[str, Mapping[str, Stage]], require_gpu: bool, why_no_gpu: str
 ) -> Outcome:
     """Judge the smoke tests that `load_all` ran. `loaded` has each module's stages, as in `Loaded.stages`."""

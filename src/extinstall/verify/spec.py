@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from dataclasses import replace
 from typing import Sequence
 
@@ -27,12 +26,12 @@ def find_spec(name: str, target: Environment, demanded: bool) -> VerifySpec | Re
     recipe = all_recipes().get(name) or recipe_for(name) or generic_recipe(name)
     distribution = find_distribution(recipe.distributions, target)
     if distribution is None:
-        fix = "Install it from its folder or URL." if recipe.generic else _command([recipe.name], target)
+        fix = "Install it from its folder or URL." if recipe.generic else target.command(recipe.name)
         return _report(recipe, Finding("not-installed", f"{name} is not installed in {target.python}.", fix))
     if any(item.name == recipe.namesake_requires for item in applicable(distribution.requires, target.markers)):
         message = f"The installed {name} {distribution.version} is an unrelated project of the same name."
         severity = "error" if demanded else recipe.python_only
-        return _report(recipe, Finding("wrong-package", message, _command([recipe.name], target), (), severity))
+        return _report(recipe, Finding("wrong-package", message, target.command(recipe.name), (), severity))
     try:
         receipt = read_receipt(distribution.info)
     except ValueError as error:
@@ -66,7 +65,7 @@ def spec_of_installed(
         libraries=libraries,
         features=[recipe.features.get(name, Feature(name)) for name in receipt.features],
         modules=receipt.modules,
-        rebuild=_command(["repair", recipe.name], target, distribution),
+        rebuild=target.command("repair", recipe.name, of=distribution),
         archs=recorded_archs(receipt.archs),
         receipt=receipt,
     )
@@ -84,14 +83,10 @@ def _reinstall_fix(
         words.append(source or "PATH_OR_URL")
     else:
         words = [recipe.name, *(["--source", source] if source else []), *words, *(f"--{x.name}" for x in features)]
-    command = _command(words, target, distribution)
+    command = target.command(*words, of=distribution)
     if recipe.generic and not source:
         return f"Install a build of {recipe.name} for this torch, or make one: {command}", False
     return command, True
-
-
-def _command(words: Sequence[str], target: Environment, distribution: Distribution | None = None) -> str:
-    return shlex.join(["extinstall", *words, *target.options_for(distribution)])
 
 
 def _report(recipe: Recipe, finding: Finding) -> Report:

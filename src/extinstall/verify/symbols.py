@@ -10,12 +10,12 @@ from typing import Iterator, Mapping, Sequence
 
 from extinstall._util.elf import Elf
 from extinstall._util.mangling import demangle
+from extinstall.diagnose.explain import cause_of
 from extinstall.environment.model import Environment
 from extinstall.model.binary import TORCH_SYMBOL, Binary
 from extinstall.model.torch import Torch, TorchChange, compare_torch
 from extinstall.reporting import Finding
 from extinstall.verify.dynamic_loader import Loader, origin_folders
-from extinstall.verify.load import cause_of, fix_for
 from extinstall.verify.model import Outcome, VerifySpec
 
 #: How many missing symbols of one module are looked into. More would only repeat the cause.
@@ -75,7 +75,7 @@ def _findings(spec: VerifySpec, unresolved: Mapping[str, Unresolved]) -> Iterato
         first, *others = (module for module, fault in unresolved.items() if fault.code == code)
         fault = unresolved[first]
         evidence = (*fault.evidence, *([f"likewise: {', '.join(others)}"] if others else []))
-        yield Finding(code, f"{first} needs {fault.needs}.", fix_for(code, spec), evidence)
+        yield Finding(code, f"{first} needs {fault.needs}.", spec.fix_for(code), evidence)
 
 
 def _other_torch(spec: VerifySpec, binaries: Sequence[Binary], torch: Torch | None) -> Finding | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from extinstall._util.storage import sharing_cache
+from extinstall._util.eviction import sharing_cache
 from support import fakes
 from support.command import extinstall
 from support.environments import Environment

@@ -4,7 +4,8 @@ import string
 
 import pytest
 
-from extinstall.diagnose.explain import explain_text
+from extinstall.diagnose.explain import explain
+from extinstall.diagnose.logs.prefilter import branches_of
 from extinstall.diagnose.logs.signatures import catalogue
 from support import ROOT
 
@@ -13,7 +14,7 @@ LOGS = dict(zip(PARTS[::2], PARTS[1::2]))
 
 
 def codes(text):
-    return [finding.code for finding in explain_text(text)]
+    return [finding.code for finding in explain(text)]
 
 
 def expected(title):
@@ -22,7 +23,7 @@ def expected(title):
 
 @pytest.mark.parametrize("title", LOGS)
 def test_the_root_cause_comes_first(title):
-    findings = explain_text(LOGS[title])
+    findings = explain(LOGS[title])
 
     assert [finding.code for finding in findings[:1]] == expected(title)
     assert all(finding.evidence and shlex.split(finding.fix) for finding in findings)
@@ -49,13 +50,13 @@ def test_every_signature_is_well_formed():
         assert known >= {*signature.when, *signature.unless}
         assert all(pattern.regex for pattern in (*signature.near, *signature.not_near))
         for pattern in signature.patterns:
-            assert pattern.branches, f"no literal to look for in {pattern.source}"
+            assert branches_of(pattern), f"no literal to look for in {pattern.source}"
             assert fields - {"name", "target", "revision", "distribution"} <= set(pattern.regex.groupindex)
             assert not re.search(r"\{\d*,\}", pattern.source)
 
 
 def test_a_symbol_is_demangled_even_if_it_was_wrapped():
-    (finding,) = explain_text("ImportError: /e/monai/_C.so: undefined symbol: _ZN2at4tan\nhERKNS_6TensorE\nDone")
+    (finding,) = explain("ImportError: /e/monai/_C.so: undefined symbol: _ZN2at4tan\nhERKNS_6TensorE\nDone")
 
     assert "demangled: at::tanh(at::Tensor const&)" in finding.evidence
     assert finding.fix == "extinstall repair monai"
@@ -65,17 +66,17 @@ def test_the_fix_names_the_package_of_the_innermost_frame():
     outer = '  File "/e/site-packages/monai/nets.py", line 1, in f\n'
     error = "RuntimeError: Not compiled with GPU support\n"
 
-    assert "extinstall monai" in explain_text(outer + error)[0].fix
-    assert "./SOURCE_DIR" in explain_text(outer + outer.replace("monai", "other") + error)[0].fix
+    assert "extinstall monai" in explain(outer + error)[0].fix
+    assert "./SOURCE_DIR" in explain(outer + outer.replace("monai", "other") + error)[0].fix
 
 
 def test_look_alikes_are_not_answered_with_a_reinstall():
-    assert explain_text(LOGS["numeric-drift: numpy"])[0].fix.startswith("NVIDIA_TF32_OVERRIDE=0 ")
-    assert explain_text(LOGS["crash: faulthandler"])[0].fix.startswith("extinstall run -- ")
+    assert explain(LOGS["numeric-drift: numpy"])[0].fix.startswith("NVIDIA_TF32_OVERRIDE=0 ")
+    assert explain(LOGS["crash: faulthandler"])[0].fix.startswith("extinstall run -- ")
 
 
 def test_our_own_build_is_not_told_to_use_extinstall():
-    fixes = [finding.fix for log in LOGS.values() for finding in explain_text(log, known=["own"])]
+    fixes = [finding.fix for log in LOGS.values() for finding in explain(log, known=["own"])]
 
     assert [fix for fix in fixes if "SOURCE_DIR" in fix or "extinstall repair" in fix] == []
 
@@ -95,7 +96,7 @@ def test_a_later_success_does_not_hide_a_build_that_failed():
 
 
 def test_evidence_is_short_and_safe_to_print():
-    (finding,) = explain_text(f"{'x ' * 900}https://me:secret@example.org \x07 No space left on device {'y' * 50}")
+    (finding,) = explain(f"{'x ' * 900}https://me:secret@example.org \x07 No space left on device {'y' * 50}")
 
     assert "No space left" in finding.evidence[0]
     assert len(finding.evidence[0]) < 420

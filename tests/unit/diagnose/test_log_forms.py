@@ -7,7 +7,7 @@ import tracemalloc
 
 import pytest
 
-from extinstall.diagnose.explain import explain, explain_text
+from extinstall.diagnose.explain import explain
 
 ERROR = "ImportError: /env/ops/_C.so: undefined symbol: _ZN3c106detail14torchCheckFailEPKcS2_jRKSs"
 LOG = f'Traceback (most recent call last):\n  File "/w/train.py", line 1, in <module>\n{ERROR}\n'
@@ -54,8 +54,8 @@ def assert_found(findings):
     ],
 )
 def test_prefixes(prefix):
-    assert explain_text(textwrap.indent(LOG, prefix))[0].evidence[0] == ERROR
-    assert_found(explain_text(textwrap.indent(re.sub(r"(.{40})", "\\1\n", LOG), prefix)))
+    assert explain(textwrap.indent(LOG, prefix))[0].evidence[0] == ERROR
+    assert_found(explain(textwrap.indent(re.sub(r"(.{40})", "\\1\n", LOG), prefix)))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
@@ -68,17 +68,17 @@ def test_encodings_and_line_ends(encoding, newline):
 
 @pytest.mark.parametrize("escape", ["\x1b", "^[", "\\u001b", "\ufffd", ""])
 def test_colours(escape):
-    assert explain_text(LOG.replace("symbol", f"{escape}[01;31msymbol{escape}[0m"))[0].evidence[0] == ERROR
+    assert explain(LOG.replace("symbol", f"{escape}[01;31msymbol{escape}[0m"))[0].evidence[0] == ERROR
 
 
 @pytest.mark.parametrize("width", range(30, 90, 7))
 def test_wrapping(width):
-    assert_found(explain_text(re.sub(rf"(.{{{width}}})", "\\1\n", LOG)))
-    assert_found(explain_text(textwrap.fill(ERROR, width, subsequent_indent="    ")))
+    assert_found(explain(re.sub(rf"(.{{{width}}})", "\\1\n", LOG)))
+    assert_found(explain(textwrap.fill(ERROR, width, subsequent_indent="    ")))
 
 
 def test_a_notebook_file():
-    assert_found(explain_text(json.dumps({"outputs": [{"traceback": LOG.splitlines()}]}, indent=1)))
+    assert_found(explain(json.dumps({"outputs": [{"traceback": LOG.splitlines()}]}, indent=1)))
 
 
 def test_gzip_whole_joined_and_cut():

@@ -4,7 +4,7 @@ import pytest
 
 from extinstall._util.toml import MAX_BYTES
 from extinstall.model.config import find_config, read_config, require_config
-from extinstall.model.lock import Pin, declared_source, read_lock, rewritten
+from extinstall.model.lock import Pin, declared_source, read_lock, replacing_lock
 from extinstall.model.spec import parse_spec
 from extinstall.operations.project import project_packages
 from extinstall.reporting import UsageError
@@ -47,7 +47,7 @@ def refusal(action, *arguments):
 
 
 def written(tmp_path, pins=PINS):
-    with rewritten(tmp_path / "extinstall.lock", pins):
+    with replacing_lock(tmp_path / "extinstall.lock", pins):
         return tmp_path / "extinstall.lock"
 
 
@@ -205,7 +205,7 @@ def test_an_interrupted_sync_restores_the_lock_behind_its_link(tmp_path):
     real.chmod(0o664)
     (tmp_path / "extinstall.lock").symlink_to(real)
 
-    with pytest.raises(KeyboardInterrupt), rewritten(tmp_path / "extinstall.lock", {}):
+    with pytest.raises(KeyboardInterrupt), replacing_lock(tmp_path / "extinstall.lock", {}):
         assert read_lock(real) == {}
         raise KeyboardInterrupt
 

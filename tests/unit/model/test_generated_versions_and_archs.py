@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from extinstall.model.archs import Arch, merged, parse_archs
+from extinstall.model.archs import Arch, parse_archs, unique_archs
 from extinstall.model.versions import allows, release
 from extinstall.reporting import UsageError, without_login
 from extinstall.toolchain.choose_archs import carried_over
@@ -49,7 +49,7 @@ def test_any_text_is_some_version(text):
 def test_an_arch_list_is_the_same_in_any_spelling_and_order(listed, separator, as_sm):
     words = [f"sm_{str(arch).replace('.', '')}" if as_sm else str(arch) for arch in reversed(listed)]
 
-    assert parse_archs(separator.join(words), "--arch") == merged(listed) == merged(listed * 2)
+    assert parse_archs(separator.join(words), "--arch") == unique_archs(listed) == unique_archs(listed * 2)
 
 
 @seeded(100)
@@ -63,7 +63,7 @@ def test_any_text_is_refused_or_is_archs_that_can_be_read_back(text):
 @seeded(50)
 @given(archs, capabilities)
 def test_merging_keeps_the_reach(listed, gpu):
-    assert covers(merged(listed), gpu) == covers(listed, gpu)
+    assert covers(unique_archs(listed), gpu) == covers(listed, gpu)
 
 
 @seeded(100)

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -29,7 +30,10 @@ def test_the_default_stays_if_both_accept_it():
 def test_otherwise_the_newest_installed_one_that_they_do():
     assert choose(("gcc", 14), 9, 12, 15) == (12, "elsewhere")
     assert choose(("gcc", 9), 11, torch="2.14.1") == (11, "elsewhere")
-    assert choose(("gcc", 13), 12, torch_gcc_limits={"12.4": 12}) == (12, "elsewhere")
+    assert choose(("gcc", 13), 12, target=planning.target(replace(planning.TORCH, gcc_limits={"12.4": 12}))) == (
+        12,
+        "elsewhere",
+    )
 
 
 def test_the_c_compiler_must_fit_too():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from extinstall.verify.load import cause_of
+from extinstall.diagnose.explain import cause_of
 
 LACKING = ": cannot open shared object file: No such file or directory"
 

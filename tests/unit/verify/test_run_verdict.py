@@ -6,7 +6,7 @@ from extinstall.model.recipe import with_needs
 from extinstall.model.recipe_lookup import recipe_named
 from extinstall.verify.load import Stage
 from extinstall.verify.model import VerifySpec
-from extinstall.verify.run import judge_run
+from extinstall.verify.run import check_run
 
 RAN, NO_GPU, NO_TEST = Stage("passed"), Stage("skipped", "no-gpu"), Stage("skipped", "no-test")
 
@@ -34,6 +34,6 @@ def test_verdicts(features, kernel, require_gpu, status, codes):
         "bnp": {"cpu": NO_TEST, "cuda": NO_TEST},
     }
 
-    outcome = judge_run(spec, loaded, require_gpu, "no GPU is visible")
+    outcome = check_run(spec, loaded, require_gpu, "no GPU is visible")
 
     assert (outcome.status, [finding.code for finding in outcome.findings]) == (status, codes)

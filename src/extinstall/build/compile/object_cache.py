@@ -96,8 +96,10 @@ def _fetched(name: str, conda: Conda) -> Path:
     failed = folder.with_name(f"{folder.name}.failed")
     with locked(folder.parent):
         if not folder.is_dir():
-            if conda.index.offline or (failed.exists() and time.time() - failed.stat().st_mtime < _RETRY_AFTER):
-                raise StepFailed("fetch-failed", "It is not in the cache, and there is or lately was no network.")
+            if conda.index.offline:
+                raise StepFailed("fetch-failed", "It is not in the cache, and --offline forbids fetching it.")
+            if failed.exists() and time.time() - failed.stat().st_mtime < _RETRY_AFTER:
+                raise StepFailed("fetch-failed", "Its download failed, and is not retried for a day.")
             conda.index.reporter.step(f"Fetching {name} from conda-forge")
             try:
                 files = [conda.index.download(item, conda.work / item.name) for item in conda.solve([name])]

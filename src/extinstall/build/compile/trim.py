@@ -15,7 +15,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Callable
 
-from extinstall._util.storage import atomic_path, key_of
+from extinstall._util.storage import atomic_path, key_of, text_or_empty
 from extinstall.build.compile.call import Unit, code_only
 
 _API = "torch/csrc/api/include/"
@@ -54,7 +54,7 @@ class Trimmer:
     def __init__(self, include: Path, shadows: Path) -> None:
         """`include` is torch's folder of headers, and `shadows` is where the copies go."""
         self.include, self.shadows = include, shadows
-        self._read = lru_cache(maxsize=None)(self._read_header)
+        self._read = lru_cache(maxsize=None)(lambda name: text_or_empty(include / name))
 
     def flags(self, unit: Unit) -> list[str]:
         """Write the trimmed headers, and return the flags that put them first; none if `unit` needs every header."""
@@ -75,7 +75,7 @@ class Trimmer:
             return False
         if any(name.startswith("torch/") and name not in _TRIMMABLE for name in unit.torch_headers):
             return False
-        # A code_only `torch` opens the namespace, or gives it another name.
+        # A bare `torch` opens the namespace, or gives it another name.
         uses = re.findall(r"\btorch\b(?:\s*::\s*(\w+)(\s*::)?)?", unit.code)
         return all(_SAFE_NAME.fullmatch(name) or (not nested and self._operator_of(name)) for name, nested in uses)
 
@@ -143,10 +143,6 @@ class Trimmer:
     def _filter_includes(self, header: str, is_wanted: Callable[[str], bool]) -> str:
         text = self._read(header)
         return re.sub(r"(?m)^#include <(.+)>.*\n", lambda line: line[0] if is_wanted(line[1]) else "", text)
-
-    def _read_header(self, name: str) -> str:
-        path = self.include / name
-        return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
 
 
 def _including(names: list[str]) -> str:

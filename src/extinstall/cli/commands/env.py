@@ -5,16 +5,15 @@ from __future__ import annotations
 import shlex
 from argparse import Namespace
 
-from extinstall._util.storage import scratch, sharing_cache
 from extinstall.cli.output import Output
 from extinstall.cli.requests import to_options
 from extinstall.operations.shell import make_shell
-from extinstall.pipeline.context import read_environment
+from extinstall.pipeline.context import shared_environment
 
 
 def main(arguments: Namespace, out: Output) -> int:
-    with sharing_cache(), scratch() as work:
-        out.document["env"] = make_shell(read_environment(to_options(arguments), work, out)).variables
+    with shared_environment(to_options(arguments), out) as context:
+        out.document["env"] = make_shell(context).variables
     out.end_progress()
     if not arguments.json:
         for name, value in out.document["env"].items():

@@ -21,24 +21,21 @@ def main(arguments: Namespace, out: Output) -> int:
             raise UsageError("bad-usage", f"--{one} forbids the changes that --{other} asks for.", "Give one of them.")
     if arguments.check:
         return _check(arguments, out)
-    done = sync(
+    done, lock_changed = sync(
         to_options(arguments), out, stock=arguments.stock, locked_only=arguments.locked, upgrade=arguments.upgrade
     )
-    show(done.installation, out)
-    out.document["lock_changed"] = done.lock_changed
-    if not done.installation.packages:
+    show(done, out)
+    out.document["lock_changed"] = lock_changed
+    if not done.packages:
         out.done("The project declares no package.")
-    if done.lock_changed:
+    if lock_changed:
         out.done("Wrote extinstall.lock")
     return 0
 
 
 def _check(arguments: Namespace, out: Output) -> int:
     result = check_project(to_options(arguments), out, arguments.stock)
-    for finding in result.findings:
-        out.finding(finding)
-    for package in result.packages:
-        out.report(package)
+    out.verification(result)
     if result.ok:
         out.done("The environment and extinstall.lock match the project.")
     return 0 if result.ok else FAULT

@@ -17,10 +17,7 @@ def main(arguments: Namespace, out: Output) -> int:
         hide_working_tree()
     result = verify_packages(arguments.names, to_options(arguments), out, arguments.hook)
     out.document["cached"] = result.cached
-    for finding in result.findings:
-        out.finding(finding)
-    for package in result.packages:
-        out.report(package)
+    out.verification(result)
     if not result.packages:
         out.done("There is no torch extension in this environment.")
     return 0 if result.ok else FAULT

@@ -10,9 +10,8 @@ from itertools import accumulate, islice
 from typing import Iterator, Mapping, Sequence
 
 from extinstall.diagnose.logs.lines import CONTEXT, Block, message_around, unwrapped
-from extinstall.diagnose.logs.pattern import Pattern
 from extinstall.diagnose.logs.prefilter import Prefilter
-from extinstall.diagnose.logs.signatures import Signature
+from extinstall.diagnose.logs.signatures import Pattern, Signature
 
 _NEAR_AFTER = 6
 #: The most matches of one pattern to examine. More only repeat a message, and reading their surroundings is slow.

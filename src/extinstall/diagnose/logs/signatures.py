@@ -1,18 +1,38 @@
-"""The model of signatures.toml, and its loader."""
+"""The model of signatures.toml, its dialect of regex, and its loader."""
 
 from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Mapping
 
 from extinstall._util.toml import read_toml
-from extinstall.diagnose.logs.pattern import Pattern
+
+_TOKEN = re.compile(r"\\.|\[(?:\\.|[^\]\\])+\]|\((?:\?(?:P<\w+>|<?[=!]|-?i?:))?|(?:[*+?]|\{[\d,]+\})\??|.", re.S)
+_REWRITES = {
+    " ": r"\s{0,12}",  # A wrapped line loses the space at which it was broken.
+    "'": r"(?:\\?['\"`]|[^\x00-\x7f]{1,3})",  # gcc's curly quotes too, in whatever code page they were read.
+    "*": "{0,300}",  # With every repeat bounded, no pattern takes more than linear time.
+    "+": "{1,300}",
+    "*?": "{0,300}?",
+    "+?": "{1,300}?",
+}
+
 
 _MACRO = re.compile(r"<([A-Z_]+)>")
 _PATTERN_KEYS = ("patterns", "near", "not_near")
+
+
+class Pattern:
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.tokens: list[str] = _TOKEN.findall(source)
+
+    @cached_property
+    def regex(self) -> re.Pattern[str]:
+        return re.compile("".join(_REWRITES.get(token, token) for token in self.tokens), re.I)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +71,8 @@ class Catalogue:
     packages: tuple[Package, ...]
     #: The name to give pip for each module whose distribution has another name.
     distributions: Mapping[str, str]
+    #: The causes that verification may report, each with its fix there. An empty fix means building again.
+    verify_fixes: Mapping[str, str]
 
 
 @lru_cache(maxsize=None)
@@ -60,6 +82,7 @@ def catalogue() -> Catalogue:
     def fields(table: Mapping[str, Any]) -> dict[str, Any]:
         return dict(_field(key.replace("-", "_"), value, document["macros"]) for key, value in table.items())
 
+    fixes = {code: cause.pop("verify-fix") for code, cause in document["causes"].items() if "verify-fix" in cause}
     signatures = [
         Signature(code, **fields({**cause, **table}))
         for code, cause in document["causes"].items()
@@ -70,7 +93,7 @@ def catalogue() -> Catalogue:
         *(Signature(name, in_warnings=True, **fields({"patterns": item})) for name, item in document["facts"].items()),
         *(Signature(package.name, package.patterns, in_warnings=True) for package in packages if package.name),
     ]
-    return Catalogue(tuple(signatures), tuple(facts), tuple(packages), document["distributions"])
+    return Catalogue(tuple(signatures), tuple(facts), tuple(packages), document["distributions"], fixes)
 
 
 def _field(key: str, value: Any, macros: Mapping[str, str]) -> tuple[str, Any]:

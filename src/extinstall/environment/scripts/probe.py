@@ -126,7 +126,6 @@ def torch_facts() -> dict[str, Any] | None:
         "cxx11_abi": abi,
         "root": root,
         "library_sizes": {os.path.basename(path): os.path.getsize(path) for path in filter(os.path.isfile, libraries)},
-        "needs_pkg_resources": bool(file_contains(os.path.join(root, "utils", "cpp_extension.py"), b"pkg_resources")),
     }
 
 
