@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Iterable
 
 from extinstall.__about__ import __version__
-from extinstall._util.storage import atomic_path, cache_dir, cache_root, key_of, text_or_empty
+from extinstall._util.storage import atomic_path, cache_dir, cache_root, file_stamp, key_of, text_or_empty
 from extinstall.reporting import StepFailed
 
 FORMAT = 1
@@ -72,7 +72,7 @@ def _with_folders(paths: Iterable[Path]) -> set[str]:
 
 
 def _changed_since(paths: Iterable[str], since: int) -> bool:
-    return any(stamp[-1] >= since for stamp in filter(None, map(_stamp, paths)))
+    return any(stamp[-1] >= since for stamp in filter(None, map(file_stamp, paths)))
 
 
 def _state(paths: Iterable[str], variables: list[str]) -> str:
@@ -80,13 +80,4 @@ def _state(paths: Iterable[str], variables: list[str]) -> str:
     environ = sorted(item for item in os.environ.items() if item[0].startswith(_VARIABLES) or item[0] in variables)
     machine = [text_or_empty(Path(name)) for pattern in _MACHINE for name in sorted(glob.glob(pattern))]
     devices = sorted(glob.glob("/dev/nvidia[0-9]*") + glob.glob("/dev/dxg"))
-    return key_of(__version__, os.getuid(), environ, machine, devices, list(map(_stamp, paths)))
-
-
-def _stamp(path: str) -> tuple[int, ...] | None:
-    """A path's inode, size, mtime and ctime; None if it is missing. No tool can set the ctime back."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return key_of(__version__, os.getuid(), environ, machine, devices, list(map(file_stamp, paths)))

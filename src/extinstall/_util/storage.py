@@ -127,6 +127,15 @@ def file_sha256(path: Path) -> str:
         return stream_hash(stream)
 
 
+def file_stamp(path: str | Path) -> tuple[int, ...] | None:
+    """A path's inode, size, mtime and ctime; None if it is missing. No tool can set the ctime back."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 def text_or_empty(path: Path) -> str:
     """The text of a file that need not exist; empty if it cannot be read."""
     try:

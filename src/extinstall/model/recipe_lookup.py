@@ -10,7 +10,7 @@ from typing import Mapping
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from extinstall._util.storage import project_folders
+from extinstall._util.storage import file_stamp, project_folders
 from extinstall.model.recipe import Recipe
 from extinstall.model.recipe_parser import bad_recipe, load_recipe
 from extinstall.reporting import UsageError, suggest
@@ -21,7 +21,7 @@ _IN_PROJECT = Path(".extinstall", "recipes")
 def all_recipes() -> Mapping[str, Recipe]:
     """Every recipe by name. The project's override the user's, which override the shipped ones."""
     files = [path for folder in own_recipe_folders() for path in _files_in(folder)]
-    return _with_own(tuple((path, _stamp(path)) for path in files)) if files else shipped_recipes()
+    return _with_own(tuple((path, file_stamp(path)) for path in files)) if files else shipped_recipes()
 
 
 @lru_cache(maxsize=None)
@@ -94,11 +94,3 @@ def _files_in(folder: Path) -> list[Path]:
         return sorted(path for path in folder.glob("*.toml") if not path.name.startswith("."))
     except OSError:  # A container's user may have no access to HOME.
         return []
-
-
-def _stamp(path: Path) -> object:
-    try:
-        status = path.stat()
-    except OSError as error:
-        raise bad_recipe(path, error.strerror) from error
-    return status.st_ctime_ns, status.st_size

@@ -17,9 +17,9 @@ from extinstall.pipeline.overlay import Dependencies, Overlay
 from extinstall.plan.model import Plan
 from extinstall.plan.requirements import build_requirements, runtime_requirements
 from extinstall.reporting import CannotBuild, Finding
+from extinstall.source.checkout import fetch_submodules
 from extinstall.source.model import Source
 from extinstall.source.project import Metadata
-from extinstall.source.submodules import fetch_submodules
 
 
 def prepare_build(plan: Plan, staged: Overlay, context: Context) -> tuple[BuildEnv, Dependencies]:

@@ -28,14 +28,9 @@ _PACKAGING = {"torch", "setuptools", "wheel", "pip", "ninja", "packaging"}
 
 def wheel_key(plan: Plan, staged: Sequence[Distribution] = ()) -> str:
     """The key of the plan's wheel. `staged` are the earlier packages of the command, which its build can import."""
-    return plan.identity.cache_key(plan.source.commit, fingerprint(plan, staged))
-
-
-def fingerprint(plan: Plan, staged: Sequence[Distribution]) -> dict[str, object]:
-    """The entries of the cache key that `BuildIdentity` lacks: the tools, torch and the build requirements."""
     source, target = plan.source, plan.target
     asks_the_gpu = source.recipe.generic and not _ASKS_THE_GPU.isdisjoint(source.project.setup.words)
-    return {
+    tools = {
         "extinstall": __version__,
         "recipe": source.recipe.digest,
         "archs": list(map(str, plan.archs)),
@@ -46,6 +41,7 @@ def fingerprint(plan: Plan, staged: Sequence[Distribution]) -> dict[str, object]
         "toolchain": toolchain_key(plan),
         "variables": _without_prefix(plan.env, target),
     }
+    return plan.identity.cache_key(source.commit, tools)
 
 
 def toolchain_key(plan: Plan) -> str:

@@ -44,7 +44,7 @@ class BuildIdentity:
         return found if self.is_wheel else [*found, *self._setting_differences(receipt)]
 
     def cache_key(self, commit: str | None, tools: Mapping[str, object]) -> str:
-        """The wheel's key in the cache. `tools` is what `fingerprint` adds once the toolchain is known."""
+        """The wheel's key in the cache. `tools` is what `wheel_key` adds once the toolchain is known."""
         own = {
             "source": [self.digest, self._subdirectory, commit],
             "features": sorted(self.features),

@@ -21,12 +21,11 @@ from extinstall.model.recipe_lookup import recipe_for, smoke_tested
 from extinstall.model.spec import Location, PackageSpec
 from extinstall.reporting import CannotBuild, UsageError
 from extinstall.source import git
-from extinstall.source.checkout import check_out
+from extinstall.source.checkout import check_out, fetch_submodules
 from extinstall.source.folder import Copied, copy_folder, remove_build_output
 from extinstall.source.model import Source
 from extinstall.source.project import Project, project_name, read_project
 from extinstall.source.setup_py import read_setup_py, variables_read
-from extinstall.source.submodules import fetch_submodules
 from extinstall.source.wheel import read_given_wheel, read_wheel_project
 
 
