@@ -14,7 +14,7 @@ from typing import Any, Callable, Mapping, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from extinstall._util import limits
-from extinstall._util.storage import atomic_path, cache_dir, file_sha256, key_of, mark_used, stream_hash
+from extinstall._util.storage import atomic_path, cache_dir, file_hash, key_of, mark_used
 from extinstall.reporting import Reporter, StepFailed, UsageError, redact
 
 T = TypeVar("T")
@@ -32,10 +32,9 @@ class Transient(StepFailed):
 @dataclass(frozen=True)
 class Artifact:
     url: str
-    sha256: str | None = None
+    #: An algorithm and its digest, where the URL or the index gives one.
+    hash: tuple[str, str] | None = None
     size: int | None = None
-    #: An algorithm and its digest, from a URL or an index that gives no SHA-256.
-    other_hash: tuple[str, str] | None = None
 
     @property
     def name(self) -> str:
@@ -52,16 +51,13 @@ class Artifact:
         return cache_dir("archives") / key_of(redact(self.url)) / self.name
 
     def check(self, path: Path) -> None:
-        for algorithm, expected in filter(None, [("sha256", self.sha256) if self.sha256 else None, self.other_hash]):
-            with path.open("rb") as stream:
-                digest = stream_hash(stream, algorithm)
-            if digest != expected.lower():
-                raise StepFailed(
-                    "fetch-failed",
-                    f"{self.url} does not have the hash that it should.",
-                    "Try again. If it happens again, the file or the mirror has changed.",
-                    [f"expected {algorithm} {expected}", f"got      {algorithm} {digest}"],
-                )
+        if self.hash and (digest := file_hash(path, self.hash[0])) != self.hash[1]:
+            raise StepFailed(
+                "fetch-failed",
+                f"{self.url} does not have the hash that it should.",
+                "Try again. If it happens again, the file or the mirror has changed.",
+                [f"expected {self.hash[0]} {self.hash[1]}", f"got      {self.hash[0]} {digest}"],
+            )
 
 
 class Network:
@@ -144,7 +140,7 @@ class Network:
 
         A partial download, or one with the wrong hash, is never kept.
         """
-        cached = destination.is_file() and (self.offline or file_sha256(destination) == artifact.sha256)
+        cached = destination.is_file() and (self.offline or artifact.hash == ("sha256", file_hash(destination)))
         if artifact.local or cached:
             artifact.check(artifact.local or destination)
             return artifact.local or mark_used(destination)
@@ -178,7 +174,7 @@ class Network:
                 raise kind("fetch-failed", f"{artifact.url} could not be downloaded.", NETWORK_FIX, evidence) from error
 
 
-def other_hash(given: Mapping[str, str]) -> tuple[str, str] | None:
-    """The strongest (algorithm, digest) in `given` that pip accepts; None if `given` has a SHA-256, or no hash."""
-    known = () if "sha256" in given else ("sha512", "sha384", "sha224", "sha1", "md5")
-    return next(((name, given[name]) for name in known if name in given), None)
+def best_hash(given: Mapping[str, str]) -> tuple[str, str] | None:
+    """The (algorithm, digest) in `given` to check a file by: its SHA-256, or else the strongest that pip accepts."""
+    known = ("sha256", "sha512", "sha384", "sha224", "sha1", "md5")
+    return next(((name, given[name].lower()) for name in known if name in given), None)

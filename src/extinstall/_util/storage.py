@@ -122,9 +122,9 @@ def copy_atomically(source: Path, destination: Path) -> None:
         shutil.copyfile(source, partial)
 
 
-def file_sha256(path: Path) -> str:
+def file_hash(path: Path, algorithm: str = "sha256") -> str:
     with path.open("rb") as stream:
-        return stream_hash(stream)
+        return stream_hash(stream, algorithm)
 
 
 def file_stamp(path: str | Path) -> tuple[int, ...] | None:

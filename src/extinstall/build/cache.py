@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import ContextManager, Sequence
 
 from extinstall._util.locking import exclusive
-from extinstall._util.storage import cache_dir, copy_atomically, file_sha256, mark_used
+from extinstall._util.storage import cache_dir, copy_atomically, file_hash, mark_used
 from extinstall.build.store import Store, Unreachable
 from extinstall.build.wheel import BuiltWheel
 from extinstall.environment.distributions import Distribution
@@ -111,7 +111,7 @@ class WheelCache:
 
 def write_entry(built: BuiltWheel, key: str, destination: Path) -> None:
     name = built.wheel.name
-    manifest = {"format": FORMAT, "key": key, "wheel": name, "sha256": file_sha256(built.wheel), "cuda": built.declared}
+    manifest = {"format": FORMAT, "key": key, "wheel": name, "sha256": file_hash(built.wheel), "cuda": built.declared}
     manifest["prefix"] = str(built.prefix)
     with zipfile.ZipFile(destination, "w") as bundle:
         bundle.writestr(_MANIFEST, json.dumps(manifest))
@@ -128,7 +128,7 @@ def read_entry(path: Path, key: str, folder: Path) -> BuiltWheel:
             wheel = folder / Path(manifest["wheel"]).name
             with bundle.open(manifest["wheel"]) as reader, wheel.open("wb") as writer:
                 shutil.copyfileobj(reader, writer)
-        if file_sha256(wheel) != manifest["sha256"]:
+        if file_hash(wheel) != manifest["sha256"]:
             raise ValueError("its wheel does not have the recorded hash")
         declared = {str(name): bool(cuda) for name, cuda in manifest["cuda"].items()}
         return BuiltWheel(wheel, declared, Path(manifest["prefix"]))

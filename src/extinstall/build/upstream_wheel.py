@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import re
 import zipfile
-import zlib
 from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import parse_wheel_filename
 
+from extinstall._util.archive import reading
 from extinstall._util.network import Artifact
 from extinstall._util.storage import mark_used
 from extinstall.environment.index import Index
@@ -66,9 +66,7 @@ def _give_up(url: str, problem: str, evidence: tuple[str, ...], index: Index) ->
 
 
 def _is_wheel(path: Path) -> bool:
-    try:
-        with zipfile.ZipFile(path) as bundle:
-            required = [name for name in bundle.namelist() if _REQUIRED_FILE.fullmatch(name)]
-            return len(required) == 3 and bundle.testzip() is None
-    except (zipfile.BadZipFile, zlib.error, EOFError):
-        return False
+    with contextlib.suppress(StepFailed), reading(path), zipfile.ZipFile(path) as bundle:
+        required = [name for name in bundle.namelist() if _REQUIRED_FILE.fullmatch(name)]
+        return len(required) == 3 and bundle.testzip() is None
+    return False

@@ -15,7 +15,7 @@ from typing import Collection, Iterable, Iterator
 
 from packaging.utils import canonicalize_name
 
-from extinstall._util.storage import file_sha256
+from extinstall._util.storage import file_hash
 from extinstall.model.receipt import Receipt, read_receipt
 
 
@@ -127,7 +127,7 @@ def listed_files(distribution: Distribution) -> Iterator[Path]:
 
 def record_digests(distributions: Iterable[Distribution]) -> list[str]:
     """The sha256 of each distribution's RECORD, which tells one install of a package from another."""
-    return [file_sha256(item.info / "RECORD") for item in distributions if (item.info / "RECORD").is_file()]
+    return [file_hash(item.info / "RECORD") for item in distributions if (item.info / "RECORD").is_file()]
 
 
 def tree_of(path: Path) -> Iterator[Path]:

@@ -21,7 +21,7 @@ from packaging.version import Version
 
 from extinstall._util import process
 from extinstall._util.archive import reading
-from extinstall._util.network import NETWORK_FIX, PIP_CONFIG_FIX, Artifact, Network, Transient, other_hash
+from extinstall._util.network import NETWORK_FIX, PIP_CONFIG_FIX, Artifact, Network, Transient, best_hash
 from extinstall._util.storage import cache_dir
 from extinstall.environment.model import READ_ONLY, Environment
 from extinstall.model.versions import release
@@ -62,7 +62,7 @@ class Index(Network):
         if matches:
             link = matches[0].link
             hashes = {name: values[0] for name, values in (link.hash_option or {}).items()}
-            return Artifact(link.url_without_fragment, hashes.get("sha256"), other_hash=other_hash(hashes))
+            return Artifact(link.url_without_fragment, best_hash(hashes))
         if self.offline:
             raise StepFailed("fetch-failed", f"The cache holds no {what}.", "Run once without --offline.")
         if self.is_on("no-index") or not sdist:

@@ -33,9 +33,7 @@ def probe_environment(option: str | None, work: Path, user: bool = False, prefix
     facts = json.loads(answer.read_text(encoding="utf-8"))
     if user and not facts["user_site"]:
         message = f"{python} does not import from the user's site-packages, so --user has no effect on it."
-        fix = (
-            "Leave --user out. Only a venv with --system-site-packages sees that folder, and PYTHONNOUSERSITE hides it."
-        )
+        fix = "Leave --user out. A venv sees that folder only with --system-site-packages; PYTHONNOUSERSITE hides it."
         raise UsageError("bad-usage", message, fix)
     path = tuple(Path(entry) for entry in facts["path"] if entry)
     return Environment(

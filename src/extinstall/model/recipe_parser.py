@@ -27,7 +27,7 @@ from extinstall._util.schema import (
     table,
     validate,
 )
-from extinstall._util.storage import file_sha256
+from extinstall._util.storage import file_hash
 from extinstall._util.toml import read_toml
 from extinstall.model.recipe import (
     PACKAGE_NAME,
@@ -111,7 +111,7 @@ def load_recipe(path: Path, shipped: bool = False) -> Recipe:
         recipe = _parse_recipe(path, read_toml(path))
         _check_sources(recipe)
         _check_references(recipe)
-        return replace(recipe, digest=file_sha256(path), shipped=shipped)
+        return replace(recipe, digest=file_hash(path), shipped=shipped)
     except (OSError, ValueError) as error:
         raise bad_recipe(path, error) from error
 

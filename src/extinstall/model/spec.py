@@ -13,7 +13,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from extinstall._util.network import other_hash
+from extinstall._util.network import best_hash
 from extinstall.model.recipe import Recipe
 from extinstall.model.recipe_lookup import all_recipes, recipe_for, recipe_named
 from extinstall.model.request import PackageRequest
@@ -35,9 +35,8 @@ class Location:
     where: str
     ref: str | None = None
     subdirectory: str | None = None
-    sha256: str | None = None
+    hash: tuple[str, str] | None = None
     why: str = "as given"
-    other_hash: tuple[str, str] | None = None
 
     def __str__(self) -> str:
         return self.where + (f" at {self.ref}" if self.ref else "")
@@ -156,8 +155,7 @@ def _from_url(text: str) -> Location:
             raise ValueError("an archive must come over http, https or file")
         url = urlunsplit(parts._replace(fragment=""))
         found = _from_path(unquote(parts.path)) if parts.scheme == "file" else Location("archive", url)
-        sha256 = options.get("sha256", "").lower() or None
-        return replace(found, subdirectory=subdirectory, sha256=sha256, other_hash=other_hash(options))
+        return replace(found, subdirectory=subdirectory, hash=best_hash(options))
     # In `git@host:path@ref` there is no scheme, and the first @ is the login's.
     login, colon, rest = ("", "", parts.path) if parts.scheme else parts.path.partition(":")
     path, at, ref = rest.rpartition("@") if "@" in rest else (rest, "", "")

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from extinstall._util.storage import file_sha256
+from extinstall._util.storage import file_hash
 from extinstall.environment.model import Environment
 from extinstall.model.lock import Pin
 from extinstall.model.receipt import Receipt
@@ -28,7 +28,7 @@ from extinstall.toolchain.model import ArchChoice
 def stale_reasons(package: ProjectPackage, pin: Pin, receipt: Receipt, context: Context) -> list[str]:
     """The reasons why `sync` would build the package again."""
     reasons = _declared_identity(package, pin, receipt, context).differences(receipt)
-    if package.archive and file_sha256(package.archive) != pin.sha256:
+    if package.archive and file_hash(package.archive) != pin.sha256:
         reasons.append(f"{package.archive} is no longer the file that was pinned")
     return reasons
 

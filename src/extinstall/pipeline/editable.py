@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Iterator, Mapping, Sequence
 
-from extinstall._util.storage import file_sha256
+from extinstall._util.storage import file_hash
 from extinstall.environment.distributions import Distribution
 from extinstall.environment.model import Environment
 from extinstall.environment.modules import libraries_in
@@ -36,7 +36,7 @@ def make_editable(package: StagedWheel, spec: VerifySpec, checkout: Path, target
     earlier = _earlier_receipt(package.distribution.name, target)
     ours = {file: place for file, place in places.items() if _may_write(place, earlier)}
 
-    hashes = {str(place): file_sha256(file) for file, place in ours.items()}
+    hashes = {str(place): file_hash(file) for file, place in ours.items()}
     writes = {place: file for file, place in ours.items() if not _has_hash(place, hashes[str(place)])}
     source = {**spec.receipt.source, "editable": True, "digest": _digest_after(writes, spec.receipt, work)}
     receipt = replace(spec.receipt, source=source, files=hashes)
@@ -131,7 +131,7 @@ def _digest_after(writes: Mapping[Path, Path], receipt: Receipt, work: Path) -> 
 
 
 def _has_hash(path: Path, digest: str | None) -> bool:
-    return digest is not None and path.is_file() and file_sha256(path) == digest
+    return digest is not None and path.is_file() and file_hash(path) == digest
 
 
 def _earlier_modules(earlier: Receipt | None, checkout: Path) -> dict[str, Path]:

@@ -32,9 +32,8 @@ def check_requests(requests: Sequence[PackageRequest], options: RunOptions) -> N
     for request in requests:
         spec = parse_spec(request)
         if request.editable and (spec.location is None or spec.location.kind != "folder"):
-            why = (
-                "so --ref cannot apply" if request.ref else f"and '{request.source or request.spec}' does not name one"
-            )
+            given = request.source or request.spec
+            why = "so --ref cannot apply" if request.ref else f"and '{given}' does not name one"
             fix = "Check the source out, and name its folder: extinstall -e ./dir"
             raise UsageError("bad-usage", f"-e uses a folder as it stands, {why}.", fix)
         if spec.recipe and spec.location is None and request.ref is None:

@@ -45,7 +45,7 @@ def _is_fixed(source: Source) -> bool:
         "folder": bool(source.files),
         "index": True,  # An installed version is kept.
         "git": location.ref is not None and len(location.ref) >= 7 and source.digest.startswith(location.ref),
-        "archive": "://" not in location.where or location.sha256 is not None,
+        "archive": "://" not in location.where or location.hash is not None,
     }[location.kind]
 
 

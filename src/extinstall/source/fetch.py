@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 
 from extinstall._util.archive import leads_outside, links_outside, top_of, unpack
 from extinstall._util.network import Artifact
-from extinstall._util.storage import file_sha256
+from extinstall._util.storage import file_hash
 from extinstall._util.toml import MAX_BYTES
 from extinstall.environment.index import Index
 from extinstall.model.recipe import Recipe, generic_recipe
@@ -45,7 +45,7 @@ def fetch_source(spec: PackageSpec, location: Location, index: Index, scratch: P
     else:
         archive = _local_archive(location, index)
         unpack(archive, root)
-        digest = file_sha256(archive)
+        digest = file_hash(archive)
         wheel = archive if archive.suffix == ".whl" else None
         root = root if wheel else top_of(root)
     tree = (root / (location.subdirectory or "")).resolve()
@@ -112,7 +112,7 @@ def _widen_to_repository(location: Location) -> Location:
 def _local_archive(location: Location, index: Index) -> Path:
     if location.kind == "index":
         return index.fetch(Requirement(location.where), sdist=True)
-    artifact = Artifact(location.where, location.sha256, other_hash=location.other_hash)
+    artifact = Artifact(location.where, location.hash)
     if "://" in location.where:
         return index.download(artifact, artifact.cached)
     artifact.check(Path(location.where))

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Collection
 
-from extinstall._util.storage import cache_root, file_sha256
+from extinstall._util.storage import cache_root, file_hash
 from extinstall.source.git import borrow_repository
 
 _LEFTOVER_FOLDERS = {"__pycache__", ".eggs", ".tox", ".nox", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
@@ -63,7 +63,7 @@ def copy_folder(source: Path, tree: Path, tracked: Collection[str] = ()) -> Copi
                 originals.append(path)
                 shutil.copyfile(path, tree / inner)
                 (tree / inner).chmod(0o755 if path.stat().st_mode & stat.S_IXUSR else 0o644)
-                digest.update(os.fsencode(f"{inner}\0{file_sha256(tree / inner)}\0"))
+                digest.update(os.fsencode(f"{inner}\0{file_hash(tree / inner)}\0"))
 
     copy(source, Path(), frozenset(source.parents))
     return Copied(digest.hexdigest(), tuple(left_out), () if linked else tuple(originals))

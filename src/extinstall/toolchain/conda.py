@@ -39,7 +39,7 @@ class Conda:
                 raise (StepFailed if unsolvable else Transient)("fetch-failed", message, _FIX, result.tail(4))
 
         self.index.retrying(attempt)
-        return [Artifact(**record) for record in json.loads(answer.read_text(encoding="utf-8"))]
+        return [Artifact(url, ("sha256", digest), size) for url, digest, size in json.loads(answer.read_bytes())]
 
     def extract(self, packages: Sequence[Path], prefix: Path) -> None:
         """Unpack packages into `prefix`. No path is rewritten, so their programs must use relative paths."""

@@ -7,7 +7,7 @@ import shlex
 from pathlib import Path
 from typing import Iterator, Sequence
 
-from extinstall._util.storage import file_sha256
+from extinstall._util.storage import file_hash
 from extinstall.model.binary import Binary, read_binary
 from extinstall.reporting import Finding
 from extinstall.verify.model import Outcome, VerifySpec
@@ -101,7 +101,7 @@ def _changed(spec: VerifySpec) -> Iterator[Finding]:
             continue
         if not path.is_file():
             faults.append(f"missing: {path}")
-        elif file_sha256(path) != expected:
+        elif file_hash(path) != expected:
             faults.append(f"changed: {path}")
     if faults:
         message = f"{len(faults)} of {spec.recipe.name}'s files are missing or have changed since it was installed."

@@ -14,6 +14,8 @@ from functools import partial
 from itertools import chain
 from typing import BinaryIO, Iterable, Iterator
 
+from extinstall.diagnose.logs.signatures import catalogue
+
 #: How many bytes of a log are read at a time.
 CHUNK = 1 << 18
 #: Lines that a block shares with each neighbour, so that every line is seen once with its surroundings.
@@ -21,32 +23,6 @@ CONTEXT = 24
 #: A longer line is cut into pieces, and then read as a wrapped one.
 _LONGEST = 2000
 
-# Separate patterns, because the regex engine finds one fixed prefix far faster than one of several.
-_ESCAPES = (
-    re.compile(r"\x1b(?:\[[0-9;:?]{0,40}[A-Za-z]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|[()]B)"),
-    re.compile(r"\\(?:u001[bB]|x1[bB]|033)\[[0-9;]{0,40}[mK]"),  # In a notebook's JSON, or a repr.
-    *(re.compile(stand_in + r"\[[0-9;]{0,40}[mK]") for stand_in in (r"\^\[", "\ufffd", "\u241b", "\u2190")),
-    re.compile(r"\[[0-9][0-9;]{0,20}m"),  # Pasting lost the escape character.
-)
-_CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
-_TIME = rf"(?:\d{{4}}[-/]\d\d[-/]\d\d[T ])?{_CLOCK}(?:Z| ?[+-]\d\d:?\d\d| UTC)?"
-_PREFIXES = (
-    rf"\[{_TIME}\]",
-    rf"(?:[^\t\n]{{1,80}}\t[^\t\n]{{1,80}}\t)?{_TIME}(?: std(?:out|err) [FP]| \d\d[OE]\+?)?(?=\s)",  # gh, k8s, GitLab
-    rf"[A-Z][a-z][a-z] [ \d]\d {_CLOCK}(?: \S{{1,60}} \S{{1,60}}\]:)?",
-    r"#\d{1,4}(?=\s)",  # BuildKit's step, and then its seconds
-    r"(?:\d\.\d{3}|\d\d\.\d\d|\d{3,5}\.\d)(?= )",
-    r"Step #\d{1,3}(?: - \"[^\"\n]{1,60}\")?:",
-    r"\[(?:rank|default)\d{1,5}\]:",
-    r"\[\d{1,3},\d{1,5}\]<std(?:out|err)>:",
-    r"\[(?:stderr|stdout|pipenv\.exceptions\.\w{1,30})\]:?",
-    r"##\[\w{1,12}\]",
-    r"\((?:\w{1,40} )?pid=\d{1,8}[^)\n]{0,40}\)",
-    r"[A-Za-z][\w.-]{0,40}[_-]\d{1,3} {1,20}\|",  # docker compose
-    r"\d{1,4}>|\d{1,4}:(?= )|remote:|DEBUG(?= )|E(?=  )|>(?= )|=>(?= )",
-    r"[\u2502\u2503|\u00d7]|[\u2570\u251c]\u2500[>\u25b6]",
-)
-_PREFIX = re.compile(rf"\n(?:[ \t]{{0,200}}(?![ \t])(?:{'|'.join(_PREFIXES)})){{1,8}}")
 _BLANKS = re.compile(r"\n\n\n+")
 _EDGES = " \t\u2502"
 
@@ -143,7 +119,7 @@ def _whole_lines(pieces: Iterable[str]) -> Iterator[str]:
 
 
 def _split(text: str) -> list[str]:
-    for escape in _ESCAPES:
+    for escape in catalogue().escapes:
         text = escape.sub("", text)
     lines = _BLANKS.sub("\n\n", text.replace("\u00a0", " ")).split("\n")
     if max(map(len, lines)) <= _LONGEST:
@@ -152,7 +128,7 @@ def _split(text: str) -> list[str]:
 
 
 def _without_prefixes(lines: list[str]) -> list[str]:
-    text = _PREFIX.sub("\n", "\n" + "\n".join(lines))
+    text = catalogue().prefixes.sub("\n", "\n" + "\n".join(lines))
     return [line.strip(_EDGES) for line in text[1:].split("\n")]
 
 

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, Mapping
+from typing import Any, Mapping, Sequence
 
 from extinstall._util.toml import read_toml
 
@@ -66,13 +66,16 @@ class Package:
 
 @dataclass(frozen=True)
 class Catalogue:
-    signatures: tuple[Signature, ...]
-    facts: tuple[Signature, ...]
-    packages: tuple[Package, ...]
+    signatures: Sequence[Signature]
+    facts: Sequence[Signature]
+    packages: Sequence[Package]
     #: The name to give pip for each module whose distribution has another name.
     distributions: Mapping[str, str]
     #: The causes that verification may report, each with its fix there. An empty fix means building again.
     verify_fixes: Mapping[str, str]
+    #: What is removed from a log: escape codes anywhere, and the prefixes after a line break.
+    escapes: tuple[re.Pattern[str], ...]
+    prefixes: re.Pattern[str]
 
 
 @lru_cache(maxsize=None)
@@ -93,7 +96,10 @@ def catalogue() -> Catalogue:
         *(Signature(name, in_warnings=True, **fields({"patterns": item})) for name, item in document["facts"].items()),
         *(Signature(package.name, package.patterns, in_warnings=True) for package in packages if package.name),
     ]
-    return Catalogue(tuple(signatures), tuple(facts), tuple(packages), document["distributions"], fixes)
+    escapes = tuple(map(re.compile, document["noise"]["escapes"]))
+    prefix = _expand("|".join(document["noise"]["prefixes"]), document["macros"])
+    prefixes = re.compile(rf"\n(?:[ \t]{{0,200}}(?![ \t])(?:{prefix})){{1,8}}")
+    return Catalogue(signatures, facts, packages, document["distributions"], fixes, escapes, prefixes)
 
 
 def _field(key: str, value: Any, macros: Mapping[str, str]) -> tuple[str, Any]:

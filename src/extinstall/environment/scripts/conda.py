@@ -21,7 +21,7 @@ async def solve(answer: str, cache: str, channel: str, *specs: str) -> None:
         gateway=rattler.Gateway(cache_dir=cache),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
-    found = [{"url": record.url, "sha256": record.sha256.hex(), "size": record.size} for record in records]
+    found = [(record.url, record.sha256.hex(), record.size) for record in records]
     Path(answer).write_text(json.dumps(found), encoding="utf-8")
 
 
