@@ -62,7 +62,7 @@ def logs() -> Iterator[bytes]:
 def elf(data: bytes) -> None:
     library = Elf(_saved(data))
     read_binary("a", library.path)
-    library.undefined(), library.defines("PyInit_a"), library.defines("absent"), library.versions_needed()
+    library.undefined(), library.defines("PyInit_a"), library.defines("absent")
 
 
 def libraries() -> Iterator[bytes]:

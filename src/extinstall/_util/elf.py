@@ -7,11 +7,8 @@ import mmap
 import stat
 import struct
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import Any, Iterator
-
-_VERNEED_BYTES = 16
 
 
 class Elf:
@@ -72,19 +69,6 @@ class Elf:
         with _parsing():
             symbol = self._hash_table.get_symbol(name) if self._hash_table else None
         return symbol is not None and not _is_undefined(symbol)
-
-    def versions_needed(self) -> list[tuple[str, str]]:
-        """The symbol versions that it requires, as pairs such as ("libc.so.6", "GLIBC_2.32")."""
-        with _parsing():
-            section = self._section("SHT_GNU_verneed")
-            if section is None:
-                return []
-            pairs = ((library.name, item.name) for library, versions in section.iter_versions() for item in versions)
-            capacity = min(section["sh_size"], len(self.data)) // _VERNEED_BYTES
-            listed = list(islice(pairs, capacity + 1))  # A damaged count would repeat the last entry for hours.
-        if len(listed) > capacity:
-            raise ValueError("its list of versions is damaged")
-        return listed
 
     @cached_property
     def _hash_table(self) -> Any:

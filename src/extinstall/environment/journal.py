@@ -40,7 +40,7 @@ class Package:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Change:
     old: Sequence[Path]
     new: Sequence[Path]
     #: The folders to create for the new files.
@@ -108,7 +108,7 @@ def recover(site: Path, leave: Collection[Path] = ()) -> bool:
     return unfinished
 
 
-def read_plan(site: Path) -> Plan:
+def read_plan(site: Path) -> Change:
     def path(name: str) -> Path:
         return Path(os.path.normpath(site / name))
 
@@ -129,7 +129,7 @@ def read_plan(site: Path) -> Plan:
             "Run the extinstall that wrote it. Failing that, delete the folder and install the package again.",
             [str(error)],
         ) from error
-    return Plan(old, new, folders, emptied, packages)
+    return Change(old, new, folders, emptied, packages)
 
 
 def prune(folders: Iterable[Path]) -> None:
@@ -146,16 +146,18 @@ def delete(paths: Iterable[Path]) -> None:
             file.unlink()
 
 
-def _make_plan(remove: set[Path], add: Collection[Path], keep: Sequence[Path], packages: Mapping[str, Package]) -> Plan:
+def _make_plan(
+    remove: set[Path], add: Collection[Path], keep: Sequence[Path], packages: Mapping[str, Package]
+) -> Change:
     old = sorted(filter(_is_file, {*remove, *add}))
     needed = {folder for path in add for folder in path.parents}
     staying = {*needed, *(folder for path in keep for folder in (path, *path.parents))}
     leaving = {*remove, *(folder for path in old for folder in path.parents)} - staying
     emptied = [(path, stat.S_IMODE(path.stat().st_mode)) for path in sorted(leaving) if _is_folder(path)]
-    return Plan(old, list(add), sorted(folder for folder in needed if not folder.is_dir()), emptied, packages)
+    return Change(old, list(add), sorted(folder for folder in needed if not folder.is_dir()), emptied, packages)
 
 
-def _write_plan(plan: Plan, site: Path, roots: Collection[Path]) -> None:
+def _write_plan(plan: Change, site: Path, roots: Collection[Path]) -> None:
     inside = tuple(os.path.join(root, "") for root in roots)
 
     def name(path: Path) -> str:
@@ -179,7 +181,7 @@ def _write_plan(plan: Plan, site: Path, roots: Collection[Path]) -> None:
     (site / FOLDER / "plan.part").rename(site / FOLDER / _PLAN)
 
 
-def _undo(plan: Plan, journal: Path, leave: Collection[Path]) -> None:
+def _undo(plan: Change, journal: Path, leave: Collection[Path]) -> None:
     if (journal / _ADDING).exists():
         delete(path for path in plan.new if path not in leave)
         prune([*plan.folders, *(folder / "__pycache__" for folder in plan.folders)])

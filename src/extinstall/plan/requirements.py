@@ -65,7 +65,10 @@ def build_requirements(
 
 
 def stated_build_requirements(project: Project, recipe: Recipe, target: Environment) -> list[Requirement]:
-    return applicable([*project.build_requires, *recipe.build_requires, *_setup_requires(project)], target.markers)
+    """Includes setup_requires, which setuptools would fetch itself, ignoring the index settings and torch's pin."""
+    lines = (project.setup.arguments or {}).get("setup_requires")
+    setup_requires = map(str, lines) if isinstance(lines, (list, tuple)) else ()
+    return applicable([*project.build_requires, *recipe.build_requires, *setup_requires], target.markers)
 
 
 def caps_setuptools(project: Project, target: Environment) -> bool:
@@ -84,12 +87,6 @@ def _setuptools_ceiling(project: Project, target: Environment) -> str | None:
     if project.uses_torch and target.torch and target.torch.needs_pkg_resources:
         return "70"  # It dropped pkg_resources.packaging, which that torch imports.
     return "81" if "pkg_resources" in project.setup.imports else None
-
-
-def _setup_requires(project: Project) -> list[str]:
-    """setup.py's setup_requires. setuptools would fetch them itself, ignoring the index settings and torch's pin."""
-    lines = (project.setup.arguments or {}).get("setup_requires")
-    return [str(line) for line in lines] if isinstance(lines, (list, tuple)) else []
 
 
 def _with_wheel_if_needed(needs: list[Requirement], target: Environment, legacy: bool) -> list[Requirement]:

@@ -39,7 +39,9 @@ def verify(
         loaded = load_all(spec, binaries, target, None if staged else gpu_for, options.timeout, work)
     # The real import decides whether a module loads. The ELF files are read only to say why it did not.
     failures = loaded.import_failures
-    unresolved = find_unresolved(spec, [item for item in binaries if item.module in failures], target)
+    unresolved = find_unresolved(
+        spec, {item: failures[item.module] for item in binaries if item.module in failures}, target
+    )
     symbols = check_symbols(spec, binaries, target.torch, unresolved)
     imports = check_import(failures, unresolved, symbols)
     outcomes = {"files": files.result(), "symbols": symbols, "device_code": device_code, "import": imports}

@@ -50,10 +50,10 @@ def check_symbols(
     return Outcome.of([changed] if changed else findings, ran=could_resolve and not unresolved)
 
 
-def find_unresolved(spec: VerifySpec, binaries: Sequence[Binary], target: Environment) -> dict[str, Unresolved]:
-    """Say why each module failed to load, from the ELF files alone. A module that loads has all its symbols bound."""
+def find_unresolved(spec: VerifySpec, failed: Mapping[Binary, Finding], target: Environment) -> dict[str, Unresolved]:
+    """Look in the ELF files for why each module failed to load. A module that loads has all its symbols bound."""
     loader, found = Loader(target), {}
-    for binary in (item for item in binaries if target.torch or not item.uses_torch):
+    for binary in (item for item in failed if target.torch or not item.uses_torch):
         with contextlib.suppress(ValueError):  # The `import` check reports a damaged library.
             module = Elf(binary.path)
             scope, lacking = loader.scope_of(module, origin_folders(binary, spec.staged))
@@ -62,7 +62,9 @@ def find_unresolved(spec: VerifySpec, binaries: Sequence[Binary], target: Enviro
                 missing = [name for name in missing if not library.defines(name)]
             # If a library is missing, so are all its symbols. Only torch's symbols then add information.
             missing = [name for name in missing if not lacking or TORCH_SYMBOL.match(name)]
-            faults = [*map(_missing_library, lacking), *_missing_versions(module, scope)]
+            faults = list(map(_missing_library, lacking))
+            if (failure := failed[binary]).code == "system-library-too-old":  # The loader's error names the version.
+                faults.append(Unresolved(failure.code, "a newer glibc or libstdc++", failure.evidence[-1:]))
             faults += _missing_symbols(missing, loader, target.torch)
             if faults:
                 found[binary.module] = min(faults, key=_rank)
@@ -98,14 +100,6 @@ def _rank(fault: Unresolved) -> tuple[int, bool]:
 def _missing_library(name: str) -> Unresolved:
     code = cause_of(f"{name}: cannot open shared object file") or "missing-system-library"
     return Unresolved(code, f"{name}, which the target does not have")
-
-
-def _missing_versions(module: Elf, scope: Sequence[Elf]) -> Iterator[Unresolved]:
-    by_name = {library.soname: library for library in scope}
-    for name, version in module.versions_needed():
-        is_system = version.startswith(("GLIBC", "CXXABI", "GCC_"))
-        if is_system and name in by_name and f"{version}\0".encode() not in by_name[name].strings:
-            yield Unresolved("system-library-too-old", f"{version}, which {by_name[name].path} is too old to have")
 
 
 def _missing_symbols(missing: Sequence[str], loader: Loader, torch: Torch | None) -> Iterator[Unresolved]:

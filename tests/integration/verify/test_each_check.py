@@ -192,6 +192,7 @@ def test_a_system_library_that_is_too_old(site, tmp_path):
     report = site.verify()
 
     assert codes(report) == ["system-library-too-old"] and report.outcome("symbols").status == "failed"
+    assert "libhelper.so: version `GLIBCXX_9.9' not found" in report.errors[0].evidence[0]
 
 
 @pytest.mark.parametrize(

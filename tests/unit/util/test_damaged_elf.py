@@ -20,13 +20,8 @@ def library(tmp_path_factory):
     source = 'int puts(const char *); int answer(void) { return puts(""); }'
     command = ["cc", "-shared", "-fPIC", "-Wl,--hash-style=sysv", "-xc", "-", "-o", path]
     subprocess.run(command, input=source, text=True, check=True)
-    assert Elf(path).defines("answer") and Elf(path).versions_needed()
+    assert Elf(path).defines("answer")
     return path
-
-
-def version_count(elf, data):
-    index = next(at for at, section in enumerate(elf.iter_sections()) if section.name == ".gnu.version_r")
-    struct.pack_into("<I", data, elf["e_shoff"] + index * elf["e_shentsize"] + 44, 0xFFFFFFFF)
 
 
 def hash_circle(elf, data):
@@ -39,7 +34,7 @@ def segment_size(elf, data):
     struct.pack_into("<Q", data, elf["e_phoff"] + 32, len(data) + 1)
 
 
-@pytest.mark.parametrize("damage", [version_count, hash_circle, segment_size])
+@pytest.mark.parametrize("damage", [hash_circle, segment_size])
 def test_a_damaged_library_is_refused_and_does_not_hang(library, tmp_path, damage):
     data = bytearray(library.read_bytes())
     with library.open("rb") as stream:
@@ -48,7 +43,7 @@ def test_a_damaged_library_is_refused_and_does_not_hang(library, tmp_path, damag
 
     with pytest.raises(ValueError, match=r"damaged|cut short"):
         elf = Elf(tmp_path / "a.so")
-        elf.versions_needed(), elf.defines("absent")
+        elf.defines("absent")
 
 
 def test_a_pipe_is_no_library(tmp_path):
