@@ -26,7 +26,7 @@ _LOADER = ("/etc/ld.so.cache", "/etc/ld.so.preload")
 
 
 class ResultCache:
-    """The stored answer to one `question` about one Python, on this host and in the current folder."""
+    """The stored answer to a `question` about one Python. Create it before reading what the answer depends on."""
 
     def __init__(self, python: Path, *question: object) -> None:
         self.python, self.begun = python, time.time_ns()

@@ -29,9 +29,10 @@ _MANIFEST = "entry.json"
 class WheelCache:
     """The cache entry for one plan: a zip file that holds the wheel and a manifest."""
 
-    def __init__(self, plan: Plan, staged: Sequence[Distribution], reporter: Reporter) -> None:
-        """`staged` are the earlier packages of the command, which the build can import."""
-        self.work, self.reporter, self.key = plan.source.work, reporter, wheel_key(plan, staged)
+    def __init__(self, plan: Plan, earlier_packages: Sequence[Distribution], reporter: Reporter) -> None:
+        """`earlier_packages` are those of the same command, which the build can import."""
+        assert not plan.toolchain.missing, "the key holds the real tools, so they must have been fetched"
+        self.work, self.reporter, self.key = plan.source.work, reporter, wheel_key(plan, earlier_packages)
         self.name = f"{plan.name}-{self.key}"
         location = plan.options.store or os.environ.get("EXTINSTALL_STORE")
         is_remote = location is not None and "://" in location and not location.startswith("file:")

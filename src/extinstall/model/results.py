@@ -8,7 +8,7 @@ from typing import Any, Mapping, Sequence
 from extinstall.reporting import ExtinstallError, Finding, errors_in
 
 #: Causes that lie in the machine or the environment, so that another build of the package would fail too.
-_MACHINE_FAULTS = ("no-gpu", "not-run", "gpu-out-of-memory", "driver-too-old", "shadowed", "torch-missing")
+MACHINE_FAULTS = ("no-gpu", "not-run", "gpu-out-of-memory", "driver-too-old", "shadowed", "torch-missing")
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class PackageResult:
 
     @property
     def rebuild_may_help(self) -> bool:
-        return any(finding.code not in _MACHINE_FAULTS for finding in errors_in(self.findings))
+        return any(finding.code not in MACHINE_FAULTS for finding in errors_in(self.findings))
 
     def to_json(self) -> dict[str, Any]:
         own = {"checks": self.checks, "modules": self.modules, "cached": self.cached}

@@ -19,7 +19,7 @@ from extinstall.pipeline.context import Context, read_environment, shared_enviro
 from extinstall.pipeline.dependencies import prepare_build
 from extinstall.pipeline.main import stage_all
 from extinstall.pipeline.overlay import Overlay, StagedPackage
-from extinstall.pipeline.planning import check_requests, plan_all, with_toolchain
+from extinstall.pipeline.planning import check_requests, fetch_tools, plan_all
 from extinstall.pipeline.summary import report_plan
 from extinstall.plan.model import Plan
 from extinstall.reporting import Finding, Reporter, StepFailed, UsageError
@@ -65,9 +65,9 @@ def build_packages(
     check_requests(requests, options)
     with workspace(reporter) as work:
         context = read_environment(replace(options, ignore_installed=True), work, reporter)
-        staged = stage_all(plan_all(requests, context), Overlay(), context)
+        overlay = stage_all(plan_all(requests, context), Overlay(), context)
         output.mkdir(parents=True, exist_ok=True)
-        return [_save(package, output) for package in staged.packages]
+        return [_save(package, output) for package in overlay.packages]
 
 
 def _fetch(plan: Plan, others: Overlay, all_tools: bool, context: Context) -> None:
@@ -77,7 +77,7 @@ def _fetch(plan: Plan, others: Overlay, all_tools: bool, context: Context) -> No
     if wheel and plan.toolchain.compiler is None:  # There will be no build, even if this wheel fails its checks.
         stage_package(BuiltWheel(wheel), plan, others, context)
         return
-    plan = with_toolchain(with_toolchain(plan, context, only_fetched=True) if all_tools else plan, context)
+    plan = fetch_tools(fetch_tools(plan, context, only_fetched=True) if all_tools else plan, context)
     with checking_torch(context.target, context.work, needed=plan.source.project.uses_torch):
         prepare_build(plan, others, context)
     local = [tool for tool in plan.toolchain.tools if tool.origin is not Origin.CACHE]

@@ -59,17 +59,17 @@ def _repair(found: EnvironmentReport, no_binary: bool, context: Context) -> Repa
 
     # All are staged together, since a new torch breaks a package along with those that it needs.
     broken = [spec for spec, report in faulty if not _only_duplicated(spec, report)]
-    staged = stage_all(_plans_from_receipts(broken, no_binary, context), Overlay(), context)
-    replaced = {wheel.distribution.name for wheel in staged.dependencies.wheels}
+    overlay = stage_all(_plans_from_receipts(broken, no_binary, context), Overlay(), context)
+    replaced = {wheel.distribution.name for wheel in overlay.dependencies.wheels}
     for spec, report in found.packages:
         if spec and report.ok and spec.distribution.name not in replaced:
-            staged = staged.adding(StagedPackage(spec, report))  # It must go on working beside the new builds.
+            overlay = overlay.adding(StagedPackage(spec, report))  # It must go on working beside the new builds.
         elif spec and not report.ok and _only_duplicated(spec, report):
-            staged = staged.adding(StagedPackage(replace(spec, duplicates=()), is_completed=True))
-    reports = commit(staged, context)
+            overlay = overlay.adding(StagedPackage(replace(spec, duplicates=()), needs_touch_up=True))
+    reports = commit(overlay, context)
     return Repaired(
         reports=[*(report for spec, report in found.packages if spec is None), *reports],
-        changed=[report.name for item, report in zip(staged.packages, reports) if item.changes_environment],
+        changed=[report.name for item, report in zip(overlay.packages, reports) if item.changes_environment],
         removed=[duplicate.info for spec, _ in faulty for duplicate in spec.duplicates],
     )
 

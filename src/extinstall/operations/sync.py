@@ -16,7 +16,7 @@ from extinstall.model.results import Installation, Verification
 from extinstall.operations.install import install_packages
 from extinstall.operations.project import ProjectPackage, project_packages
 from extinstall.operations.verify import verify_packages
-from extinstall.pipeline.earlier import earlier_installation, install_results
+from extinstall.pipeline.earlier import earlier_installation, install_cache_entry
 from extinstall.reporting import CannotBuild, Finding, Reporter
 
 
@@ -119,7 +119,7 @@ def _install(project: _Project, pins: Mapping[str, Pin], options: RunOptions, re
     requests = [item.pinned(pins[item.name]) for item in packages]
     if not requests:
         return Installation("", [], [])
-    if earlier := earlier_installation(install_results(requests, options), options, reporter):
+    if earlier := earlier_installation(install_cache_entry(requests, options), options, reporter):
         return earlier
     if not options.force:
         target, stale = _find_stale(project, pins, options, reporter)

@@ -37,72 +37,74 @@ from extinstall.verify.model import Report, VerifySpec
 from extinstall.verify.spec import spec_of_installed
 
 
-def installed_copy(plan: Plan, staged: Overlay, context: Context) -> StagedPackage | None:
+def installed_copy(plan: Plan, overlay: Overlay, context: Context) -> StagedPackage | None:
     """Keep the installed copy, if it is this very build and is sound."""
-    if plan.installed is None or not plan.is_in_place:
+    if plan.installed is None or not plan.is_already_installed:
         return None
     context.reporter.step(f"Checking the installed {plan.name}")
     recipe, own, target = plan.source.recipe, plan.installed.distribution, context.target
     spec = spec_of_installed(recipe, own, plan.installed.receipt, target)
-    dependencies = resolve_dependencies(Metadata.parse(own.metadata), plan, staged, context)
-    report = _verify(replace(spec, staged=[*staged.own_wheels, *dependencies.wheels]), context)
+    dependencies = resolve_dependencies(Metadata.parse(own.metadata), plan, overlay, context)
+    report = _verify(replace(spec, staged=[*overlay.own_wheels, *dependencies.wheels]), context)
     if report.result.rebuild_may_help:
         context.reporter.step(f"It is not sound, so it is built again: {report.errors[0].message}")
         require_installable(plan, context)
         return None
-    added = {item.installed for item in dependencies.wheels} - {item.installed for item in staged.dependencies.wheels}
+    added = {item.installed for item in dependencies.wheels} - {item.installed for item in overlay.dependencies.wheels}
     if added or duplicates_of(own, recipe.distributions, target):
         require_changeable(target, context.index, plan.options.break_system_packages)
-        return StagedPackage(spec, dependencies=dependencies, is_completed=True, plan=plan)
+        return StagedPackage(spec, dependencies=dependencies, needs_touch_up=True, plan=plan)
     if not report.ok:
         raise ResultRefused(report.result)
     return StagedPackage(spec, report, dependencies=dependencies, plan=plan)
 
 
-def given_wheel(plan: Plan, staged: Overlay, context: Context) -> StagedPackage | None:
+def given_wheel(plan: Plan, overlay: Overlay, context: Context) -> StagedPackage | None:
     """The wheel that the user named. There is no source to fall back on."""
     if plan.source.wheel is None:
         return None
-    package, report = _staged_and_verified(BuiltWheel(plan.source.wheel.path), plan, staged, context)
+    package, report = _staged_and_verified(BuiltWheel(plan.source.wheel.path), plan, overlay, context)
     if not report.ok:
         raise ResultRefused(report.result)
     return package
 
 
-def upstream_wheel(plan: Plan, staged: Overlay, context: Context) -> StagedPackage | None:
+def upstream_wheel(plan: Plan, overlay: Overlay, context: Context) -> StagedPackage | None:
     """The wheel that upstream publishes for this torch, CUDA and Python."""
     url = plan.upstream_wheel
     file = download_upstream_wheel(url, context.index, reuse=not plan.options.no_cache) if url else None
     if url is None or file is None:
         return None
-    package, report = _staged_and_verified(BuiltWheel(file, url=url), plan, staged, context)
+    package, report = _staged_and_verified(BuiltWheel(file, url=url), plan, overlay, context)
     if report.ok:
         return package
     reject_upstream_wheel(url, _fault_of_the_wheel(report), context.index)
     return None
 
 
-def cached_wheel(plan: Plan, cache: WheelCache, staged: Overlay, context: Context, trust: bool) -> StagedPackage | None:
+def cached_wheel(
+    plan: Plan, cache: WheelCache, overlay: Overlay, context: Context, trust: bool
+) -> StagedPackage | None:
     """A wheel that was built earlier, here or by the team. With `trust`, it is left for `commit` to verify."""
     built = None if plan.options.no_cache or plan.options.force else cache.find()
     if built is None:
         return None
     if trust:
-        return stage_package(built, plan, staged, context)
-    package, report = _staged_and_verified(built, plan, staged, context)
+        return stage_package(built, plan, overlay, context)
+    package, report = _staged_and_verified(built, plan, overlay, context)
     if report.ok:
         return package
     cache.reject(_fault_of_the_wheel(report))
     return None
 
 
-def built_wheel(plan: Plan, cache: WheelCache, staged: Overlay, context: Context) -> StagedPackage:
-    """Compile the source, and keep the wheel in the cache if it passes."""
+def built_wheel(plan: Plan, cache: WheelCache, overlay: Overlay, context: Context) -> StagedPackage:
+    """Compile the source. If the wheel passes, it is kept in the cache, and the private source tree is deleted."""
     with checking_torch(context.target, context.work, needed=plan.source.project.uses_torch):
-        build_env, dependencies = prepare_build(plan, staged, context)
+        build_env, dependencies = prepare_build(plan, overlay, context)
         built = build_wheel(plan, build_env, context.reporter)
     with _out_of_reach(plan.source.root, build_env.folder):
-        package, report = _staged_and_verified(built, plan, staged, context, dependencies)
+        package, report = _staged_and_verified(built, plan, overlay, context, dependencies)
     if built.trimmed and report.outcome("symbols").status == "failed":
         # A template whose definition was trimmed away compiles, and links to nothing.
         message = "With trimmed headers the result does not load, so it is built again without."
@@ -111,7 +113,7 @@ def built_wheel(plan: Plan, cache: WheelCache, staged: Overlay, context: Context
         untrimmed = replace(plan, speed_ups=replace(plan.speed_ups, trim_headers=False))
         built = build_wheel(untrimmed, build_env, context.reporter)
         with _out_of_reach(plan.source.root, build_env.folder):
-            package, report = _staged_and_verified(built, plan, staged, context, dependencies)
+            package, report = _staged_and_verified(built, plan, overlay, context, dependencies)
     if not report.ok:
         raise ResultRefused(report.result, keep_for_study(built))
     cache.keep(built)
@@ -121,18 +123,18 @@ def built_wheel(plan: Plan, cache: WheelCache, staged: Overlay, context: Context
 
 
 def stage_package(
-    built: BuiltWheel, plan: Plan, staged: Overlay, context: Context, known: Dependencies | None = None
+    built: BuiltWheel, plan: Plan, overlay: Overlay, context: Context, known: Dependencies | None = None
 ) -> StagedPackage:
     """Lay a wheel out with its receipt. Its dependencies are asked of the wheel itself, since a flag can add one."""
     receipt, target = receipt_for(plan, built), context.target
     file = Path(tempfile.mkdtemp(dir=context.work), built.wheel.name)
     add_receipt(built.wheel, receipt, file, compress=False)
     wheel = stage_wheel(file, target, context.work, origin_files(plan))
-    dependencies = resolve_dependencies(Metadata.parse(wheel.distribution.metadata), plan, staged, context, known)
+    dependencies = resolve_dependencies(Metadata.parse(wheel.distribution.metadata), plan, overlay, context, known)
     spec = replace(
         spec_of_installed(plan.source.recipe, wheel.distribution, receipt, target),
         features=plan.features,
-        staged=[wheel, *staged.own_wheels, *dependencies.wheels],
+        staged=[wheel, *overlay.own_wheels, *dependencies.wheels],
         archs_named=plan.toolchain.arch_choice.named,
         fresh=True,
         built_in=_unless_inherited(built.prefix, target),
@@ -142,9 +144,9 @@ def stage_package(
 
 
 def _staged_and_verified(
-    built: BuiltWheel, plan: Plan, staged: Overlay, context: Context, known: Dependencies | None = None
+    built: BuiltWheel, plan: Plan, overlay: Overlay, context: Context, known: Dependencies | None = None
 ) -> tuple[StagedPackage, Report]:
-    package = stage_package(built, plan, staged, context, known)
+    package = stage_package(built, plan, overlay, context, known)
     context.reporter.step(f"Verifying {built.wheel.name}")
     report = _verify(package.spec, context)
     return replace(package, report=report), report
@@ -171,6 +173,6 @@ def _out_of_reach(*folders: Path) -> Iterator[None]:
 
 
 def _unless_inherited(prefix: Path | None, target: Environment) -> Path | None:
-    """The prefix, unless the target is made from it or imports from it, and so may load its libraries."""
+    """The building environment's prefix, to forbid its libraries; None if the target's Python or path is inside it."""
     own = (target.executable, target.executable.resolve(), *target.path)
     return None if any(prefix in path.parents for path in own) else prefix

@@ -17,32 +17,32 @@ from extinstall.verify.checks import verify
 from extinstall.verify.model import Report
 
 
-def commit(staged: Overlay, context: Context) -> list[Report]:
+def commit(overlay: Overlay, context: Context) -> list[Report]:
     """Install all of the overlay or none of it. Returns the verification of each package."""
     target, reporter = context.target, context.reporter
-    if not any(item.changes_environment for item in staged.packages):
-        return [item.report for item in staged.packages if item.report]
-    placed = [_placed(item, context) for item in staged.packages]
+    if not any(item.changes_environment for item in overlay.packages):
+        return [item.report for item in overlay.packages if item.report]
+    placed = [_placed(item, context) for item in overlay.packages]
     own = {item.wheel.distribution.name: item.wheel for item in placed if item.wheel}
     # A dependency may in turn require one of the packages, whose wheel from the index must not be installed.
-    wheels = [*(item for item in staged.dependencies.wheels if item.distribution.name not in own), *own.values()]
+    wheels = [*(item for item in overlay.dependencies.wheels if item.distribution.name not in own), *own.values()]
     if wheels:
         names = ", ".join(f"{item.distribution.name} {item.distribution.version}" for item in reversed(wheels))
         reporter.step(f"Installing {names}")
-    changing = [item.spec for item in staged.packages if item.changes_environment]
+    changing = [item.spec for item in overlay.packages if item.changes_environment]
     replaced = {name for spec in changing for name in (spec.distribution.name, *spec.recipe.distributions)}
-    spared = [item.spec.distribution for item in staged.packages if item.is_completed]
+    spared = [item.spec.distribution for item in overlay.packages if item.needs_touch_up]
     outdated = [path for item in placed for path in item.outdated]
 
     reports = []
     with transaction(wheels, replaced, spared, outdated, target, context.work, reporter):
-        for package, item in zip(staged.packages, placed):  # As the user's program will see it, without the old copy.
+        for package, item in zip(overlay.packages, placed):  # As the user's program will see it, without the old copy.
             reports.append(verify(item.spec, target, context.options.checks, context.work, package.report))
             if not reports[-1].ok:
                 raise ResultRefused(reports[-1].result)
         reporter.committing()
 
-    for package, item in zip(staged.packages, placed):
+    for package, item in zip(overlay.packages, placed):
         for finding in (*_lost_modules(package), *item.findings):
             reporter.finding(finding)
     if target.added_path:

@@ -22,14 +22,14 @@ from extinstall.source.model import Source
 from extinstall.source.project import Metadata
 
 
-def prepare_build(plan: Plan, staged: Overlay, context: Context) -> tuple[BuildEnv, Dependencies]:
+def prepare_build(plan: Plan, overlay: Overlay, context: Context) -> tuple[BuildEnv, Dependencies]:
     """All that comes before compiling: submodules, the build environment, and the package's own dependencies."""
     source, project = plan.source, plan.source.project
     if submodules := {path for feature in plan.features for path in feature.submodules}:
         fetch_submodules(source.root, plan.options.offline, only=submodules)
 
     def build_env_with(requirements: Sequence[Requirement]) -> BuildEnv:
-        return make_build_env(plan, _from_index(requirements, plan, staged), staged.wheels, context.resolver)
+        return make_build_env(plan, _from_index(requirements, plan, overlay), overlay.wheels, context.resolver)
 
     build_env = build_env_with(plan.build_requires)
     if not project.states_build_requires:
@@ -38,15 +38,15 @@ def prepare_build(plan: Plan, staged: Overlay, context: Context) -> tuple[BuildE
         if set(requirements) != set(plan.build_requires):
             build_env = build_env_with(requirements)
     metadata = None if _states_enough(source) else ask_metadata(plan, build_env)
-    return build_env, resolve_dependencies(metadata or project.metadata, plan, staged, context)
+    return build_env, resolve_dependencies(metadata or project.metadata, plan, overlay, context)
 
 
 def resolve_dependencies(
-    metadata: Metadata, plan: Plan, staged: Overlay, context: Context, known: Dependencies | None = None
+    metadata: Metadata, plan: Plan, overlay: Overlay, context: Context, known: Dependencies | None = None
 ) -> Dependencies:
     """Stage the dependencies that the target lacks. `known` is an earlier answer, used if the needs are the same."""
-    earlier, target = staged.dependencies, context.target
-    own = _from_index(runtime_requirements(metadata, plan.source, target, plan.features), plan, staged)
+    earlier, target = overlay.dependencies, context.target
+    own = _from_index(runtime_requirements(metadata, plan.source, target, plan.features), plan, overlay)
     needs = earlier.needs.union(own)
     for resolved in (known, earlier):
         if resolved and resolved.needs == needs:
@@ -60,15 +60,15 @@ def resolve_dependencies(
     return Dependencies(needs, wheels)
 
 
-def _from_index(requirements: Sequence[Requirement], plan: Plan, staged: Overlay) -> list[Requirement]:
+def _from_index(requirements: Sequence[Requirement], plan: Plan, overlay: Overlay) -> list[Requirement]:
     """The requirements that no other package of this command meets. Refuses one that has the wrong version."""
-    versions = staged.versions
+    versions = overlay.versions
     for item in requirements:
         version = versions.get(canonicalize_name(item.name))
         if version and not allows(item, version):
             message = f"{plan.name} needs {item}, and this command would install {item.name} {version}."
             raise CannotBuild("dependency-conflict", message, "Name versions that go together.")
-    return [item for item in requirements if canonicalize_name(item.name) not in {*versions, *staged.unstaged}]
+    return [item for item in requirements if canonicalize_name(item.name) not in {*versions, *overlay.unstaged}]
 
 
 def _states_enough(source: Source) -> bool:

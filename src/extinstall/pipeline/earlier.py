@@ -11,15 +11,15 @@ from extinstall.model.results import Installation, PackageResult
 from extinstall.reporting import Finding, Reporter
 
 
-def install_results(requests: Sequence[PackageRequest], options: RunOptions) -> ResultCache:
+def install_cache_entry(requests: Sequence[PackageRequest], options: RunOptions) -> ResultCache:
     """The place in the result cache for this command."""
     python, origin = find_interpreter(options.python)
     return ResultCache(python, "install", origin, list(requests), options)
 
 
-def earlier_installation(results: ResultCache, options: RunOptions, reporter: Reporter) -> Installation | None:
+def earlier_installation(cache_entry: ResultCache, options: RunOptions, reporter: Reporter) -> Installation | None:
     """The stored result, if no file or variable that it depends on has changed since."""
-    stored = None if options.force or options.no_cache else results.get()
+    stored = None if options.force or options.no_cache else cache_entry.get()
     if not stored:
         return None
     reporter.target(stored["target"])

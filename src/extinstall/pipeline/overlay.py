@@ -36,7 +36,7 @@ class StagedPackage:
     wheel: StagedWheel | None = None
     dependencies: Dependencies = Dependencies()
     #: The installed copy stays, but its duplicates are removed and its missing dependencies are added.
-    is_completed: bool = False
+    needs_touch_up: bool = False
     #: The plan that it was staged for, and the wheel file that it came from. `repair` also stages packages without.
     plan: Plan | None = None
     built: BuiltWheel | None = None
@@ -44,10 +44,10 @@ class StagedPackage:
     @property
     def changes_environment(self) -> bool:
         """If not, the package only has to go on working after the others have changed."""
-        return self.wheel is not None or self.is_completed
+        return self.wheel is not None or self.needs_touch_up
 
     @property
-    def is_trusted(self) -> bool:
+    def is_unverified(self) -> bool:
         """It is a cached wheel that has not been verified in this run."""
         return self.wheel is not None and self.report is None
 

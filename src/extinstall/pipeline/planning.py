@@ -76,11 +76,11 @@ def plan_package(request: PackageRequest, context: Context) -> Plan:
     return make_plan(request, options, source, _facts(request, source, context), installed)
 
 
-def with_toolchain(plan: Plan, context: Context, only_fetched: bool = False) -> Plan:
-    """The plan with all its tools on this machine. Refuses if the machine cannot compile.
+def fetch_tools(plan: Plan, context: Context, only_fetched: bool = False) -> Plan:
+    """Fetch the tools that this machine lacks, and return the plan made again with them. Refuses if it cannot compile.
 
-    If a tool had to be fetched, the plan is made again from the start: the first one knew only that tool's version.
-    With `only_fetched`, this machine's own tools are passed over, so that a whole toolchain ends up in the cache.
+    The first plan knew only a missing tool's version, so nothing of it is kept. With `only_fetched`, this machine's own
+    tools are passed over, so that a whole toolchain ends up in the cache.
     """
     request, options, source = plan.request, plan.options, plan.source
 

@@ -17,13 +17,13 @@ from extinstall.verify.model import Report
 
 
 def record_installation(
-    results: ResultCache, staged: Overlay, reports: Sequence[Report], context: Context
+    cache_entry: ResultCache, overlay: Overlay, reports: Sequence[Report], context: Context
 ) -> Installation:
-    plans, target = [item.plan for item in staged.packages if item.plan], context.target
-    changed = [report.name for item, report in zip(staged.packages, reports) if item.changes_environment]
+    plans, target = [item.plan for item in overlay.packages if item.plan], context.target
+    changed = [report.name for item, report in zip(overlay.packages, reports) if item.changes_environment]
     done = Installation(str(target.home), list(map(plan_document, plans)), [item.result for item in reports], changed)
     is_cacheable = target.is_watchable and all(item.is_cacheable for item in done.packages)
-    if is_cacheable and all(_is_fixed(plan.source) for plan in plans) and not context.options.force:
+    if is_cacheable and all(_changes_show_locally(plan.source) for plan in plans) and not context.options.force:
         stored = {
             "target": str(target),
             "prefix": done.prefix,
@@ -34,11 +34,11 @@ def record_installation(
         files = {file for plan in plans for file in _files_of(plan)}
         variables = {name for plan in plans for name in plan.watched}
         checked = target.consulted.union(*(report.consulted for report in reports))
-        results.put(stored, files, variables, (min(report.begun for report in reports), checked))
+        cache_entry.put(stored, files, variables, (min(report.begun for report in reports), checked))
     return done
 
 
-def _is_fixed(source: Source) -> bool:
+def _changes_show_locally(source: Source) -> bool:
     """Whether local files show every change to the source. Only the network can tell if a branch has moved."""
     location = source.location
     return {

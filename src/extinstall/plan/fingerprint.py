@@ -30,7 +30,7 @@ def wheel_key(plan: Plan, staged: Sequence[Distribution] = ()) -> str:
     """The key of the plan's wheel. `staged` are the earlier packages of the command, which its build can import."""
     source, target = plan.source, plan.target
     asks_the_gpu = source.recipe.generic and not _ASKS_THE_GPU.isdisjoint(source.project.setup.words)
-    tools = {
+    fingerprint = {
         "extinstall": __version__,
         "recipe": source.recipe.digest,
         "archs": list(map(str, plan.archs)),
@@ -41,7 +41,7 @@ def wheel_key(plan: Plan, staged: Sequence[Distribution] = ()) -> str:
         "toolchain": toolchain_key(plan),
         "variables": _without_prefix(plan.env, target),
     }
-    return plan.identity.cache_key(source.commit, tools)
+    return plan.identity.cache_key(source.commit, fingerprint)
 
 
 def toolchain_key(plan: Plan) -> str:

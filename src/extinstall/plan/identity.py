@@ -1,4 +1,4 @@
-"""Decide whether an existing build is the one asked for. `install`, `sync` and the wheel cache all ask here."""
+"""Decide whether an existing build is the one asked for: an installed copy by its receipt, a wheel by its key."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from extinstall.reporting import redact, redact_variables
 
 @dataclass(frozen=True)
 class BuildIdentity:
-    """What a build must have been made from, and with, to be the one that is asked for."""
+    """The requested source and settings, to compare with a receipt or to make a cache key of."""
 
     #: Of the request, only `build_options`, `env`, `stock`, `editable` and `no_binary` count.
     request: PackageRequest
@@ -43,15 +43,15 @@ class BuildIdentity:
         found = [*self._source_differences(receipt), *self._content_differences(receipt)]
         return found if self.is_wheel else [*found, *self._setting_differences(receipt)]
 
-    def cache_key(self, commit: str | None, tools: Mapping[str, object]) -> str:
-        """The wheel's key in the cache. `tools` is what `wheel_key` adds once the toolchain is known."""
+    def cache_key(self, commit: str | None, fingerprint: Mapping[str, object]) -> str:
+        """The wheel's key. It is stricter than `differences`: `wheel_key` adds the exact tools as `fingerprint`."""
         own = {
             "source": [self.digest, self._subdirectory, commit],
             "features": sorted(self.features),
             "flags": self.request.build_options,
             "stock": self.request.stock,
         }
-        return json_digest({**own, **tools})
+        return json_digest({**own, **fingerprint})
 
     @property
     def _subdirectory(self) -> str | None:

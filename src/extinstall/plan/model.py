@@ -39,7 +39,7 @@ class Plan:
     features: tuple[Feature, ...]
     #: The compiled modules that must result, as far as is known before the build declares its own.
     expects: tuple[str, ...]
-    #: Decides whether an installed copy or a cached wheel is this very build.
+    #: Decides whether the installed copy is this very build, and is the core of the cached wheel's key.
     identity: BuildIdentity
     #: The URL of a wheel that, if it exists and passes verification, stands in for the build.
     upstream_wheel: str | None
@@ -92,7 +92,7 @@ class Plan:
         return Path(os.path.normpath(Path(location.where, location.subdirectory or "")))
 
     @property
-    def is_in_place(self) -> bool:
+    def is_already_installed(self) -> bool:
         """Whether this very build is installed and --force was not given. It may have been damaged since."""
         receipt = self.installed.receipt if self.installed else None
         return receipt is not None and not self.options.force and not self.identity.differences(receipt)

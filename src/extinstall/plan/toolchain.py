@@ -34,7 +34,7 @@ def choose_toolchain(
     toolchain = Toolchain()
     if cuda_features:
         toolkit = choose_toolkit(_cuda_for(cuda_features, recipe, target), facts, options)
-        if cuda_features[-1].cuda and not recipe.generic:
+        if any(item.cuda for item in cuda_features) and not recipe.generic:
             require_torch_headers(toolkit)
         archs = _archs(toolkit, options, facts, request.earlier_archs, features)
         require_libraries(features, toolkit, facts)
@@ -77,8 +77,9 @@ def _cuda_features(source: Source, features: Sequence[Feature]) -> list[Feature]
 
 def _cuda_for(cuda_features: Sequence[Feature], recipe: Recipe, target: Environment) -> str:
     """The version of CUDA to build with, which is torch's. Refuses a torch without CUDA."""
-    needed_by = recipe.name if cuda_features[-1].name == AUTO else f"{recipe.name} --{cuda_features[-1].name}"
-    return target.require_cuda(needed_by, cuda_features[0].runs_nvcc)
+    name = cuda_features[-1].name  # A recipe lists its general features first, so the last is the one asked for.
+    needed_by = recipe.name if name == AUTO else f"{recipe.name} --{name}"
+    return target.require_cuda(needed_by, any(item.runs_nvcc for item in cuda_features))
 
 
 def _optional_cuda(cuda: str, request: PackageRequest, options: RunOptions, facts: Facts) -> Toolchain:

@@ -1,4 +1,4 @@
-"""Choose the CUDA toolkit."""
+"""Choose the CUDA toolkit among `Facts.toolkits`, where the first wins a tie. --cuda-home leaves only its own there."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Run the five checks on one package. The docstring of __init__.py lists them, and says how to add one."""
+"""Run every check on one package. docs/development.md says how to add one."""
 
 from __future__ import annotations
 
@@ -21,9 +21,9 @@ from extinstall.verify.symbols import check_symbols, find_unresolved
 
 
 def verify(
-    spec: VerifySpec, target: Environment, options: CheckOptions, work: Path, staged: Report | None = None
+    spec: VerifySpec, target: Environment, options: CheckOptions, work: Path, earlier: Report | None = None
 ) -> Report:
-    """Check a package. `staged` is a pass of the same files before they were installed; its `run` check is reused."""
+    """Check a package. `earlier` is the report of the same files before they were installed; its `run` is reused."""
     begun = time.time_ns()
     binaries, invalid = read_binaries(spec)
     report = Report(spec.recipe.name, spec.distribution.version, {}, binaries, _own_files(spec, binaries), begun)
@@ -36,7 +36,7 @@ def verify(
     gpu_for = {item.module for item in binaries if gpu and (not item.archs or runs_on(item, gpu))}
     with ThreadPoolExecutor(1) as pool:  # The files are read while torch is being imported.
         files = pool.submit(check_files, spec, binaries, invalid)
-        loaded = load_all(spec, binaries, target, None if staged else gpu_for, options.timeout, work)
+        loaded = load_all(spec, binaries, target, None if earlier else gpu_for, options.timeout, work)
     # The real import decides whether a module loads. The ELF files are read only to say why it did not.
     failures = loaded.import_failures
     unresolved = find_unresolved(
@@ -48,10 +48,10 @@ def verify(
     report = replace(report, consulted=report.consulted | loaded.files)
     if any(outcome.status == "failed" for outcome in outcomes.values()):
         return replace(report, outcomes=outcomes)
-    if staged:
-        lasting = frozenset(path for path in staged.consulted if work not in path.parents)
-        outcomes["run"] = staged.outcome("run")
-        return replace(report, outcomes=outcomes, consulted=report.consulted | lasting, ran_on_gpu=staged.ran_on_gpu)
+    if earlier:
+        lasting = frozenset(path for path in earlier.consulted if work not in path.parents)
+        outcomes["run"] = earlier.outcome("run")
+        return replace(report, outcomes=outcomes, consulted=report.consulted | lasting, ran_on_gpu=earlier.ran_on_gpu)
     why = "they were built for other GPUs than this one" if target.gpus else "no GPU is visible"
     outcomes["run"] = check_run(spec, loaded.stages, options.require_gpu, why)
     return replace(report, outcomes=outcomes, ran_on_gpu=ran_on_gpu(loaded.stages))
