@@ -62,10 +62,8 @@ class Store:
     @cached_property
     def _remote(self) -> tuple[Any, str]:
         """The fsspec file system, and the store's path in it."""
-        try:
-            import fsspec
-        except ImportError as error:
-            raise Unreachable("it needs fsspec beside extinstall, and s3fs for a bucket") from error
+        import fsspec
+
         is_s3 = self.location.startswith(("s3://", "s3a://"))
         system, root = fsspec.core.url_to_fs(self.location, **({"config_kwargs": _S3_LIMITS} if is_s3 else {}))
         if is_s3:
@@ -77,7 +75,7 @@ class Store:
 def _as_unreachable() -> Iterator[None]:
     try:
         yield
-    except Unreachable:
-        raise
+    except ImportError as error:
+        raise Unreachable("it needs fsspec beside extinstall, and s3fs for a bucket") from error
     except Exception as error:  # Each back end has errors of its own.
         raise Unreachable(f"{type(error).__name__}: {error}") from error

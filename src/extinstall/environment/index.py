@@ -11,11 +11,11 @@ import sys
 import zipfile
 from email.parser import BytesHeaderParser
 from functools import partial
+from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any, Iterator
 
 from packaging.requirements import Requirement
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
@@ -46,7 +46,7 @@ class Index(Network):
     def fetch(self, requirement: Requirement, *, sdist: bool) -> Path:
         artifact = self.find(requirement, sdist=sdist)
         path = self.download(artifact, cache_dir("downloads") / artifact.name)
-        if sdist or release(self.target.python_version) in _requires_python(path):
+        if sdist or self.target.runs(_requires_python(path)):
             return path
         # A folder of wheels, and some mirrors, do not say which Pythons a file is for.
         rest = requirement.specifier & f"!={parse_wheel_filename(path.name)[1]}"
@@ -85,44 +85,35 @@ class Index(Network):
             no_binary=[requirement.name] if sdist else [],
             only_binary=[] if sdist else [requirement.name],
         )
-        matches = []
-        with _logged_failures() as failures:
+        matches, failures = [], []
+        with _logged_warnings() as logged:
             try:
                 matches = list(finder.find_matches(requirement, allow_prereleases=self.is_on("pre") or None))
             except Exception as error:  # The HTTP library behind unearth varies with its version.
                 failures.append(f"{type(error).__name__}: {error}")
+        failures += [record.getMessage() for record in logged if "(404)" not in record.getMessage()]
         if failures and not matches:
             fix = f"{NETWORK_FIX} Or use --source PATH." if sdist else NETWORK_FIX
             raise Transient("fetch-failed", f"The package index could not be asked for a {what}.", fix, failures)
         return matches
 
 
-def _requires_python(wheel: Path) -> SpecifierSet:
+def _requires_python(wheel: Path) -> str:
     with reading(wheel), zipfile.ZipFile(wheel) as bundle:
         names = [name for name in bundle.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)]
         if not names:
             raise ValueError("it has no METADATA")
-        stated = BytesHeaderParser().parsebytes(bundle.read(names[0])).get("Requires-Python", "")
-    try:
-        return SpecifierSet(str(stated))
-    except InvalidSpecifier:  # pip ignores it too.
-        return SpecifierSet()
+        return str(BytesHeaderParser().parsebytes(bundle.read(names[0])).get("Requires-Python", ""))
 
 
 @contextlib.contextmanager
-def _logged_failures() -> Iterator[list[str]]:
+def _logged_warnings() -> Iterator[list[logging.LogRecord]]:
     """Collect the failures that unearth only logs, so that a broken index is not mistaken for one without the file."""
-    messages: list[str] = []
-
-    class Collector(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            if "(404)" not in record.getMessage():
-                messages.append(record.getMessage())
-
-    logger, handler = logging.getLogger("unearth"), Collector(logging.WARNING)
+    logger, handler = logging.getLogger("unearth"), BufferingHandler(capacity=sys.maxsize)
+    handler.setLevel(logging.WARNING)
     logger.addHandler(handler)
     try:
-        yield messages
+        yield handler.buffer
     finally:
         logger.removeHandler(handler)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shlex
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Iterable, Mapping, Sequence
 
 from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from extinstall.environment.distributions import Distribution, scan
@@ -156,6 +157,12 @@ class Environment:
         have = (self.torch.version if self.torch else None, self.torch_cuda, self.python_version)
         ranges = zip((conditions.torch, conditions.cuda, conditions.python), have)
         return all(version is None or release(version) in SpecifierSet(allowed) for allowed, version in ranges)
+
+    def runs(self, requires_python: str | None) -> bool:
+        """Whether the target's Python satisfies a Requires-Python. As in pip, an invalid one is ignored."""
+        with contextlib.suppress(InvalidSpecifier):
+            return release(self.python_version) in SpecifierSet(requires_python or "")
+        return True
 
     def version_of(self, name: str) -> str | None:
         found = self.distributions.get(canonicalize_name(name))

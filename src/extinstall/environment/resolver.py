@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any, Iterator, Sequence
 
 from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from extinstall._util import process
@@ -134,10 +133,10 @@ def _our_pip(target: Environment) -> Path | None:
     if spec is None or spec.origin is None:
         return None
     metadata = importlib.metadata.metadata("pip")
-    runs_there = release(target.python_version) in SpecifierSet(metadata["Requires-Python"] or "")
     # An old pip does not know which later Pythons break it; 3.12 broke those before 23.2.
     oldest = _OLDEST_PIP if release(target.python_version) < release("3.12") else "24.2"
-    return Path(spec.origin).parent if runs_there and release(metadata["Version"]) >= release(oldest) else None
+    fits = target.runs(metadata["Requires-Python"]) and release(metadata["Version"]) >= release(oldest)
+    return Path(spec.origin).parent if fits else None
 
 
 def _pins(target: Environment, keep_torch_working: bool) -> Iterator[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Iterable, Sequence
 
 from packaging.requirements import Requirement
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from extinstall.environment.model import Environment
@@ -134,11 +134,7 @@ def _check_version(metadata: Metadata, specifier: SpecifierSet, name: str) -> No
 
 
 def _check_python(metadata: Metadata, name: str, target: Environment) -> None:
-    try:
-        fits = release(target.python_version) in SpecifierSet(metadata.requires_python or "")
-    except InvalidSpecifier:
-        return
-    if not fits:
+    if not target.runs(metadata.requires_python):
         raise CannotBuild(
             "source-version-mismatch",
             f"{name} needs Python {metadata.requires_python}, and the target has {target.python_version}.",
