@@ -79,6 +79,11 @@ def recorded_archs(names: Sequence[str]) -> tuple[Arch, ...]:
     return parse_archs(" ".join(names), "the receipt") if names else ()
 
 
+def all_built(archs: Iterable[Arch], recorded: Sequence[str]) -> bool:
+    """Whether each of `archs` is in a receipt's list, with or without added PTX."""
+    return all(str(arch) in recorded or f"{arch}+PTX" in recorded for arch in archs)
+
+
 def unique_archs(archs: Iterable[Arch]) -> tuple[Arch, ...]:
     """The archs sorted and without duplicates. Of 8.0 and 8.0+PTX, the latter is kept."""
     return tuple({(arch.capability, arch.suffix): arch for arch in sorted(archs)}.values())

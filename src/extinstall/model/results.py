@@ -73,6 +73,8 @@ class Installation:
     packages: Sequence[PackageResult]
     #: The names of the packages that were not in place already.
     changed: Sequence[str] = ()
+    #: For `repair`: the metadata folders of the duplicates that were removed.
+    removed: Sequence[str] = ()
 
 
 class ResultRefused(ExtinstallError):

@@ -127,7 +127,7 @@ def _location(text: str, ref: str | None) -> Location:
         return location
     if location.ref not in (None, ref):
         raise BadRef(f"The URL names the ref {location.ref}, but the ref {ref} was given too.", "Give one of the two.")
-    if location.kind == "archive" or (location.kind == "folder" and not _is_repository(Path(location.where))):
+    if location.kind == "archive" or (location.kind == "folder" and not Path(location.where, ".git").exists()):
         raise BadRef(f"A ref needs a git repository, and {location.where} is not one.", "Leave the ref out.")
     return replace(location, kind="git", ref=ref)
 
@@ -164,10 +164,6 @@ def _from_url(text: str) -> Location:
     if not url or looks_like_option or (at and not _REF.fullmatch(unquote(ref))):
         raise ValueError("the repository and the ref must not be empty or start with '-'")
     return Location("git", url, unquote(ref) or None, subdirectory)
-
-
-def _is_repository(path: Path) -> bool:
-    return (path / ".git").exists() or _is_bare(path)
 
 
 def _is_bare(path: Path) -> bool:

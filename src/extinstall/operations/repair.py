@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 from typing import Iterator, Sequence
 
 from extinstall.environment.model import Environment
@@ -13,7 +12,8 @@ from extinstall.environment.modules import libraries_of
 from extinstall.environment.transaction import require_changeable
 from extinstall.model.receipt import Receipt
 from extinstall.model.request import PackageRequest, RunOptions
-from extinstall.model.torch import compare_torch
+from extinstall.model.results import Installation
+from extinstall.model.torch import TorchChange, compare_torch
 from extinstall.model.versions import applicable
 from extinstall.pipeline.commit import commit
 from extinstall.pipeline.context import Context, locked_environment
@@ -28,16 +28,7 @@ from extinstall.verify.environment import EnvironmentReport, verify_environment
 from extinstall.verify.model import Report, VerifySpec
 
 
-@dataclass(frozen=True)
-class Repaired:
-    reports: list[Report]
-    #: The names of the packages that were changed.
-    changed: list[str]
-    #: The metadata folders of the duplicates that were removed.
-    removed: list[Path]
-
-
-def repair(names: Sequence[str], options: RunOptions, no_binary: bool, reporter: Reporter) -> Repaired:
+def repair(names: Sequence[str], options: RunOptions, no_binary: bool, reporter: Reporter) -> Installation:
     """Mend all that verification rejects, or nothing. With `no_binary`, upstream's wheels are replaced by builds."""
     with locked_environment(replace(options, ignore_installed=True), reporter) as context:
         target = context.target
@@ -49,10 +40,10 @@ def repair(names: Sequence[str], options: RunOptions, no_binary: bool, reporter:
     return repair(names, replace(options, user=True), no_binary, reporter)  # They were installed with --user.
 
 
-def _repair(found: EnvironmentReport, no_binary: bool, context: Context) -> Repaired:
+def _repair(found: EnvironmentReport, no_binary: bool, context: Context) -> Installation:
     faulty = [(spec, report) for spec, report in found.packages if spec and not report.ok]
     if not faulty:
-        return Repaired([report for _, report in found.packages], [], [])
+        return Installation(str(context.target.home), [], [report.result for _, report in found.packages])
     require_changeable(context.target, context.index, context.options.break_system_packages)
     for _, report in faulty:
         context.reporter.step(f"Repairing {report.name}: {report.errors[0].message}")
@@ -67,10 +58,12 @@ def _repair(found: EnvironmentReport, no_binary: bool, context: Context) -> Repa
         elif spec and not report.ok and _only_duplicated(spec, report):
             overlay = overlay.adding(StagedPackage(replace(spec, duplicates=()), needs_touch_up=True))
     reports = commit(overlay, context)
-    return Repaired(
-        reports=[*(report for spec, report in found.packages if spec is None), *reports],
+    return Installation(
+        prefix=str(context.target.home),
+        plans=[],
+        packages=[item.result for item in (*(report for spec, report in found.packages if spec is None), *reports)],
         changed=[report.name for item, report in zip(overlay.packages, reports) if item.changes_environment],
-        removed=[duplicate.info for spec, _ in faulty for duplicate in spec.duplicates],
+        removed=[str(duplicate.info) for spec, _ in faulty for duplicate in spec.duplicates],
     )
 
 
@@ -94,7 +87,7 @@ def _require_same_source(plan: Plan, receipt: Receipt) -> None:
         fix = f"Restore it, or build it as it is now: {receipt.command(target.python)}"
         raise CannotBuild("source-changed", message, fix)
     mismatch = compare_torch(receipt.torch, target.torch) if plan.source.wheel and receipt.torch else None
-    if mismatch and target.torch:
+    if mismatch and mismatch.change in (TorchChange.RELEASE, TorchChange.PATCH) and target.torch:
         message = f"{plan.name} came as a wheel, so it cannot be rebuilt. It was built for {mismatch.built_for}."
         raise CannotBuild(mismatch.code, message, f"Install it from its source, or for torch {target.torch.version}.")
 

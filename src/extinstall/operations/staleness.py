@@ -15,9 +15,9 @@ from extinstall.model.receipt import Receipt
 from extinstall.model.recipe import Feature, feature_name
 from extinstall.operations.project import ProjectPackage
 from extinstall.pipeline.context import Context
-from extinstall.plan.features import is_feature_flag, required_features
+from extinstall.plan.features import AUTO, is_feature_flag, required_features
 from extinstall.plan.identity import BuildIdentity
-from extinstall.plan.variables import inherited_variables, watched_variables
+from extinstall.plan.variables import inherited_variables, recipe_variables, watched_variables
 from extinstall.source.fetch import fetch_source
 from extinstall.toolchain.choose_archs import named_archs, without_too_old
 from extinstall.toolchain.facts import build_environ
@@ -41,10 +41,10 @@ def _declared_identity(package: ProjectPackage, pin: Pin, receipt: Receipt, cont
         digest, location = source.digest, source.location
 
     features = _declared_features(package, target)
-    watched = receipt.watched
-    if watched is None:  # An older receipt lists only the variables that were set.
-        watched = list(watched_variables(receipt.inherited, {*recipe.switches, *request.env}))
-    archs = named_archs(options.arch, environ.get("TORCH_CUDA_ARCH_LIST")) if receipt.archs else ArchChoice()
+    watched = receipt.inherited if receipt.watched is None else receipt.watched  # An older one has only those set.
+    ours = {*recipe_variables(recipe, bool(target.torch_cuda)), *request.env}
+    has_archs = receipt.archs and not package.is_wheel
+    archs = named_archs(options.arch, environ.get("TORCH_CUDA_ARCH_LIST")) if has_archs else ArchChoice()
     return BuildIdentity(
         request=request,
         digest=digest,
@@ -52,7 +52,7 @@ def _declared_identity(package: ProjectPackage, pin: Pin, receipt: Receipt, cont
         is_wheel=package.is_wheel,
         features=[feature.name for feature in features],
         modules=request.expect,
-        inherited=inherited_variables(set(watched) - request.env.keys(), environ),
+        inherited=inherited_variables(watched_variables(watched, ours), environ),
         torch=target.torch,
         named_archs=without_too_old(archs, features, ()).archs if archs.named else (),
         named_toolkit=_toolkit_record(options.cuda_home) if options.cuda_home and receipt.toolkit else None,
@@ -66,6 +66,8 @@ def _declared_features(package: ProjectPackage, target: Environment) -> list[Fea
     named = (*request.features, *map(feature_name, flags))
     if package.is_wheel and not named:
         return []
+    if recipe.generic and not package.is_wheel and recipe.features.keys().isdisjoint(named):
+        named = (*named, AUTO)
     known = required_features(replace(request, features=named), recipe, (), target)
     return [*(recipe.features[name] for name in known), *(Feature(x) for x in named if x not in recipe.features)]
 

@@ -9,6 +9,7 @@ from typing import Iterator, Mapping, Sequence
 from extinstall._util.locking import locked
 from extinstall._util.storage import scratch
 from extinstall.environment.model import Environment
+from extinstall.model.archs import option_archs
 from extinstall.model.config import Config, require_config
 from extinstall.model.lock import Pin, declared_source, read_lock, replacing_lock
 from extinstall.model.request import RunOptions
@@ -142,6 +143,7 @@ def _find_stale(
 
     found = {}
     with scratch() as work:
+        option_archs(options.arch)  # Refuses a list that is not valid, even if no package has device code.
         context = read_environment(options, work, reporter, warn=False)
         target, fix = context.target, context.target.command("sync")
         for package in project.to_install(options):

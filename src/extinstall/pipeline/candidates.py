@@ -6,12 +6,11 @@ Each returns the package once it has passed verification, or None if the next wa
 
 from __future__ import annotations
 
-import contextlib
 import shutil
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Iterator
+from typing import Sequence
 
 from extinstall.build.cache import WheelCache
 from extinstall.build.receipt import origin_files, receipt_for
@@ -33,7 +32,7 @@ from extinstall.reporting import Finding
 from extinstall.source.folder import remove_build_output
 from extinstall.source.project import Metadata
 from extinstall.verify.checks import verify
-from extinstall.verify.model import Report, VerifySpec
+from extinstall.verify.model import Report
 from extinstall.verify.spec import spec_of_installed
 
 
@@ -42,10 +41,10 @@ def installed_copy(plan: Plan, overlay: Overlay, context: Context) -> StagedPack
     if plan.installed is None or not plan.is_already_installed:
         return None
     context.reporter.step(f"Checking the installed {plan.name}")
-    recipe, own, target = plan.source.recipe, plan.installed.distribution, context.target
+    recipe, own, target, checks = plan.source.recipe, plan.installed.distribution, plan.target, plan.options.checks
     spec = spec_of_installed(recipe, own, plan.installed.receipt, target)
     dependencies = resolve_dependencies(Metadata.parse(own.metadata), plan, overlay, context)
-    report = _verify(replace(spec, staged=[*overlay.own_wheels, *dependencies.wheels]), context)
+    report = verify(replace(spec, staged=[*overlay.own_wheels, *dependencies.wheels]), target, checks, context.work)
     if report.result.rebuild_may_help:
         context.reporter.step(f"It is not sound, so it is built again: {report.errors[0].message}")
         require_installable(plan, context)
@@ -63,7 +62,7 @@ def given_wheel(plan: Plan, overlay: Overlay, context: Context) -> StagedPackage
     """The wheel that the user named. There is no source to fall back on."""
     if plan.source.wheel is None:
         return None
-    package, report = _staged_and_verified(BuiltWheel(plan.source.wheel.path), plan, overlay, context)
+    package, report = _verified(stage_package(BuiltWheel(plan.source.wheel.path), plan, overlay, context), context)
     if not report.ok:
         raise ResultRefused(report.result)
     return package
@@ -75,7 +74,7 @@ def upstream_wheel(plan: Plan, overlay: Overlay, context: Context) -> StagedPack
     file = download_upstream_wheel(url, context.index, reuse=not plan.options.no_cache) if url else None
     if url is None or file is None:
         return None
-    package, report = _staged_and_verified(BuiltWheel(file, url=url), plan, overlay, context)
+    package, report = _verified(stage_package(BuiltWheel(file, url=url), plan, overlay, context), context)
     if report.ok:
         return package
     reject_upstream_wheel(url, _fault_of_the_wheel(report), context.index)
@@ -91,7 +90,7 @@ def cached_wheel(
         return None
     if trust:
         return stage_package(built, plan, overlay, context)
-    package, report = _staged_and_verified(built, plan, overlay, context)
+    package, report = _verified(stage_package(built, plan, overlay, context), context)
     if report.ok:
         return package
     cache.reject(_fault_of_the_wheel(report))
@@ -103,8 +102,8 @@ def built_wheel(plan: Plan, cache: WheelCache, overlay: Overlay, context: Contex
     with checking_torch(context.target, context.work, needed=plan.source.project.uses_torch):
         build_env, dependencies = prepare_build(plan, overlay, context)
         built = build_wheel(plan, build_env, context.reporter)
-    with _out_of_reach(plan.source.root, build_env.folder):
-        package, report = _staged_and_verified(built, plan, overlay, context, dependencies)
+    folders = (plan.source.root, build_env.folder)
+    package, report = _verified(stage_package(built, plan, overlay, context, dependencies), context, folders)
     if built.trimmed and report.outcome("symbols").status == "failed":
         # A template whose definition was trimmed away compiles, and links to nothing.
         message = "With trimmed headers the result does not load, so it is built again without."
@@ -112,12 +111,11 @@ def built_wheel(plan: Plan, cache: WheelCache, overlay: Overlay, context: Contex
         remove_build_output(plan.source.tree)
         untrimmed = replace(plan, speed_ups=replace(plan.speed_ups, trim_headers=False))
         built = build_wheel(untrimmed, build_env, context.reporter)
-        with _out_of_reach(plan.source.root, build_env.folder):
-            package, report = _staged_and_verified(built, plan, overlay, context, dependencies)
+        package, report = _verified(stage_package(built, plan, overlay, context, dependencies), context, folders)
     if not report.ok:
         raise ResultRefused(report.result, keep_for_study(built))
     cache.keep(built)
-    for folder in (plan.source.root, build_env.folder):  # The installed package must work without them too.
+    for folder in folders:  # The installed package must work without them too.
         shutil.rmtree(folder, ignore_errors=True)
     return package
 
@@ -143,17 +141,15 @@ def stage_package(
     return StagedPackage(spec, wheel=wheel, dependencies=dependencies, plan=plan, built=built)
 
 
-def _staged_and_verified(
-    built: BuiltWheel, plan: Plan, overlay: Overlay, context: Context, known: Dependencies | None = None
-) -> tuple[StagedPackage, Report]:
-    package = stage_package(built, plan, overlay, context, known)
-    context.reporter.step(f"Verifying {built.wheel.name}")
-    report = _verify(package.spec, context)
+def _verified(package: StagedPackage, context: Context, hiding: Sequence[Path] = ()) -> tuple[StagedPackage, Report]:
+    """Verify a staged wheel with the build's folders renamed: a module that needs them must fail now, not later."""
+    assert package.built is not None
+    context.reporter.step(f"Verifying {package.built.wheel.name}")
+    hidden = {folder: folder.rename(folder.with_name(f"{folder.name}.hidden")) for folder in hiding}
+    report = verify(package.spec, context.target, context.options.checks, context.work)
+    for folder, place in hidden.items():
+        place.rename(folder)
     return replace(package, report=report), report
-
-
-def _verify(spec: VerifySpec, context: Context) -> Report:
-    return verify(spec, context.target, context.options.checks, context.work)
 
 
 def _fault_of_the_wheel(report: Report) -> Finding:
@@ -161,15 +157,6 @@ def _fault_of_the_wheel(report: Report) -> Finding:
     if not report.result.rebuild_may_help:
         raise ResultRefused(report.result)
     return report.errors[0]
-
-
-@contextlib.contextmanager
-def _out_of_reach(*folders: Path) -> Iterator[None]:
-    """Rename the build's folders for a while. A module that needs them must fail now, and not after we exit."""
-    hidden = {folder: folder.rename(folder.with_name(f"{folder.name}.hidden")) for folder in folders}
-    yield
-    for folder, place in hidden.items():
-        place.rename(folder)
 
 
 def _unless_inherited(prefix: Path | None, target: Environment) -> Path | None:

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Collection, Iterable, Iterator, Mapping
 
 from extinstall._util.storage import json_digest
-from extinstall.model.archs import Arch, recorded_archs
+from extinstall.model.archs import Arch, all_built
 from extinstall.model.receipt import Receipt
 from extinstall.model.request import PackageRequest
 from extinstall.model.spec import Location
 from extinstall.model.torch import Torch, compare_torch
-from extinstall.plan.features import AUTO
 from extinstall.reporting import redact, redact_variables
 
 
@@ -70,7 +69,7 @@ class BuildIdentity:
             yield "it was built from another folder of its source"
 
     def _content_differences(self, receipt: Receipt) -> Iterator[str]:
-        wanted, present = set(self.features) - {AUTO}, set(receipt.features) - {AUTO}
+        wanted, present = set(self.features), set(receipt.features)
         if wanted - present:
             yield f"it lacks the features {_listed(wanted - present)}"
         if present - wanted and not self.is_wheel:
@@ -79,7 +78,7 @@ class BuildIdentity:
             yield f"it was not built to hold {_listed(lacking)}"
 
     def _setting_differences(self, receipt: Receipt) -> Iterator[str]:
-        request, built_archs = self.request, recorded_archs(receipt.archs)
+        request = self.request
         if receipt.is_upstreams_wheel and request.no_binary:
             yield "it is upstream's wheel, and not a build of the source"
         if receipt.build_options != [redact(flag) for flag in request.build_options]:
@@ -93,7 +92,7 @@ class BuildIdentity:
             yield f"it was built for {mismatch.built_for}"
         if request.stock and not receipt.stock:
             yield "it was not built with --stock"
-        if not all(arch in built_archs or replace(arch, ptx=True) in built_archs for arch in self.named_archs):
+        if not all_built(self.named_archs, receipt.archs):
             yield f"it was built for the archs {' '.join(receipt.archs) or 'none'}"
         if self.named_toolkit not in (None, receipt.toolkit):
             yield "it was built with another toolkit than the one that --cuda-home names"

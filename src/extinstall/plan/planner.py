@@ -17,7 +17,7 @@ from extinstall.plan.features import Switches, choose_features, choose_switches
 from extinstall.plan.flags import choose_replacements
 from extinstall.plan.identity import BuildIdentity
 from extinstall.plan.model import Plan
-from extinstall.plan.preconditions import require_buildable, require_gpu
+from extinstall.plan.preconditions import require_buildable, require_gpu, require_named_archs
 from extinstall.plan.requirements import build_requirements, caps_setuptools, runtime_requirements
 from extinstall.plan.speed import choose_jobs, choose_speed_ups, memory_findings
 from extinstall.plan.toolchain import choose_toolchain, toolchain_if_possible
@@ -56,6 +56,7 @@ def make_plan(
         build_requires = build_requirements(source, facts, delivery.min_setuptools)
         choose = toolchain_if_possible if upstream_wheel else choose_toolchain
         toolchain = choose(request, options, source, features, facts)
+        require_named_archs(toolchain, installed.receipt if installed else None, facts)
     if options.checks.require_gpu:
         require_gpu(facts, source, features)
 

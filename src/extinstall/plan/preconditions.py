@@ -5,14 +5,16 @@ from __future__ import annotations
 from typing import Sequence
 
 from extinstall.environment.model import Environment
-from extinstall.model.archs import Arch
+from extinstall.model.archs import Arch, all_built
+from extinstall.model.receipt import Receipt
 from extinstall.model.recipe import Feature
 from extinstall.model.versions import applicable
 from extinstall.plan.model import Plan
 from extinstall.reporting import CannotBuild
 from extinstall.source.model import Source
 from extinstall.source.revision import refuse_known_failure
-from extinstall.toolchain.model import Facts
+from extinstall.toolchain.choose_archs import named_archs
+from extinstall.toolchain.model import Facts, Toolchain
 
 
 def require_buildable(source: Source, features: Sequence[Feature], target: Environment) -> None:
@@ -28,6 +30,14 @@ def require_buildable(source: Source, features: Sequence[Feature], target: Envir
                     f"--{feature.name} links to {item}, which the target does not have.",
                     f"Install {item} there first, or leave --{feature.name} out.",
                 )
+
+
+def require_named_archs(toolchain: Toolchain, installed: Receipt | None, facts: Facts) -> None:
+    """Refuse to go on without a toolkit if the shell names an arch that the installed CUDA build lacks."""
+    if toolchain.cuda_refusal and installed and installed.archs:
+        named = named_archs(None, facts.environ.get("TORCH_CUDA_ARCH_LIST"))
+        if not all_built(named.archs, installed.archs):
+            raise CannotBuild.from_finding(toolchain.cuda_refusal)
 
 
 def require_gpu(facts: Facts, source: Source, features: Sequence[Feature]) -> None:

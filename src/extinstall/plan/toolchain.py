@@ -91,7 +91,9 @@ def _optional_cuda(cuda: str, request: PackageRequest, options: RunOptions, fact
         if options.cuda_home is not None or options.arch is not None:
             raise
         message = f"{refusal.finding.message} The build goes on without CUDA."
-        return Toolchain(findings=(replace(refusal.finding, message=message, severity="warning"),))
+        return Toolchain(
+            findings=(replace(refusal.finding, message=message, severity="warning"),), cuda_refusal=refusal.finding
+        )
 
 
 def _archs(

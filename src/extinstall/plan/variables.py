@@ -6,6 +6,7 @@ import re
 from typing import Iterable, Iterator, Mapping
 
 from extinstall._util.process import Variables
+from extinstall.model.recipe import Recipe
 from extinstall.model.request import PackageRequest
 from extinstall.plan.features import Switches
 from extinstall.reporting import Finding, redact_variable
@@ -27,13 +28,16 @@ VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 def choose_variables(
     request: PackageRequest, source: Source, switches: Switches, toolkit: Toolkit | None, cuda_torch: bool
 ) -> dict[str, str | None]:
-    """The variables to set or remove, so that no switch in the shell turns the build off or adds a feature unasked."""
-    recipe = source.recipe
+    """The variables to set or remove for the build."""
+    # Without a toolkit, setup.py must not see a GPU: it would compile with whatever nvcc it finds.
+    hidden = {VISIBLE_GPUS: ""} if toolkit is None and source.project.has_cuda_sources else {}
+    return {**recipe_variables(source.recipe, cuda_torch), **hidden, **request.env, **switches.env}
+
+
+def recipe_variables(recipe: Recipe, cuda_torch: bool) -> dict[str, str | None]:
+    """What a recipe sets or removes, so that no switch in the shell turns the build off or adds a feature unasked."""
     others = [name for item in recipe.features.values() for name in item.env] if not recipe.generic else []
-    env: dict[str, str | None] = dict.fromkeys([*recipe.unset, *others])
-    if toolkit is None and source.project.has_cuda_sources:
-        env[VISIBLE_GPUS] = ""  # Or setup.py sees a GPU, and compiles with whatever nvcc it finds.
-    return {**env, **recipe.env, **(recipe.cuda_env if cuda_torch else {}), **request.env, **switches.env}
+    return {**dict.fromkeys([*recipe.unset, *others]), **recipe.env, **(recipe.cuda_env if cuda_torch else {})}
 
 
 def overridden_variables(source: Source, facts: Facts, ours: Variables) -> Iterator[Finding]:

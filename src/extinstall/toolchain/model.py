@@ -142,6 +142,8 @@ class Toolchain:
     compiler: Compiler | None = None
     #: Warnings and notes on these choices.
     findings: tuple[Finding, ...] = ()
+    #: Why a build that could use a toolkit goes on without one.
+    cuda_refusal: Finding | None = None
 
     @property
     def tools(self) -> list[Toolkit | Compiler]:

@@ -49,7 +49,8 @@ def verify_environment(
         # The fix is one command for all the packages, so that nobody has to repair them one by one.
         fix = target.command(*(["sync"] if declared else ["repair", *names]), of=own, program=program)
         if isinstance(spec, Report):
-            packages.append((None, _with_fix(spec, fix) if declared else spec))
+            with_fix = {"files": Outcome.of(replace(item, fix=fix) for item in spec.findings)}
+            packages.append((None, replace(spec, outcomes=with_fix) if declared else spec))
         elif all(other is None or other.distribution != own for other, _ in packages):
             spec = replace(spec, rebuild=fix, rebuild_is_command=True) if declared or (hook and spec.receipt) else spec
             report = _verify_installed(_with_shipped_smoke_test(spec) if hook else spec, target, options, work)
@@ -75,10 +76,6 @@ def _with_shipped_smoke_test(spec: VerifySpec) -> VerifySpec:
     """Replace the recipe's smoke test with that of the shipped recipe of the same name, or with none."""
     ours = shipped_recipes().get(spec.recipe.name)
     return replace(spec, recipe=replace(spec.recipe, smoke=ours.smoke if ours else None))
-
-
-def _with_fix(report: Report, fix: str) -> Report:
-    return replace(report, outcomes={"files": Outcome.of(replace(item, fix=fix) for item in report.findings)})
 
 
 def _against_declaration(declared: Declaration, spec: VerifySpec, report: Report) -> Report:

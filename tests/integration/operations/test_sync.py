@@ -230,3 +230,31 @@ def test_sync_and_install_agree_on_a_named_toolkit_and_on_the_shells_variables(e
 
     assert env.extinstall("sync", "--cuda-home", other, cwd=app).expect(0).json["changed"]
     assert not env.extinstall(archive, "--fast", "--cuda-home", other).expect(0).json["changed"]
+
+
+def test_a_variable_that_a_recipe_has_taken_over_makes_nothing_stale(env, app):
+    project(app / "ext", f'os.environ.get("DEBUG")\n{TWO_FLAGS}')
+    write(declare(app, 'source = "ext"'), {".extinstall/recipes/demo.toml": RECIPE})
+    fakes.vendor_torch(env.site, "2.9.0", None)
+    env.extinstall("sync", cwd=app).expect(0)
+    env.extinstall("sync", "--check", cwd=app, env={"DEBUG": 1}).expect(1, "out-of-sync")
+
+    write(app, {".extinstall/recipes/demo.toml": f'unset = ["DEBUG"]\n{RECIPE}'})
+
+    assert not env.extinstall("sync", cwd=app, env={"DEBUG": 1}).expect(0).json["changed"]
+    env.extinstall("sync", "--check", cwd=app, env={"DEBUG": 1}).expect(0)
+
+
+def test_a_declared_wheel_ignores_the_shells_archs_but_not_an_invalid_option(env, app, tmp_path):
+    fakes.vendor_torch(env.site, "2.9.0", "13.7")
+    write(env.folder, {"bin/ninja": ""}).joinpath("bin/ninja").chmod(0o755)
+    source = project(tmp_path / "demo", f'import torch\nwanted("--fast")\n{ONE_MODULE}', files={"unused.cu": ""})
+    built = env.extinstall(
+        "build", source, "--fast", "--cuda-home", fakes.toolkit(tmp_path / "cuda", "13.7"), "-o", app
+    )
+    assert built.expect(0).json["plans"][0]["archs"]
+    declare(app, f'source = "{built.json["wheels"][0]}"')
+    env.extinstall("sync", cwd=app).expect(0)
+
+    env.extinstall("sync", "--check", cwd=app, env={"TORCH_CUDA_ARCH_LIST": "All"}).expect(0)
+    env.extinstall("sync", "--check", "--arch", "bogus", cwd=app).expect(2, "unsupported-arch")

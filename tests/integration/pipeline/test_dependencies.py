@@ -3,6 +3,7 @@
 import pytest
 
 from support import fakes
+from support.environments import Environment
 from support.projects import ONE_MODULE, PYPROJECT, project, pure_wheel, write
 
 
@@ -141,3 +142,21 @@ def test_a_vendors_torch_counts_as_its_release(env, tmp_path, links, version, re
 
     assert (run.plan["torch"], run.plan["torch_cuda"]) == (version, "11.3")
     assert (env.site / "leaf.py").exists()
+
+
+@pytest.fixture
+def old_setuptools(tmp_path):
+    """A newer one reuses the metadata that it made without the flags."""
+    return Environment(tmp_path / "old", "pip", "setuptools==69.5.1", "wheel")
+
+
+def test_a_dependency_inside_the_source_is_found_again_when_a_flag_adds_another(old_setuptools, tmp_path, links):
+    env = old_setuptools
+    vendored = pure_wheel(tmp_path / "demo" / "vendor", "inner", "1.0").name
+    body = f"""
+        needs = [f"inner @ file://{{os.getcwd()}}/vendor/{vendored}", *(["leaf"] if wanted("--more") else [])]
+        {ONE_MODULE}
+    """
+    env.extinstall(project(tmp_path / "demo", body, arguments="install_requires=needs"), "--more").expect(0)
+
+    assert env.value("inner", "inner.version") == env.value("leaf", "leaf.version") == "1.0"

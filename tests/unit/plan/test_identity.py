@@ -8,8 +8,10 @@ import pytest
 
 from extinstall.build.receipt import receipt_for
 from extinstall.build.wheel import BuiltWheel
+from extinstall.environment.installed import InstalledCopy
 from extinstall.model.recipe import Feature, Recipe
 from extinstall.model.spec import Location
+from extinstall.reporting import CannotBuild
 from support.planning import TORCH, facts, installed, key, plan, source, target, toolkit
 
 WORDS = ("--fast", "CUDAExtension", "MODE")
@@ -96,3 +98,28 @@ def test_the_key_holds_the_version_of_whatever_the_build_requires(where):
     assert key(with_kit("1"), [installed("kit", "2")]) == key(with_kit("2"))
     builds = [key(with_kit("1", receipt_of(planned(), source={"digest": digest}))) for digest in "aba"]
     assert builds[0] == builds[2] != builds[1]
+
+
+def with_installed(made):
+    receipt = receipt_of(made)
+    return InstalledCopy(installed("demo", "1.0"), receipt, tuple(receipt.features), ())
+
+
+def test_auto_adds_the_cuda_code_that_a_cpu_build_lacks():
+    cpu = planned(features=("cpp-ext",))
+    auto = planned(installed=with_installed(cpu), features=("auto",))
+
+    assert auto.toolchain.toolkit and not auto.is_already_installed
+    assert not planned(installed=with_installed(auto), features=("cpp-ext",), exact=True).is_already_installed
+
+
+def test_a_cuda_build_is_kept_without_a_toolkit_only_if_it_has_the_archs_that_the_shell_names():
+    def without_toolkit(archs):
+        machine = facts(toolkits=(), environ={"TORCH_CUDA_ARCH_LIST": archs})
+        return planned(machine=machine, installed=with_installed(planned(arch="8.0", **asked)), **asked)
+
+    asked = {"features": ("cpp-ext",), "build_options": ("--gpu",)}
+
+    assert without_toolkit("8.0").is_already_installed
+    with pytest.raises(CannotBuild, match="No CUDA toolkit"):
+        without_toolkit("9.0")

@@ -12,9 +12,9 @@ from extinstall.operations.repair import repair
 def main(arguments: Namespace, out: Output) -> int:
     out.document.update(plans=[], packages=[])
     done = repair(arguments.names, to_options(arguments), arguments.no_binary, out)
-    out.document.update(changed=bool(done.changed), removed=list(map(str, done.removed)))
-    for report in done.reports:
-        out.report(report.result)
+    out.document.update(changed=bool(done.changed), removed=list(done.removed))
+    for result in done.packages:
+        out.report(result)
     for path in done.removed:
         out.result(f"Removed the copy {path}")
     out.done(f"Repaired {', '.join(done.changed)}." if done.changed else "There is nothing to repair.")
