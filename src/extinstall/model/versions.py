@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from typing import Iterable, Mapping
+from typing import Collection, Iterable, Mapping
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import Version
+
+_FOR_AN_EXTRA = re.compile(r""";.*\bextra *== *['"]\w""")
 
 
 def release(version: str) -> Version:
@@ -25,10 +27,12 @@ def allows(requirement: Requirement, version: str) -> bool:
         return False
 
 
-def applicable(lines: Iterable[str], markers: Mapping[str, str], extras: Iterable[str] = ()) -> list[Requirement]:
+def applicable(lines: Iterable[str], markers: Mapping[str, str], extras: Collection[str] = ()) -> list[Requirement]:
     """The requirements that apply under these `markers` and `extras`, without markers. Invalid lines are skipped."""
     found = []
     for line in lines:
+        if not extras and _FOR_AN_EXTRA.search(line) and " or " not in line:  # Most lines, and slow to parse.
+            continue
         try:
             requirement = Requirement(line)
         except InvalidRequirement:
