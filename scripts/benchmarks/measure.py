@@ -17,7 +17,8 @@ from pathlib import Path
 from typing import Callable, Mapping, Sequence, Union
 
 EXTINSTALL = [sys.executable, "-m", "extinstall"]
-_ROUNDS = 7
+#: A comparison has at least this many rounds, and goes on for at least this many seconds.
+_ROUNDS, _SECONDS = 7, 25
 #: The words of a command, or a function that prepares each round and returns them.
 Command = Union[Sequence[object], Callable[[], Sequence[object]]]
 
@@ -66,7 +67,9 @@ def medians(commands: Mapping[str, tuple[Command, int]], env: Mapping[str, str] 
     def wall(command: Command, code: int) -> float:
         return measure(command() if callable(command) else command, env=env, code=code, interval=None).wall
 
-    rounds = [{name: wall(*entry) for name, entry in commands.items()} for _ in range(_ROUNDS)]
+    rounds, end = [], time.monotonic() + _SECONDS
+    while len(rounds) < _ROUNDS or time.monotonic() < end:
+        rounds.append({name: wall(*entry) for name, entry in commands.items()})
     times = {name: statistics.median(taken[name] for taken in rounds) for name in commands}
     for name, seconds in times.items():
         print(f"{name:<44}{seconds:7.3f} s {seconds / next(iter(times.values())):6.3f}x", flush=True)
