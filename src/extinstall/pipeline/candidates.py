@@ -102,7 +102,7 @@ def built_wheel(plan: Plan, cache: WheelCache, overlay: Overlay, context: Contex
     with checking_torch(context.target, context.work, needed=plan.source.project.uses_torch):
         build_env, dependencies = prepare_build(plan, overlay, context)
         built = build_wheel(plan, build_env, context.reporter)
-    folders = (plan.source.root, build_env.folder)
+    folders = (plan.source.top, build_env.folder)
     package, report = _verified(stage_package(built, plan, overlay, context, dependencies), context, folders)
     if built.trimmed and report.outcome("symbols").status == "failed":
         # A template whose definition was trimmed away compiles, and links to nothing.

@@ -49,6 +49,15 @@ class Source:
     files: tuple[Path, ...] = ()
 
     @property
+    def top(self) -> Path:
+        """The scratch folder that holds the copy, and the mirror of the folders above it."""
+        return self.work / "source"
+
+    def original_of(self, path: Path) -> Path | None:
+        """The user's path that a resolved path under `top` stands for; None if the digest covers it."""
+        return None
+
+    @property
     def is_upstream(self) -> bool:
         """Whether the source came from the place that its recipe names, and not from a fork or a user's folder."""
         return self.location.kind == "index" or self.location.where in (self.recipe.git, str(self.recipe.folder))
