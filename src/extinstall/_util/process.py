@@ -146,9 +146,10 @@ def removed_if_killed(folder: Path) -> ContextManager[None]:
     return _if_killed('sleep 1; rm -rf -- "$FOLDER"', FOLDER=str(folder))  # Let the compilers there die first.
 
 
-def write_script(path: Path, command: list[str]) -> Path:
+def write_script(path: Path, command: list[str], env: Mapping[str, str] | None = None) -> Path:
     """Write an executable shell script that runs `command` with its own arguments appended."""
-    path.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n', encoding="utf-8", errors="surrogateescape")
+    exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in (env or {}).items())
+    path.write_bytes(os.fsencode(f'#!/bin/sh\n{exports}exec {shlex.join(command)} "$@"\n'))
     path.chmod(0o755)
     return path
 

@@ -14,10 +14,13 @@ from pathlib import Path
 from typing import Any, Iterable
 
 from extinstall.__about__ import __version__
+from extinstall._util.session import settings_in
 from extinstall._util.storage import atomic_path, cache_dir, cache_root, file_stamp, key_of, text_or_empty
 from extinstall.reporting import StepFailed
 
 FORMAT = 1
+#: Among an answer's variables, stands for all that are not the session's.
+EVERY_SETTING = "*"
 #: Prefixes of the environment variables that Python, the loader, the driver and torch read.
 _VARIABLES = ("PYTHON", "LD_", "GLIBC_", "CUDA", "NVIDIA_", "TORCH", "PYTORCH", "HOME")
 #: Files that identify the boot, the driver and the GPUs. A new boot or another host may have other GPUs.
@@ -77,7 +80,8 @@ def _changed_since(paths: Iterable[str], since: int) -> bool:
 
 def _state(paths: Iterable[str], variables: list[str]) -> str:
     """A digest of all that an answer depends on: our version, the user, the variables, the GPUs and the paths."""
-    environ = sorted(item for item in os.environ.items() if item[0].startswith(_VARIABLES) or item[0] in variables)
+    names = {*variables, *(settings_in(os.environ) if EVERY_SETTING in variables else ())}
+    environ = sorted(item for item in os.environ.items() if item[0].startswith(_VARIABLES) or item[0] in names)
     machine = [text_or_empty(Path(name)) for pattern in _MACHINE for name in sorted(glob.glob(pattern))]
     devices = sorted(glob.glob("/dev/nvidia[0-9]*") + glob.glob("/dev/dxg"))
     return key_of(__version__, os.getuid(), environ, machine, devices, list(map(file_stamp, paths)))

@@ -11,6 +11,7 @@ from typing import Sequence
 from packaging.requirements import Requirement
 
 from extinstall.build.compile.object_cache import find_object_cache
+from extinstall.build.observe.observer import Observer, prepare_observer
 from extinstall.environment.machine import build_path
 from extinstall.environment.model import READ_ONLY
 from extinstall.environment.resolver import DependencyResolver, private_pip
@@ -26,9 +27,12 @@ from extinstall.toolchain.conda import Conda
 class BuildEnv:
     #: The scratch folder that holds the build requirements.
     folder: Path
-    #: Folders to put first on PYTHONPATH (`python_path`) and on PATH (`programs`).
-    python_path: tuple[Path, ...]
+    #: The folders of the build requirements, and of the command's earlier packages. Both go first on PYTHONPATH.
+    layer: tuple[Path, ...]
+    staged: tuple[Path, ...]
+    #: Folders to put first on PATH.
     programs: tuple[Path, ...]
+    observer: Observer
     cuda_home: Path | None
     #: The ccache or sccache program.
     object_cache: Path | None
@@ -50,8 +54,10 @@ def make_build_env(
     caches_objects = plan.speed_ups.pooled and not plan.options.no_cache
     return BuildEnv(
         folder=folder,
-        python_path=(*tool_path, *(site for item in staged for site in item.sites)),
+        layer=tuple(tool_path),
+        staged=tuple(site for item in staged for site in item.sites),
         programs=tuple(item.scripts for item in tools if item.scripts.is_dir()),
+        observer=prepare_observer(work, plan.toolchain.compiler.cc if plan.toolchain.compiler else ["cc"]),
         cuda_home=compose_cuda_home(toolkit, work) if toolkit else None,
         object_cache=find_object_cache(Conda(index, work)) if caches_objects else None,
     )
@@ -66,12 +72,13 @@ def build_variables(plan: Plan, build_env: BuildEnv) -> dict[str, str | None]:
     """All the environment variables of a build: `chosen_variables`, and those that activate `build_env`."""
     environ, work = {**os.environ, **plan.request.env}, plan.source.work
     programs = [*([build_env.cuda_home / "bin"] if build_env.cuda_home else []), *build_env.programs]
-    imported = map(str, (*build_env.python_path, *plan.target.added_path))
+    imported = map(str, (build_env.observer.folder, *build_env.layer, *build_env.staged, *plan.target.added_path))
     (work / "tmp").mkdir(exist_ok=True)
     env = {
         **plan.request.earlier_variables,
         **READ_ONLY,
         **GIT_ENV,
+        **build_env.observer.variables(environ),
         **chosen_variables(plan, build_env.cuda_home),
         **compiler_scripts(plan.toolchain, work / "compilers", environ),
         "PATH": os.pathsep.join([*map(str, programs), build_path(plan.target, plan.facts.environ)]),

@@ -15,9 +15,12 @@ from typing import ContextManager, Sequence
 
 from extinstall._util.locking import exclusive
 from extinstall._util.storage import cache_dir, copy_atomically, file_hash, mark_used
+from extinstall.build.observe.inputs import surroundings_of
 from extinstall.build.store import Store, Unreachable
 from extinstall.build.wheel import BuiltWheel
-from extinstall.environment.distributions import Distribution
+from extinstall.environment.staging import StagedWheel
+from extinstall.model.inputs import UNOBSERVED, has_input
+from extinstall.model.receipt import parse_inputs
 from extinstall.plan.fingerprint import wheel_key
 from extinstall.plan.model import Plan
 from extinstall.reporting import Finding, Reporter
@@ -29,10 +32,12 @@ _MANIFEST = "entry.json"
 class WheelCache:
     """The cache entry for one plan: a zip file that holds the wheel and a manifest."""
 
-    def __init__(self, plan: Plan, earlier_packages: Sequence[Distribution], reporter: Reporter) -> None:
+    def __init__(self, plan: Plan, earlier_packages: Sequence[StagedWheel], reporter: Reporter) -> None:
         """`earlier_packages` are those of the same command, which the build can import."""
         assert not plan.toolchain.missing, "the key holds the real tools, so they must have been fetched"
-        self.work, self.reporter, self.key = plan.source.work, reporter, wheel_key(plan, earlier_packages)
+        self.plan, self.work, self.reporter = plan, plan.source.work, reporter
+        self.key = wheel_key(plan, [item.distribution for item in earlier_packages])
+        self.staged = [site for item in earlier_packages for site in item.sites]
         self.name = f"{plan.name}-{self.key}"
         location = plan.options.store or os.environ.get("EXTINSTALL_STORE")
         is_remote = location is not None and "://" in location and not location.startswith("file:")
@@ -69,6 +74,8 @@ class WheelCache:
 
     def keep(self, built: BuiltWheel) -> None:
         """Add a wheel to the local cache and to the store. It must have passed verification."""
+        if has_input(built.inputs, UNOBSERVED):  # It could never be a hit.
+            return
         entry = self.work / "entry"
         try:
             write_entry(built, self.key, entry)
@@ -97,6 +104,9 @@ class WheelCache:
                 entry.unlink()
             self._warn(f"The entry for this build in {origin} cannot be used, and will be replaced.", "", str(error))
             return None
+        if changes := surroundings_of(self.plan, built.distribution, self.staged).changes(built.inputs or {}):
+            self.reporter.step(f"The wheel in {origin} is out of date: {changes[0]}")
+            return None
         self.reporter.step(f"Using {built.wheel.name} from {origin}")
         return built
 
@@ -113,7 +123,7 @@ class WheelCache:
 def write_entry(built: BuiltWheel, key: str, destination: Path) -> None:
     name = built.wheel.name
     manifest = {"format": FORMAT, "key": key, "wheel": name, "sha256": file_hash(built.wheel), "cuda": built.declared}
-    manifest["prefix"] = str(built.prefix)
+    manifest.update(prefix=str(built.prefix), inputs=built.inputs, variables=built.variables)
     with zipfile.ZipFile(destination, "w") as bundle:
         bundle.writestr(_MANIFEST, json.dumps(manifest))
         bundle.write(built.wheel, name)
@@ -132,6 +142,7 @@ def read_entry(path: Path, key: str, folder: Path) -> BuiltWheel:
         if file_hash(wheel) != manifest["sha256"]:
             raise ValueError("its wheel does not have the recorded hash")
         declared = {str(name): bool(cuda) for name, cuda in manifest["cuda"].items()}
-        return BuiltWheel(wheel, declared, Path(manifest["prefix"]))
+        inputs, variables = parse_inputs(manifest.get("inputs")), list(map(str, manifest.get("variables", ())))
+        return BuiltWheel(wheel, declared, Path(manifest["prefix"]), inputs=inputs, variables=variables)
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, AttributeError, RuntimeError) as error:
         raise ValueError(f"it is damaged ({error})") from error

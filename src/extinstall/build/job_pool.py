@@ -11,11 +11,14 @@ from pathlib import Path
 from typing import Iterator
 
 from extinstall._util import process
+from extinstall._util.storage import cache_root
 from extinstall.build.build_env import BuildEnv
 from extinstall.build.compile.attempts import Tuning
+from extinstall.build.compile.header_names import HeaderNames
 from extinstall.build.compile.object_cache import object_cache
 from extinstall.build.compile.pool import Pool, Tally
 from extinstall.build.compile.trim import Trimmer
+from extinstall.build.observe.observer import MUTED
 from extinstall.environment.machine import build_path
 from extinstall.environment.scripts import SCRIPTS
 from extinstall.plan.fingerprint import toolchain_key
@@ -49,6 +52,7 @@ def job_pool(plan: Plan, build_env: BuildEnv, reporter: Reporter) -> Iterator[tu
             nvcc_flags=_assembler_flags(plan, build_env),
             skip_includes=[plan.target.include, *([build_env.cuda_home / "include"] if build_env.cuda_home else [])],
             objects=objects,
+            header_names=HeaderNames(plan.source.tree, [torch.root, plan.target.include, cache_root()], environ),
         )
         # An unknown setup.py may expect a compile to fail, as CMake's probes do.
         pool = Pool(plan.jobs, tuning, stop_at_failure=plan.speed_ups.queue_all and not plan.source.recipe.generic)
@@ -82,9 +86,9 @@ def _write_launchers(plan: Plan, build_env: BuildEnv, folder: Path) -> dict[str,
     assert compiler is not None
     words = [word for word in compiler.cxx if Path(word).name not in _OBJECT_CACHES]  # The pool adds its own.
     cxx = [shutil.which(words[0], path=build_path(plan.target, plan.facts.environ)) or words[0], *words[1:]]
-    script = process.write_script(folder / script_name(cxx), [*launch, "c++", *cxx, "--"])
+    script = process.write_script(folder / script_name(cxx), [*launch, "c++", *cxx, "--"], MUTED)
     env = {"CXX": str(script), "TORCH_NO_COMPILER_WRAPPER": "1"}
     if build_env.cuda_home and "PYTORCH_NVCC" not in plan.request.env:
         nvcc = str(build_env.cuda_home / "bin" / "nvcc")
-        env["PYTORCH_NVCC"] = str(process.write_script(folder / "nvcc", [*launch, "nvcc", nvcc, "--"]))
+        env["PYTORCH_NVCC"] = str(process.write_script(folder / "nvcc", [*launch, "nvcc", nvcc, "--"], MUTED))
     return env

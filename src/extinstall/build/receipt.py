@@ -12,6 +12,7 @@ from extinstall.build.wheel import BuiltWheel
 from extinstall.model.receipt import Receipt, hashes_in
 from extinstall.model.recipe import expected_modules
 from extinstall.plan.model import Plan
+from extinstall.plan.variables import inherited_variables
 from extinstall.reporting import redact, redact_variables, without_login
 
 
@@ -23,6 +24,7 @@ def receipt_for(plan: Plan, built: BuiltWheel) -> Receipt:
     if carried:  # A given wheel keeps the receipt of its own build, but may be required to hold more modules.
         modules = {name: modules.get(name) or carried.modules.get(name, False) for name in (*carried.modules, *modules)}
         return replace(carried, source={**carried.source, "wheel": source.digest}, features=features, modules=modules)
+    inherited = inherited_variables(built.variables if built.inputs else plan.watched, plan.facts.environ)
     return Receipt(
         extinstall=__version__,
         recipe=None if source.recipe.generic else source.recipe.name,
@@ -30,7 +32,7 @@ def receipt_for(plan: Plan, built: BuiltWheel) -> Receipt:
         features=features,
         build_options=[redact(flag) for flag in request.build_options],
         env=redact_variables(request.env),
-        inherited=redact_variables(plan.identity.inherited),
+        inherited=redact_variables(inherited),
         expect=list(request.expect),
         stock=request.stock,
         python=plan.target.python_version,
@@ -40,7 +42,7 @@ def receipt_for(plan: Plan, built: BuiltWheel) -> Receipt:
         via="none" if built.url else plan.delivery.via,
         modules=modules,
         files=hashes_in(built.wheel),
-        watched=list(plan.watched),
+        inputs=built.inputs,
     )
 
 

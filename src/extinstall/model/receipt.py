@@ -20,6 +20,7 @@ from voluptuous import ALLOW_EXTRA, Match, Maybe, Schema
 
 from extinstall._util.schema import SchemaError, validate
 from extinstall._util.storage import stream_hash
+from extinstall.model.inputs import Inputs
 from extinstall.reporting import without_login
 
 FORMAT = 1
@@ -29,6 +30,7 @@ _MAX_BYTES = 100 * 10**6
 #: Text that can be a path or an argument: no NUL, and no surrogate but those that stand for undecodable bytes.
 _TEXT = Match("[^\0\ud800-\udc7f\udd00-\udfff]*$")
 _SOURCE_TEXTS = ("kind", "location", "version", "ref", "subdirectory", "commit", "digest", "wheel")
+_INPUTS = Maybe({_TEXT: {_TEXT: _TEXT}})
 _SCHEMA = Schema(
     {
         **dict.fromkeys(("extinstall", "python", "via"), str),
@@ -41,7 +43,7 @@ _SCHEMA = Schema(
         "stock": bool,
         "archs": [Match(r"[1-9][0-9]?\.[0-9][af]?(\+PTX)?$")],
         "modules": {Match("[^\0]+$"): bool},
-        "watched": Maybe([_TEXT]),
+        "inputs": _INPUTS,
     }
 )
 
@@ -66,8 +68,8 @@ class Receipt:
     modules: dict[str, bool]
     #: The sha256 of each file that is installed beside the dist-info.
     files: dict[str, str]
-    #: The names of the variables that count for `inherited`, set or not. None in a receipt that predates this key.
-    watched: list[str] | None = None
+    #: What the build looked at besides its source. None for upstream's wheel, and in a receipt without this key.
+    inputs: Inputs | None = None
 
     @property
     def is_bundled(self) -> bool:
@@ -149,6 +151,12 @@ def parse_receipt(data: bytes) -> Receipt:
         return Receipt(**validate(_SCHEMA, {item.name: document.get(item.name) for item in fields(Receipt)}))
     except SchemaError as error:
         raise ValueError(f"its '{error.keys[0]}' is missing, or holds a value that it cannot have") from error
+
+
+def parse_inputs(value: object) -> Inputs | None:
+    """Check the `inputs` of a cache entry. Raises ValueError if they are unusable."""
+    inputs: Inputs | None = validate(Schema(_INPUTS), value)
+    return inputs
 
 
 def hashes_in(wheel: Path) -> dict[str, str]:

@@ -166,6 +166,13 @@ class Recipe:
         flags = {feature.flag for feature in self.features.values() if feature.flag}
         return flags.union(self.env, self.cuda_env, self.unset, *(feature.env for feature in self.features.values()))
 
+    def build_settings(self, features: Iterable[str]) -> object:
+        """The parts of the recipe that shape a build of these features, as JSON. Its texts and tests do not."""
+        chosen = (self.features[name] for name in sorted(features) if name in self.features and not self.generic)
+        switches = [[item.flag, dict(item.env), item.submodules, item.needs_installed] for item in chosen]
+        flags = [[item.old, item.new, item.torch, item.cuda, item.python] for item in self.replace_flags]
+        return [switches, dict(self.env), dict(self.cuda_env), flags, self.replace_archs, self.build_requires]
+
     def is_named(self, name: str) -> bool:
         return canonicalize_name(name) in (self.name, *self.distributions)
 

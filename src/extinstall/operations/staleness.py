@@ -7,8 +7,10 @@ here the same identity is put together from the declaration, the pin and the rec
 from __future__ import annotations
 
 from dataclasses import replace
+from pathlib import Path
 
 from extinstall._util.storage import file_hash
+from extinstall.build.observe.surroundings import Surroundings
 from extinstall.environment.model import Environment
 from extinstall.model.lock import Pin
 from extinstall.model.receipt import Receipt
@@ -27,7 +29,14 @@ from extinstall.toolchain.model import ArchChoice
 
 def stale_reasons(package: ProjectPackage, pin: Pin, receipt: Receipt, context: Context) -> list[str]:
     """The reasons why `sync` would build the package again."""
-    reasons = _declared_identity(package, pin, receipt, context).differences(receipt)
+    identity = _declared_identity(package, pin, receipt, context)
+    reasons = identity.differences(receipt)
+    if not reasons and receipt.inputs and not package.is_wheel:
+        request, location = package.request, identity.location
+        folder = Path(location.where) if location and location.kind == "folder" else None
+        environ, features = build_environ(request), receipt.features
+        around = Surroundings(context.target, environ, request, package.recipe, features, folder, package.name)
+        reasons = around.changes(receipt.inputs, installed=True)
     if package.archive and file_hash(package.archive) != pin.sha256:
         reasons.append(f"{package.archive} is no longer the file that was pinned")
     return reasons
@@ -41,7 +50,6 @@ def _declared_identity(package: ProjectPackage, pin: Pin, receipt: Receipt, cont
         digest, location = source.digest, source.location
 
     features = _declared_features(package, target)
-    watched = receipt.inherited if receipt.watched is None else receipt.watched  # An older one has only those set.
     ours = {*recipe_variables(recipe, bool(target.torch_cuda)), *request.env}
     has_archs = receipt.archs and not package.is_wheel
     archs = named_archs(options.arch, environ.get("TORCH_CUDA_ARCH_LIST")) if has_archs else ArchChoice()
@@ -52,7 +60,7 @@ def _declared_identity(package: ProjectPackage, pin: Pin, receipt: Receipt, cont
         is_wheel=package.is_wheel,
         features=[feature.name for feature in features],
         modules=request.expect,
-        inherited=inherited_variables(watched_variables(watched, ours), environ),
+        inherited=inherited_variables(watched_variables(receipt.inherited, ours), environ),
         torch=target.torch,
         named_archs=without_too_old(archs, features, ()).archs if archs.named else (),
         named_toolkit=_toolkit_record(options.cuda_home) if options.cuda_home and receipt.toolkit else None,

@@ -13,15 +13,17 @@ from pathlib import Path
 from typing import Sequence
 
 from extinstall.build.cache import WheelCache
+from extinstall.build.observe.inputs import surroundings_of
 from extinstall.build.receipt import origin_files, receipt_for
 from extinstall.build.upstream_wheel import download_upstream_wheel, reject_upstream_wheel
 from extinstall.build.wheel import BuiltWheel, build_wheel, keep_for_study
-from extinstall.environment.installed import duplicates_of
+from extinstall.environment.installed import InstalledCopy, duplicates_of
 from extinstall.environment.model import Environment
 from extinstall.environment.probe import checking_torch
 from extinstall.environment.staging import stage_wheel
 from extinstall.environment.transaction import require_changeable
-from extinstall.model.receipt import add_receipt
+from extinstall.model.inputs import UNOBSERVED, without_input
+from extinstall.model.receipt import FILE_NAME, add_receipt
 from extinstall.model.results import ResultRefused
 from extinstall.pipeline.context import Context
 from extinstall.pipeline.dependencies import prepare_build, resolve_dependencies
@@ -32,13 +34,17 @@ from extinstall.reporting import Finding
 from extinstall.source.folder import remove_build_output
 from extinstall.source.project import Metadata
 from extinstall.verify.checks import verify
-from extinstall.verify.model import Report
+from extinstall.verify.model import Outcome, Report
 from extinstall.verify.spec import spec_of_installed
 
 
 def installed_copy(plan: Plan, overlay: Overlay, context: Context) -> StagedPackage | None:
     """Keep the installed copy, if it is this very build and is sound."""
     if plan.installed is None or not plan.is_already_installed:
+        return None
+    if changes := _changed_inputs(plan, plan.installed, overlay, context):
+        context.reporter.step(f"The installed {plan.name} is out of date: {'; '.join(changes[:3])}")
+        require_installable(plan, context)
         return None
     context.reporter.step(f"Checking the installed {plan.name}")
     recipe, own, target, checks = plan.source.recipe, plan.installed.distribution, plan.target, plan.options.checks
@@ -101,7 +107,8 @@ def built_wheel(plan: Plan, cache: WheelCache, overlay: Overlay, context: Contex
     """Compile the source. If the wheel passes, it is kept in the cache, and the private source tree is deleted."""
     with checking_torch(context.target, context.work, needed=plan.source.project.uses_torch):
         build_env, dependencies = prepare_build(plan, overlay, context)
-        built = build_wheel(plan, build_env, context.reporter)
+        needed = [site for wheel in dependencies.wheels for site in wheel.sites]
+        built = build_wheel(plan, build_env, needed, context.reporter)
     folders = (plan.source.top, build_env.folder)
     package, report = _verified(stage_package(built, plan, overlay, context, dependencies), context, folders)
     if built.trimmed and report.outcome("symbols").status == "failed":
@@ -110,10 +117,9 @@ def built_wheel(plan: Plan, cache: WheelCache, overlay: Overlay, context: Contex
         context.reporter.finding(Finding("stock-fallback", message, "", (report.errors[0].message,), "note"))
         remove_build_output(plan.source.tree)
         untrimmed = replace(plan, speed_ups=replace(plan.speed_ups, trim_headers=False))
-        built = build_wheel(untrimmed, build_env, context.reporter)
+        built = build_wheel(untrimmed, build_env, needed, context.reporter)
         package, report = _verified(stage_package(built, plan, overlay, context, dependencies), context, folders)
-    if not report.ok:
-        raise ResultRefused(report.result, keep_for_study(built))
+    _require_compiled(built, report)
     cache.keep(built)
     for folder in folders:  # The installed package must work without them too.
         shutil.rmtree(folder, ignore_errors=True)
@@ -139,6 +145,29 @@ def stage_package(
         unused_flags=plan.unused_flags,
     )
     return StagedPackage(spec, wheel=wheel, dependencies=dependencies, plan=plan, built=built)
+
+
+def _changed_inputs(plan: Plan, installed: InstalledCopy, overlay: Overlay, context: Context) -> list[str]:
+    """What the installed copy's build read, and is different now."""
+    inputs, own = installed.receipt.inputs if installed.receipt else None, installed.distribution
+    if inputs is None or plan.source.wheel:
+        return []
+    if (own.info / FILE_NAME).stat().st_ctime_ns >= context.begun:  # Another rank has just built it while we waited.
+        inputs = without_input(inputs, UNOBSERVED)
+    staged = [site for wheel in overlay.wheels for site in wheel.sites]
+    return surroundings_of(plan, own.name, staged).changes(inputs, installed=True)
+
+
+def _require_compiled(built: BuiltWheel, report: Report) -> None:
+    """Refuse a wheel that failed verification, or whose build carried on after some of its code did not compile."""
+    if report.ok and built.failed_sources:
+        message = (
+            f"The build of {report.name} went on without {', '.join(built.failed_sources)}, which did not compile."
+        )
+        finding = Finding("python-only", message, "The compiler's error is in the build log.")
+        report = replace(report, outcomes={**report.outcomes, "files": Outcome.of([finding])})
+    if not report.ok:
+        raise ResultRefused(report.result, keep_for_study(built))
 
 
 def _verified(package: StagedPackage, context: Context, hiding: Sequence[Path] = ()) -> tuple[StagedPackage, Report]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Iterator
@@ -31,6 +32,8 @@ class Context:
     #: The scratch folder of the run, which is removed afterwards.
     work: Path
     reporter: Reporter
+    #: When the run began, before it waited for any other, in nanoseconds since the epoch.
+    begun: int = field(default_factory=time.time_ns)
 
     @cached_property
     def index(self) -> Index:
@@ -44,7 +47,7 @@ class Context:
 @contextlib.contextmanager
 def locked_environment(options: RunOptions, reporter: Reporter) -> Iterator[Context]:
     """The context of a run that may change the target. Other such runs wait, and a killed install is undone first."""
-    python, _ = find_interpreter(options.python)
+    (python, _), begun = find_interpreter(options.python), time.time_ns()
     with workspace(reporter) as work, forkserver(python, options.checks.timeout, work):
         target = _probe(options, work, reporter)
         with install_lock(target, reporter) as waited:
@@ -53,7 +56,7 @@ def locked_environment(options: RunOptions, reporter: Reporter) -> Iterator[Cont
             for finding in recovery.interruptions(target, "warning"):  # In an environment that this one inherits from.
                 reporter.finding(finding)
             try:
-                yield Context(options, target, work, reporter)
+                yield Context(options, target, work, reporter, begun)
             except (KeyboardInterrupt, Terminated):  # It may have come just as the transaction began to undo itself.
                 recovery.recover(target, Reporter())
                 raise

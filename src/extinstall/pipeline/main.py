@@ -67,6 +67,6 @@ def first_verified(plan: Plan, overlay: Overlay, context: Context, trust_cache: 
     if ready:
         return ready
     plan = fetch_tools(plan, context)  # Compilers are needed only from here on. They are part of the cache's key.
-    cache = WheelCache(plan, [wheel.distribution for wheel in overlay.wheels], context.reporter)
+    cache = WheelCache(plan, overlay.wheels, context.reporter)
     with cache.one_builder():
         return cached_wheel(plan, cache, overlay, context, trust_cache) or built_wheel(plan, cache, overlay, context)

@@ -5,7 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Iterator, Sequence
 
-from extinstall._util.result_cache import ResultCache
+from extinstall._util.result_cache import EVERY_SETTING, ResultCache
+from extinstall.build.observe.inputs import surroundings_of
+from extinstall.model.inputs import ALL_SETTINGS, Inputs, has_input
 from extinstall.model.recipe_lookup import own_recipe_folders
 from extinstall.model.results import Installation
 from extinstall.pipeline.context import Context
@@ -23,19 +25,36 @@ def record_installation(
     changed = [report.name for item, report in zip(overlay.packages, reports) if item.changes_environment]
     done = Installation(str(target.home), list(map(plan_document, plans)), [item.result for item in reports], changed)
     is_cacheable = target.is_watchable and all(item.is_cacheable for item in done.packages)
-    if is_cacheable and all(_changes_show_locally(plan.source) for plan in plans) and not context.options.force:
-        stored = {
-            "target": str(target),
-            "prefix": done.prefix,
-            "plans": done.plans,
-            "notes": [item.to_json() for plan in plans for item in plan.findings if item.code == "usage"],
-            "packages": [item.to_cached() for item in done.packages],
-        }
-        files = {file for plan in plans for file in _files_of(plan)}
-        variables = {name for plan in plans for name in plan.watched}
-        checked = target.consulted.union(*(report.consulted for report in reports))
-        cache_entry.put(stored, files, variables, (min(report.begun for report in reports), checked))
+    if not is_cacheable or context.options.force or not all(_changes_show_locally(plan.source) for plan in plans):
+        return done
+    checked = target.consulted.union(*(report.consulted for report in reports))
+    variables = {name for plan in plans for name in (*plan.watched, *plan.source.recipe.switches)}
+    for package in overlay.packages:
+        plan, receipt = package.plan, package.spec.receipt
+        if plan and receipt and receipt.inputs and not plan.source.wheel:
+            around = surroundings_of(plan, package.spec.distribution.name, ())
+            if around.changes(receipt.inputs, installed=True):  # This very install may have brought what it looked for.
+                return done
+            checked.update(set(around.paths(receipt.inputs)) - {target.home})  # Our lock file comes and goes there.
+            variables.update(_variables_of(receipt.inputs))
+    stored = {
+        "target": str(target),
+        "prefix": done.prefix,
+        "plans": done.plans,
+        "notes": [item.to_json() for plan in plans for item in plan.findings if item.code == "usage"],
+        "packages": [item.to_cached() for item in done.packages],
+    }
+    files = {file for plan in plans for file in _files_of(plan)}
+    cache_entry.put(stored, files, variables, (min(report.begun for report in reports), checked))
     return done
+
+
+def _variables_of(inputs: Inputs) -> Iterator[str]:
+    yield from inputs.get("variable", ())
+    if "program" in inputs:
+        yield "PATH"
+    if has_input(inputs, ALL_SETTINGS):
+        yield EVERY_SETTING
 
 
 def _changes_show_locally(source: Source) -> bool:

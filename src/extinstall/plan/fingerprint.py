@@ -1,6 +1,7 @@
 """The tools and packages that shape a wheel's binaries. With the `BuildIdentity`, they make its key in the cache.
 
-Nothing that only says where a build ran is in it, so other environments and machines get the same key.
+What else a build read is listed in its entry, and compared before the entry is used. Nothing that only says where
+a build ran is in the key, so other environments and machines get the same one.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ from extinstall.environment.model import Environment
 from extinstall.model.versions import applicable
 from extinstall.plan.model import Plan
 from extinstall.plan.requirements import stated_build_requirements
+from extinstall.plan.variables import inherited_variables, watched_variables
 
 #: A setup.py that uses one of these names may build for the GPU that it sees.
 _ASKS_THE_GPU = {"is_available", "get_device_capability", "get_device_properties", "device_count"}
@@ -32,6 +34,7 @@ def wheel_key(plan: Plan, staged: Sequence[Distribution] = ()) -> str:
     asks_the_gpu = source.recipe.generic and not _ASKS_THE_GPU.isdisjoint(source.project.setup.words)
     fingerprint = {
         "extinstall": __version__,
+        "inputs": "observed",  # An entry that does not list its inputs must not be found.
         "recipe": source.recipe.digest,
         "archs": list(map(str, plan.archs)),
         "python": target.suffixes[0],
@@ -49,7 +52,7 @@ def toolchain_key(plan: Plan) -> str:
     compiler, toolkit = plan.toolchain.compiler, plan.toolchain.toolkit
     target, machine = plan.target, plan.facts.machine
     flags = [word for word in (*compiler.cxx, *compiler.cc) if word.startswith("-")] if compiler else []
-    variables = {**plan.identity.inherited, **plan.request.env}
+    variables = {**inherited_variables(watched_variables((), plan.env), plan.facts.environ), **plan.request.env}
     settings = [*flags, *variables.values(), *plan.request.build_options, *plan.source.project.setup.words]
     wheels = (item.name for item in target.closure([Requirement("torch")]) if item.name.startswith("nvidia"))
     return json_digest(

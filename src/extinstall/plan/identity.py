@@ -11,7 +11,7 @@ from extinstall.model.receipt import Receipt
 from extinstall.model.request import PackageRequest
 from extinstall.model.spec import Location
 from extinstall.model.torch import Torch, compare_torch
-from extinstall.reporting import redact, redact_variables
+from extinstall.reporting import MASK, redact, redact_variables
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class BuildIdentity:
     features: Collection[str]
     #: The compiled modules that the build must have.
     modules: Collection[str]
-    #: The shell's variables that the build reads, with their values.
+    #: The shell's variables that setup.py or a compiler may read. They count where a receipt has no observed inputs.
     inherited: Mapping[str, str]
     torch: Torch | None
     #: Only archs that the user named. For any others, verification shows whether the build suits this machine.
@@ -38,7 +38,10 @@ class BuildIdentity:
     named_toolkit: Mapping[str, str] | None
 
     def differences(self, receipt: Receipt) -> list[str]:
-        """The ways in which the build with this receipt differs from the one asked for. Empty if it is that build."""
+        """The ways in which the build with this receipt differs from the one asked for.
+
+        If there is none, it is that build as long as its observed inputs are unchanged: see `Surroundings.changes`.
+        """
         found = [*self._source_differences(receipt), *self._content_differences(receipt)]
         return found if self.is_wheel else [*found, *self._setting_differences(receipt)]
 
@@ -85,9 +88,8 @@ class BuildIdentity:
             yield f"it was built with other build-options: {' '.join(receipt.build_options) or 'none'}"
         if changed := redact_variables(request.env).items() ^ receipt.env.items():
             yield f"its env differs in {_listed(name for name, _ in changed)}"
-        # A variable that is no longer set is no reason to build: the next shell often lacks it.
-        if changed := redact_variables(self.inherited).items() - receipt.inherited.items():
-            yield f"it was not built with this shell's {_listed(name for name, _ in changed)}"
+        if receipt.inputs is None:
+            yield from self._unobserved_differences(receipt)
         if mismatch := compare_torch(receipt.torch, self.torch):
             yield f"it was built for {mismatch.built_for}"
         if request.stock and not receipt.stock:
@@ -96,6 +98,13 @@ class BuildIdentity:
             yield f"it was built for the archs {' '.join(receipt.archs) or 'none'}"
         if self.named_toolkit not in (None, receipt.toolkit):
             yield "it was built with another toolkit than the one that --cuda-home names"
+
+    def _unobserved_differences(self, receipt: Receipt) -> Iterator[str]:
+        """For upstream's wheel, and for a receipt of a release that did not observe builds."""
+        if changed := redact_variables(self.inherited).items() - receipt.inherited.items():
+            yield f"it was not built with this shell's {_listed(name for name, _ in changed)}"
+        if any(MASK in text for text in (*receipt.inherited.values(), *receipt.env.values(), *receipt.build_options)):
+            yield "it was built with a secret, and its receipt cannot tell which"
 
 
 def _listed(names: Iterable[str]) -> str:

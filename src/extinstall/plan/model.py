@@ -47,7 +47,7 @@ class Plan:
     delivery: Delivery
     #: The variables that switch features on and off. None removes one.
     env: Variables
-    #: The names of the shell's variables that this build may read.
+    #: The shell's variables that setup.py or a compiler may read, as far as can be told before it is observed.
     watched: tuple[str, ...]
     #: Flags and variables that a setup.py without a recipe reads and is not given: a hint if it builds nothing.
     unused_flags: tuple[str, ...]
@@ -93,6 +93,6 @@ class Plan:
 
     @property
     def is_already_installed(self) -> bool:
-        """Whether this very build is installed and --force was not given. It may have been damaged since."""
+        """Whether this very build is installed and --force was not given. Its inputs or files may have changed."""
         receipt = self.installed.receipt if self.installed else None
         return receipt is not None and not self.options.force and not self.identity.differences(receipt)

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Mapping, Sequence
 
+from extinstall._util.process import Variables
 from extinstall.build.compile.call import Call, read_unit
+from extinstall.build.compile.header_names import HeaderNames
 from extinstall.build.compile.object_cache import ObjectCache
 from extinstall.build.compile.trim import Trimmer
 
@@ -20,7 +22,7 @@ _CACHEABLE_FLAGS = {"-MMD": "-MD", "--generate-dependencies-with-compile": "-MD"
 class Attempt:
     command: Sequence[str]
     folder: Path
-    env: Mapping[str, str] = field(default_factory=dict)
+    env: Variables = field(default_factory=dict)
     trimmed: bool = False
 
 
@@ -42,6 +44,7 @@ class Tuning:
     #: The toolchain's header folders, which do not use torch and so are not read for trimming.
     skip_includes: Sequence[Path] = ()
     objects: ObjectCache | None = None
+    header_names: HeaderNames | None = None
 
     def attempts(self, call: Call) -> tuple[list[Attempt], float]:
         """The commands to try for `call`, in order, and the file's weight: a relative guess at its compile time."""
@@ -62,7 +65,7 @@ class Tuning:
         command, env = [*call.program, *arguments], {}
         if self.objects:
             command = [str(self.objects.program), *call.program, *self._cacheable(arguments, call.folder)]
-            env = dict(self.objects.variables)
+            env = self.objects.variables_for(self.header_names.digest(call) if self.header_names else "")
         ours = Attempt(command, call.folder, env, bool(trim))
         return [ours, stock] if ours != stock else [stock], _weight(call, unit.code if unit else None, bool(trim))
 

@@ -8,10 +8,11 @@ import shutil
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Iterator, Mapping
+from typing import Iterator
 
 from extinstall._util import process
 from extinstall._util.locking import locked
+from extinstall._util.process import Variables
 from extinstall._util.storage import atomic_path, cache_dir, mark_used, size_limit
 from extinstall.reporting import Finding, Reporter, StepFailed, UsageError
 from extinstall.toolchain.conda import Conda
@@ -26,7 +27,11 @@ _STARTUP_SECONDS = 15
 @dataclass(frozen=True)
 class ObjectCache:
     program: Path
-    variables: Mapping[str, str]
+    variables: Variables
+
+    def variables_for(self, header_names: str) -> dict[str, str | None]:
+        """The variables for one file. Only ccache needs `header_names`, since sccache runs the preprocessor."""
+        return {**self.variables, "CCACHE_NAMESPACE": header_names}
 
 
 def find_object_cache(conda: Conda) -> Path | None:
@@ -56,8 +61,9 @@ def object_cache(program: Path | None, toolchain: str, work: Path, reporter: Rep
             yield cache
 
 
-def _ccache_variables(toolchain: str) -> dict[str, str]:
+def _ccache_variables(toolchain: str) -> Variables:
     variables = {
+        "CCACHE_NODIRECT": None,  # The observer sets it for a ccache that is not ours.
         "CCACHE_COMPILERCHECK": f"string:{toolchain}",
         "CCACHE_DEPEND": "1",  # A miss then costs no extra pass over the headers.
         "CCACHE_NOHASHDIR": "1",

@@ -12,7 +12,7 @@ import threading
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Callable, Iterator, Mapping
+from typing import Any, Callable, Collection, Iterator, Mapping
 
 from extinstall._util import process
 from extinstall.build.compile.attempts import Tuning
@@ -39,6 +39,8 @@ class Tally:
     fell_back: list[str] = field(default_factory=list)
     #: Files whose compiler was killed, and ran again with fewer jobs.
     starved: list[str] = field(default_factory=list)
+    #: The folders in which a header could have been sought unobserved, since the object cache answered.
+    include_folders: Collection[Path] = ()
 
 
 class Slots:
@@ -86,7 +88,8 @@ class Slots:
 class Pool:
     def __init__(self, jobs: int, tuning: Tuning, stop_at_failure: bool = False) -> None:
         """`stop_at_failure` is for a build that has started all its files at once, where ninja cannot stop them."""
-        self.slots, self.tuning, self.tally = Slots(jobs), tuning, Tally()
+        self.slots, self.tuning = Slots(jobs), tuning
+        self.tally = Tally(include_folders=tuning.header_names.folders.keys() if tuning.header_names else ())
         self._stop_at_failure, self._failed = stop_at_failure, False
 
     @contextlib.contextmanager

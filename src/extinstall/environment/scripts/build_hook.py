@@ -10,6 +10,7 @@ import copy
 import hashlib
 import json
 import os
+import re
 import shutil
 import sys
 from typing import Any
@@ -35,15 +36,15 @@ def prepare(distribution: Any) -> None:
     settings = json.loads(os.environ.get("EXTINSTALL_HOOK", "null"))
     if set("${}").intersection(sys.prefix):  # distutils would expand these, though a wheel does not use the prefix.
         distribution.get_option_dict("install").setdefault("prefix", ("extinstall", "/prefix"))
+    if settings:
+        report_attempts(distribution.get_command_class("build_ext"), settings["attempted"])
+        # Times cannot tell whether an object that came with the source is still good: headers and flags have none.
+        distribution.get_option_dict("build_ext").setdefault("force", ("extinstall", "1"))
     # An extension without sources is a placeholder for CMake or the like, and its name need not be a module's.
     extensions = [item for item in distribution.ext_modules or () if getattr(item, "sources", None)]
     if not settings or not extensions:
         return
-    prefix = f"{distribution.ext_package}." if distribution.ext_package else ""
-    declared = {
-        "folder": os.getcwd(),
-        "modules": {prefix + item.name.replace("/", "."): [str(path) for path in item.sources] for item in extensions},
-    }
+    declared = {"folder": os.getcwd(), "modules": dict(describe(item, distribution) for item in extensions)}
     # setup.py runs once for metadata and once to build, and only the last run sees the flags.
     partial = f"{settings['declared']}.{os.getpid()}"
     with open(partial, "w", encoding="utf-8") as stream:
@@ -56,6 +57,28 @@ def prepare(distribution: Any) -> None:
     if "torch" in sys.modules and any(_MISREAD.intersection(str(folder)) for folder in folders):
         links = os.path.join(os.path.dirname(settings["declared"]), "includes")
         distribution.cmdclass["build_ext"] = linking_includes(distribution.get_command_class("build_ext"), links)
+
+
+def describe(extension: Any, distribution: Any) -> tuple[str, list[str]]:
+    """The name by which an extension is imported, and its sources."""
+    name = ".".join(filter(None, [distribution.ext_package, extension.name])).replace("/", ".")
+    return re.sub(r"\.__init__$", "", name), [str(path) for path in extension.sources]
+
+
+def report_attempts(command: Any, file: str) -> None:
+    """Have the innermost `build_extension`, which compiles, first add its module to `file` as a line of JSON."""
+    owners = [base for base in command.__mro__ if "build_extension" in vars(base)]
+    if not owners or is_project_class(owners[-1]):
+        return
+    build_extension = owners[-1].build_extension
+
+    def reporting(self: Any, extension: Any) -> Any:
+        if extension.sources:
+            with open(file, "a", encoding="utf-8") as stream:
+                stream.write(json.dumps(describe(extension, self.distribution)) + "\n")
+        return build_extension(self, extension)
+
+    owners[-1].build_extension = reporting
 
 
 def linking_includes(base: Any, links: str) -> Any:

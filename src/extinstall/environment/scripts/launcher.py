@@ -24,6 +24,7 @@ def connect(path: str) -> socket.socket | None:
 
 
 def main() -> None:
+    os.environ.pop("EXTINSTALL_MUTED", None)  # The build's observer leaves this script out, but not the compiler.
     path, name, *words = sys.argv[1:]
     program, arguments = words[: words.index("--")], words[words.index("--") + 1 :]
     # nvcc may call the host compiler through us, from within a slot.
@@ -39,7 +40,8 @@ def main() -> None:
         sys.stderr.buffer.write(order.get("say", "").encode("utf-8", "surrogateescape"))
         if "exit" in order:
             sys.exit(order["exit"])
-        env = {**os.environ, **order["env"], "EXTINSTALL_IN_SLOT": "1"}
+        changed = {**os.environ, **order["env"], "EXTINSTALL_IN_SLOT": "1"}
+        env = {name: value for name, value in changed.items() if value is not None}
         try:
             done = subprocess.run(order["run"], env=env, cwd=order["folder"], stderr=subprocess.PIPE)
             message = {"code": done.returncode, "said": done.stderr.decode("utf-8", "surrogateescape")}

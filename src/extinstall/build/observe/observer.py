@@ -1,0 +1,67 @@
+"""Put the observers into a build: environment/scripts/observer.c in every program, and observer_site.py in Python."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Mapping, Sequence
+
+from extinstall._util import process
+from extinstall._util.storage import atomic_path, cache_dir, key_of, mark_used
+from extinstall.build.observe.trace import Trace
+from extinstall.environment.scripts import SCRIPTS
+
+#: Set for pip itself, whose reads do not shape the wheel. Its backend is observed.
+MUTED = {"EXTINSTALL_MUTED": "1"}
+#: A compiler cache would otherwise answer from its own notes, without a look at the headers.
+_NO_SHORTCUTS = {"CCACHE_NODIRECT": "1", "CCACHE_NOINODECACHE": "1", "SCCACHE_DIRECT": "false"}
+_SEEN_BYTES = 8 << 18  # SLOTS in observer.c.
+
+
+@dataclass(frozen=True)
+class Observer:
+    #: Holds both observers and their log. It goes on the build's PYTHONPATH.
+    folder: Path
+
+    def variables(self, environ: Mapping[str, str]) -> dict[str, str]:
+        library = self.folder / "observer.so"
+        preloads = [*([str(library)] if library.exists() else []), *environ.get("LD_PRELOAD", "").split()]
+        return {"LD_PRELOAD": " ".join(preloads), **_NO_SHORTCUTS}
+
+    def trace(self) -> Trace:
+        """All that has been logged so far."""
+        with (self.folder / "seen").open("rb") as seen:
+            lost_records = any(seen.read(8))
+        begun = (self.folder / "sitecustomize.py").stat().st_ctime_ns
+        return Trace.parse((self.folder / "log").read_bytes(), lost_records, begun)
+
+
+def prepare_observer(work: Path, cc: Sequence[str]) -> Observer:
+    """The observer of the build in `work`. Every hook and attempt adds to one log, as they share one source tree."""
+    folder = work / "observer"
+    if not folder.exists():
+        folder.mkdir()
+        if library := _compiled(cc, work):
+            shutil.copyfile(library, folder / "observer.so")
+        (folder / "seen").write_bytes(bytes(_SEEN_BYTES))
+        (folder / "log").touch()
+        time.sleep(0.01)  # File times are coarse, and this one must be later than those of the source's copy.
+        shutil.copyfile(SCRIPTS / "observer_site.py", folder / "sitecustomize.py")
+    return Observer(folder)
+
+
+def _compiled(cc: Sequence[str], work: Path) -> Path | None:
+    """observer.c as a library in the cache. None if it does not compile: the build then counts as unobserved."""
+    source, built = SCRIPTS / "observer.c", work / "observer.so"
+    system = os.uname().machine, os.confstr("CS_GNU_LIBC_VERSION")
+    library = cache_dir("tools") / f"observer-{key_of(system, source.read_bytes())}.so"
+    if not library.exists():
+        program = [word for word in cc if not word.startswith("-")]  # The user's flags are for their own code.
+        if not process.run([*program, "-std=gnu99", "-O1", "-shared", "-fPIC", source, "-o", built, "-ldl"]).ok:
+            return None
+        with atomic_path(library) as fresh:
+            shutil.copyfile(built, fresh)
+    return mark_used(library)

@@ -1,0 +1,38 @@
+"""What is known of the programs that builds run."""
+
+from __future__ import annotations
+
+import re
+import struct
+from pathlib import Path
+
+SHELL = re.compile(r"(ba|da|a|k|z)?sh|busybox")
+MAKE = re.compile(r"g?make")
+GIT = re.compile(r"git(-.+)?")
+COMPILER = re.compile(r"(.+-)?(cc|c\+\+|gcc|g\+\+|clang|clang\+\+|nvcc|s?ccache)(-[\d.]+)?(\.real)?")
+#: They only decide what to run or when, or edit what the build has made. Which one is here does not shape the result.
+DRIVER = re.compile(r"ninja(-build)?|samu|s?ccache|patchelf|ldconfig(\.real)?|nvidia-smi|uv")
+_OTHERS_BY_NAME = re.compile(
+    r"cc1\w*|collect2|lto1|lto-wrapper|cicc|cudafe\+\+|ptxas|fatbinary|nvlink|nvdisasm|cuobjdump|cmake|pkgconf|pkg-config"
+    r"|(.+-)?(as|ld(\.\w+)?|lld|mold|ar|ranlib|nm|strip|objcopy|objdump|readelf)(-[\d.]+)?"
+    r"|env|uname|cat|cp|mv|rm|ln|mkdir|touch|chmod|echo|printf|true|false|dirname|basename|readlink|realpath|nproc"
+    r"|grep|sed|tr|cut|head|tail|sort|ls|find|which|getconf|lscpu|file|sleep"
+)
+_PT_INTERP = 3
+
+
+def asks_for_variables_by_name(program: str) -> bool:
+    """Whether the program calls getenv for each variable that it uses. Others, like make and perl, read them all."""
+    return any(known.fullmatch(program) for known in (COMPILER, DRIVER, GIT, _OTHERS_BY_NAME))
+
+
+def is_static(program: Path) -> bool:
+    """Whether this is an ELF program that starts without the dynamic loader, and so without the observer."""
+    try:
+        with program.open("rb") as stream:
+            head = stream.read(4096)
+        offset, size, count = struct.unpack_from("=32xQ14xHH", head)  # e_phoff, e_phentsize and e_phnum.
+        segments = (struct.unpack_from("=I", head, offset + size * at)[0] for at in range(count))
+        return head.startswith(b"\x7fELF") and _PT_INTERP not in segments
+    except (OSError, struct.error, OverflowError):
+        return False
