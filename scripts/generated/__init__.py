@@ -1,0 +1,1 @@
+"""The random projects of scripts/differential."""
