@@ -142,7 +142,8 @@ import glob, os, subprocess, sysconfig
 from setuptools import setup
 {above}
 extension = {extension}
-setup(name="demo", version="1.0", packages=["demo"], package_dir={{"": {build.root!r}}}, ext_modules=[extension], {options})
+setup(name="demo", version="1.0", packages=["demo"], package_dir={{"": {build.root!r}}},
+      ext_modules=[extension], {options})
 """
     return {"setup.py": text}
 

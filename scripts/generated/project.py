@@ -11,7 +11,7 @@ from generated import backends
 from generated.backends import BACKENDS, Build
 from generated.inputs import INPUTS, Scene
 
-#: For each layout: the package's parent folder, the library's place in the wheel, and Python that gets `native` from it.
+#: For each layout: the package's parent folder, the library's place in the wheel, and code that imports `native`.
 LAYOUTS = {
     "flat": (".", "demo/_core", "from ._core import native"),
     "src": ("src", "demo/_core", "from ._core import native"),

@@ -10,6 +10,7 @@ BODY = """
 from torch.utils.cpp_extension import BuildExtension, CUDAExtension
 modules.append(CUDAExtension("demo.one", ["one.cpp", "kept.cpp", "kernel.cu"]))
 """
+OPTIONAL_HEADER = '#if __has_include("kernel.h")\n#include "kernel.h"\n#else\n#define ANSWER 2\n#endif\n'
 
 
 @pytest.mark.parametrize("tool", ["ccache", "sccache"])
@@ -34,7 +35,11 @@ def test_only_what_changed_is_compiled(torch_env, tmp_path, request, tool):
         return [name for name in ("one", "kept", "kernel") if any(f"{name}.o" in line for line in lines)]
 
     assert compiled() == ["one", "kept", "kernel"]
-    write(source, {"one.cpp": c_module("one", 2)})
+    write(source, {"one.cpp": OPTIONAL_HEADER + c_module("one", "ANSWER")})
 
     assert compiled() == ["one"]
     assert torch_env.value("torch, demo.one", "demo.one.answer") == "2"
+    write(source, {"kernel.h": "#define ANSWER 3"})  # The cached object knows nothing of a header that was not there.
+
+    assert "one" in compiled()
+    assert torch_env.value("torch, demo.one", "demo.one.answer") == "3"

@@ -37,7 +37,6 @@ def planned(package=DEMO, machine=MACHINE, **asked):
         ({"env": {"A": "1"}}, "env differs in A"),
         ({"stock": True}, "--stock"),
         ({"arch": "8.6"}, "the archs 7.5 8.0 9.0+PTX"),
-        ({"machine": facts(environ={"MODE": "1"})}, "this shell's MODE"),
         ({"machine": facts(environ={"CFLAGS": "-O1"})}, "this shell's CFLAGS"),
         ({"machine": facts(target=target(replace(TORCH, version="2.9.1")))}, "built for torch 2.9.0"),
         ({"machine": facts(target=target(replace(TORCH, cxx11_abi=False)))}, "other C++ ABI"),
@@ -62,8 +61,12 @@ def test_what_the_installed_copy_satisfies_already(change):
     assert planned(**change).identity.differences(receipt_of(planned())) == []
 
 
-def test_a_variable_that_is_no_longer_set_is_no_reason_to_build():
-    assert planned().identity.differences(receipt_of(planned(machine=facts(environ={"MODE": "1"})))) == []
+def test_a_receipt_without_inputs_is_compared_by_the_variables_that_setup_py_spells_out():
+    plain, with_mode = planned(), planned(machine=facts(environ={"MODE": "1"}))
+
+    assert with_mode.identity.differences(receipt_of(plain)) == ["it was not built with this shell's MODE"]
+    assert with_mode.identity.differences(receipt_of(plain, inputs={})) == []
+    assert plain.identity.differences(receipt_of(with_mode)) == []
 
 
 def test_upstreams_wheel_is_the_build_unless_one_from_source_is_asked_for():

@@ -104,4 +104,4 @@ def _inputs(plan: Plan, seen: Observation) -> Iterator[Input]:
     if unobserved_parts(trace):
         yield known.UNOBSERVED
     if unobserved_parts(trace) or variables_read(trace, plan.source.top).every_setting:
-        yield from (known.ALL_SETTINGS, *(Input("variable", name) for name in settings_in(plan.facts.environ)))
+        yield from (known.ALL_SETTINGS, *(Input("setting", name) for name in settings_in(plan.facts.environ)))

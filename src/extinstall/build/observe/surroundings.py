@@ -41,6 +41,7 @@ _MAX_HASHED = 1 << 26
 _SECRET_ROUNDS = 100_000
 _REASONS = {
     "variable": "the variable {} has changed",
+    "setting": "the variable {} has changed",
     "listing": "the folder {} has other files",
     "tree": "the folder {} has other files",
     "program": "the program {} has changed",
@@ -91,6 +92,8 @@ class Surroundings:
         kind, name = item
         if kind == "variable":
             return self._value_state(name, self.environ.get(name))
+        if kind == "setting":  # Enough to name it when `ALL_SETTINGS` changes, and too little to guess a password by.
+            return _digest([name, self._portable_value(self.environ.get(name, ""))])[:2]
         if kind in PATH_KINDS:
             return _path_state(kind, self.expand(name))
         if kind == "program":
@@ -163,8 +166,10 @@ class Surroundings:
         if value is None:
             return ABSENT
         rounds = 1 if redact_variable(name, value) == value else _SECRET_ROUNDS
-        portable = value.replace(f"{self.target.prefix}/", "$PREFIX/")  # As conda's CFLAGS hold it.
-        return hashlib.pbkdf2_hmac("sha256", os.fsencode(portable), os.fsencode(name), rounds).hex()[:16]
+        return _salted_hash(self._portable_value(value), name, rounds)
+
+    def _portable_value(self, value: str) -> str:
+        return value.replace(f"{self.target.prefix}/", "$PREFIX/")  # As conda's CFLAGS hold it.
 
     def _program_state(self, name: str) -> str:
         found = shutil.which(name, path=self._program_path)
@@ -195,7 +200,8 @@ class Surroundings:
 
     def _other_state(self, item: Input) -> str | None:
         if item == known.ALL_SETTINGS:
-            return _digest(settings_in(self.environ))
+            values = {name: self._portable_value(self.environ[name]) for name in settings_in(self.environ)}
+            return _salted_hash(json_digest(values), item.name, _SECRET_ROUNDS)
         if item == known.BUILD_OPTIONS:
             return self._value_state(item.name, " ".join(self.request.build_options))
         if item == known.RECIPE:
@@ -212,8 +218,10 @@ class Surroundings:
 
     def _reason(self, item: Input, inputs: Inputs) -> str:
         if item == known.ALL_SETTINGS:
-            added = [name for name in settings_in(self.environ) if name not in inputs.get("variable", ())]
-            return f"its build read all variables, and {', '.join(added) or 'one'} is {'new' if added else 'gone'}"
+            added = [name for name in settings_in(self.environ) if name not in inputs.get("setting", ())]
+            return "its build read the whole environment, which " + (
+                f"now has {', '.join(added)}" if added else "differs"
+            )
         return _OTHER_REASONS.get(item) or _REASONS.get(item.kind, "{} has changed").format(item.name)
 
 
@@ -258,6 +266,10 @@ def _files_under(top: Path) -> list[Path]:
 
 def _visible(names: Iterable[str]) -> Iterator[str]:
     return (name for name in names if name not in ("__pycache__", ".git") and not name.startswith(".extinstall"))
+
+
+def _salted_hash(value: str, salt: str, rounds: int) -> str:
+    return hashlib.pbkdf2_hmac("sha256", os.fsencode(value), os.fsencode(salt), rounds).hex()[:16]
 
 
 def _digest(value: object) -> str:

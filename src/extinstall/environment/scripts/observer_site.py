@@ -75,6 +75,8 @@ def caller() -> tuple[CodeType, bool]:
             return frame.f_code, False
         frame = frame.f_back
     file, package = frame.f_code.co_filename, str(frame.f_globals.get("__name__")).partition(".")[0]
+    if package == "runpy":  # The project has run `python -m`.
+        return frame.f_code, True
     return frame.f_code, not (package in DRIVERS or is_standard(file) or file.endswith("_in_process.py"))
 
 
