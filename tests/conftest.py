@@ -7,7 +7,10 @@ import pytest
 from support.environments import TORCH, Environment
 from support.server import serve
 
-_INHERITED = ("CUDA_HOME", "CUDA_PATH", "TORCH_CUDA_ARCH_LIST", "MAX_JOBS", "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH")
+_INHERITED = (
+    *("CUDA_HOME", "CUDA_PATH", "FORCE_CUDA", "TORCH_CUDA_ARCH_LIST", "MAX_JOBS"),
+    *("VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_DEFAULT_ENV", "PYTHONPATH"),
+)
 
 
 @pytest.fixture(autouse=True)

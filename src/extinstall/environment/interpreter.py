@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 from pathlib import Path
+from typing import Iterable, Iterator
 
 from extinstall._util.storage import project_folders
 from extinstall.reporting import UsageError
@@ -13,26 +14,32 @@ from extinstall.reporting import UsageError
 PYTHON_FIX = "Name an interpreter or an environment's folder with --python PATH."
 #: What pre-commit, and its rewrite prek, leave in an environment that they make for a hook.
 _HOOK_MARKERS = (".install_state_v1", ".install_state_v2", ".prek-hook.json")
+_ENVIRONMENT_NAMES = (".venv", "venv", "env", ".conda")
 
 
 def find_interpreter(option: str | None, need_environment: bool = False) -> tuple[Path, str]:
     """Return the target's interpreter, and the option, variable or place that it came from.
 
-    Links stay unresolved, since a venv's Python is one. With `need_environment`, and always inside a pre-commit hook's
-    own environment, there is no fallback to the Python on PATH.
+    Links stay unresolved, since a venv's Python is one. Conda activates its `base` in every shell, so that one ranks
+    after the project's own. With `need_environment`, and always inside a pre-commit hook's own environment, there is
+    no fallback to the Python on PATH.
     """
     if option is not None:
         return _interpreter_at(option, "--python"), "--python"
+    base = None
     for variable in ("EXTINSTALL_PYTHON", "VIRTUAL_ENV", "CONDA_PREFIX"):
         value = os.environ.get(variable)
         if value and variable != "EXTINSTALL_PYTHON" and _is_hook_environment(Path(value)):
             need_environment = True
             value = _venv_on_path()  # Only PATH still shows the user's own environment.
-        if value:
+        if value and variable == "CONDA_PREFIX" and _is_conda_base(Path(value)):
+            base = value
+        elif value:
             return _interpreter_at(value, variable), variable
-    for folder in project_folders():
-        if (folder / ".venv" / "bin" / "python").exists():
-            return folder / ".venv" / "bin" / "python", "the project's .venv"
+    if python := _first_python(_project_environments(widely=base is not None)):
+        return python, f"the project's {python.parent.parent.name}"
+    if base:
+        return _interpreter_at(base, "CONDA_PREFIX"), "CONDA_PREFIX"
     if need_environment:
         message = "There is no environment to check: no venv or conda environment is active, and no .venv is here."
         raise UsageError("bad-python", message, "Activate one, or name it with EXTINSTALL_PYTHON or --python PATH.")
@@ -86,8 +93,40 @@ def _is_hook_environment(environment: Path) -> bool:
     return any(os.path.exists(environment / mark) for mark in _HOOK_MARKERS)
 
 
+def _is_conda_base(environment: Path) -> bool:
+    return os.environ.get("CONDA_DEFAULT_ENV") == "base" or os.path.isdir(environment / "condabin")
+
+
+def _project_environments(widely: bool) -> Iterator[Path]:
+    """Where the project's environment may be, best first.
+
+    `widely` adds the other usual names, and the folders up to the top of the repository, where a workspace keeps it.
+    """
+    yield from (folder / ".venv" for folder in project_folders())
+    if widely:
+        folders = [Path.cwd(), *Path.cwd().parents]
+        marks = (".git", "pyproject.toml")
+        top = next((i for mark in marks for i, folder in enumerate(folders) if os.path.exists(folder / mark)), 0)
+        own = (folder for folder in folders[: top + 1] if str(folder) != os.path.expanduser("~"))
+        yield from (folder / name for folder in own for name in _ENVIRONMENT_NAMES)
+
+
+def _first_python(environments: Iterable[Path]) -> Path | None:
+    """The Python of the first environment that exists. Refuses one that has lost it, so that no other stands in."""
+    for venv in environments:
+        python = venv / "bin" / "python"
+        if os.path.exists(python):
+            return python
+        is_dead_link = venv.name == ".venv" and os.path.islink(venv) and not os.path.exists(venv)
+        if is_dead_link or any(map(os.path.lexists, (python, venv / "pyvenv.cfg", venv / "conda-meta"))):
+            message = f"The project's environment is broken: {python} is missing, or links to a Python that is gone."
+            raise UsageError("bad-python", message, f"Create {venv} again, or delete it. Or: {PYTHON_FIX}")
+    return None
+
+
 def _venv_on_path() -> str | None:
-    folders = (Path(entry).parent for entry in search_path() if os.path.exists(Path(entry, "python")))
+    """The first venv on PATH, even if its Python is gone."""
+    folders = (entry.parent for entry in map(Path, search_path()) if entry.name == "bin")
     return next((str(folder) for folder in folders if os.path.exists(folder / "pyvenv.cfg")), None)
 
 

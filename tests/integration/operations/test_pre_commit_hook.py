@@ -54,6 +54,37 @@ def test_it_checks_the_active_venv_else_conda_else_the_projects_venv_and_fails_w
     assert f"Target: {active.python} " in hook(tree, active.folder / "bin", CONDA_PREFIX=conda.folder).expect(0).stderr
 
 
+def test_condas_base_is_checked_only_if_the_project_has_no_venv(tree, tmp_path):
+    base, other = (Environment(tmp_path / name, python=sys.executable) for name in ("base", "other"))
+    (base.folder / "condabin").mkdir()
+    assert f"Target: {base.python} " in hook(tree, CONDA_PREFIX=base.folder).expect(0).stderr
+
+    own = Environment(tree / ".venv", python=sys.executable)
+
+    assert f"Target: {own.python} " in hook(tree, CONDA_PREFIX=base.folder).expect(0).stderr
+    assert f"Target: {own.python} " in hook(tree, CONDA_PREFIX=other.folder, CONDA_DEFAULT_ENV="base").stderr
+
+
+@pytest.mark.parametrize(("own", "project_folder"), [("venv", "."), (".venv", "member")])
+def test_condas_base_also_ranks_after_a_venv_of_another_name_or_of_the_workspace(tree, tmp_path, own, project_folder):
+    base, own = (Environment(path, python=sys.executable) for path in (tmp_path / "base", tree / own))
+    here = write(tree / project_folder, {"pyproject.toml": "", "env/settings.py": ""})
+
+    assert f"Target: {own.python} " in hook(here, CONDA_PREFIX=base.folder, CONDA_DEFAULT_ENV="base").expect(0).stderr
+
+
+def test_no_environment_stands_in_for_a_venv_whose_python_is_gone(tree, tmp_path):
+    base, own = (Environment(path, python=sys.executable) for path in (tmp_path / "base", tree / ".venv"))
+    for python in own.folder.glob("bin/python*"):
+        python.unlink()
+        python.symlink_to(tmp_path / "gone")
+
+    idle = hook(tree, CONDA_PREFIX=base.folder, CONDA_DEFAULT_ENV="base").expect(2, "bad-python")
+    active = hook(tree, own.folder / "bin", CONDA_PREFIX=base.folder).expect(2, "bad-python")
+
+    assert str(own.python) in idle.cause["message"] and str(own.folder) in active.cause["message"]
+
+
 def test_it_runs_nothing_of_the_working_tree_and_prints_a_command_that_repairs(torch_env, tree, tmp_path):
     torch_env.inherit(shared("setuptools"), shared("wheel"))
     project(tree / "ext", TWO_FLAGS)
