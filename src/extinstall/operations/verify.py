@@ -9,7 +9,7 @@ from extinstall._util.storage import scratch
 from extinstall.environment.interpreter import find_interpreter
 from extinstall.model.request import RunOptions
 from extinstall.model.results import PackageResult, Verification
-from extinstall.reporting import Reporter
+from extinstall.reporting import Finding, Reporter
 
 
 def verify_packages(names: Sequence[str], options: RunOptions, reporter: Reporter, hook: bool = False) -> Verification:
@@ -33,7 +33,12 @@ def verify_packages(names: Sequence[str], options: RunOptions, reporter: Reporte
             parse_archs(checks.archs, "--arch")
         target = read_environment(options, work, reporter, warn=False).target
         found = verify_environment(names, target, checks, work, hook)
-    result = Verification([report.result for _, report in found.packages], found.findings)
+    findings = list(found.findings)
+    if target.torch is None and not found.packages:
+        message = f"Nothing was checked: {target.python} has no torch."
+        fix = "If that is the wrong environment, activate the right one, or name it with --python PATH."
+        findings.append(Finding("torch-missing", message, fix, severity="warning"))
+    result = Verification([report.result for _, report in found.packages], findings)
     if target.is_watchable and not result.findings and all(item.is_cacheable for item in result.packages):
         stored = {"target": str(target), "packages": [item.to_cached() for item in result.packages]}
         switches = {name for spec, _ in found.packages if spec for name in spec.recipe.switches}

@@ -85,6 +85,14 @@ def test_no_environment_stands_in_for_a_venv_whose_python_is_gone(tree, tmp_path
     assert str(own.python) in idle.cause["message"] and str(own.folder) in active.cause["message"]
 
 
+def test_without_torch_it_says_each_time_that_it_checked_nothing(tree):
+    Environment(tree / ".venv", python=sys.executable)
+
+    for _ in range(2):
+        cause = hook(tree).expect(0, "torch-missing").cause
+        assert cause["severity"] == "warning" and "Nothing was checked" in cause["message"]
+
+
 def test_it_runs_nothing_of_the_working_tree_and_prints_a_command_that_repairs(torch_env, tree, tmp_path):
     torch_env.inherit(shared("setuptools"), shared("wheel"))
     project(tree / "ext", TWO_FLAGS)

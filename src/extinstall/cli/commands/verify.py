@@ -18,6 +18,6 @@ def main(arguments: Namespace, out: Output) -> int:
     result = verify_packages(arguments.names, to_options(arguments), out, arguments.hook)
     out.document["cached"] = result.cached
     out.verification(result)
-    if not result.packages:
+    if not result.packages and not result.findings:
         out.done("There is no torch extension in this environment.")
     return 0 if result.ok else FAULT
