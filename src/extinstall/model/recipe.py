@@ -29,9 +29,15 @@ class Feature:
     needs: tuple[str, ...] = ()
     #: The features that it stands in for, and cannot be built with.
     replaces: tuple[str, ...] = ()
+    #: The members of a group. Those that can be built here are, and the rest are left out with a warning.
+    includes: tuple[str, ...] = ()
+    #: Why groups leave it out: it needs something that cannot be checked before the build.
+    only_by_name: str | None = None
     #: The two ways to switch it on. A revision may read either or both.
     flag: str | None = None
     env: Mapping[str, str] = field(default_factory=dict)
+    #: Further variables with which a user asks for it. The build is not given them.
+    selected_by: tuple[str, ...] = ()
     #: Python modules that it provides. A feature may be only these, with no switch.
     imports: tuple[str, ...] = ()
     #: The compiled modules that every revision builds for it.
@@ -61,6 +67,11 @@ class Feature:
     default: bool = False
     #: It may be built with trimmed headers: such a build was compared with the stock one.
     trim_headers: bool = False
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The variables with which a user can ask for it."""
+        return (*self.env, *self.selected_by)
 
 
 @dataclass(frozen=True)
@@ -135,6 +146,8 @@ class Recipe:
     cuda_env: Mapping[str, str] = field(default_factory=dict)
     #: Inherited variables that would change what is built.
     unset: tuple[str, ...] = ()
+    #: Variables that ask for other code than the features give, so that the shell's value must not be overridden.
+    refuse_if_overridden: tuple[str, ...] = ()
     #: Patterns of the files that setup.py loads without an import statement, and that read switches.
     switch_files: tuple[str, ...] = ()
     replace_flags: tuple[ReplacedFlag, ...] = ()
@@ -164,14 +177,20 @@ class Recipe:
     def switches(self) -> set[str]:
         """Every flag and variable that steers its build."""
         flags = {feature.flag for feature in self.features.values() if feature.flag}
-        return flags.union(self.env, self.cuda_env, self.unset, *(feature.env for feature in self.features.values()))
+        return flags.union(self.env, self.cuda_env, self.unset, *(item.variables for item in self.features.values()))
+
+    @property
+    def feature_variables(self) -> list[str]:
+        """The variables that select its features. Without a recipe, setup.py alone says what a variable means."""
+        return [] if self.generic else [name for feature in self.features.values() for name in feature.variables]
 
     def build_settings(self, features: Iterable[str]) -> object:
         """The parts of the recipe that shape a build of these features, as JSON. Its texts and tests do not."""
         chosen = (self.features[name] for name in sorted(features) if name in self.features and not self.generic)
         switches = [[item.flag, dict(item.env), item.submodules, item.needs_installed] for item in chosen]
         flags = [[item.old, item.new, item.torch, item.cuda, item.python] for item in self.replace_flags]
-        return [switches, dict(self.env), dict(self.cuda_env), flags, self.replace_archs, self.build_requires]
+        variables = [dict(self.env), dict(self.cuda_env), sorted({*self.unset, *self.feature_variables})]
+        return [switches, *variables, flags, self.replace_archs, self.build_requires]
 
     def is_named(self, name: str) -> bool:
         return canonicalize_name(name) in (self.name, *self.distributions)

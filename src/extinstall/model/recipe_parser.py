@@ -71,12 +71,13 @@ _SOURCE = {
     "wheel": parsed_by(_check_wheel_url),
 }
 _FEATURE = {
-    **dict.fromkeys(("summary", "flag"), TEXT),
-    **dict.fromkeys(("needs", "replaces", "fixed-archs", "submodules", "headers"), _TEXTS),
+    **dict.fromkeys(("summary", "flag", "only-by-name"), TEXT),
+    **dict.fromkeys(("needs", "replaces", "includes", "fixed-archs", "submodules", "headers"), _TEXTS),
     **dict.fromkeys(("modules", "later-modules", "imports"), _MODULES),
     **dict.fromkeys(("requires", "needs-installed"), _REQUIREMENTS),
     **dict.fromkeys(("cuda", "kernels", "runs-nvcc", "default", "trim-headers"), SWITCH),
     "env": _VARIABLES,
+    "selected-by": list_of(VARIABLE),
     "libraries": mapping_of(TEXT, _RANGE),
     "min-arch": matching(r"[1-9]\d?\.\d", 'an arch, such as "8.0"'),
 }
@@ -95,7 +96,7 @@ _RECIPE = table(
         "known-failures": list_of(_KNOWN_FAILURE),
         "build-requires": _REQUIREMENTS,
         "undeclared": mapping_of(TEXT, _REQUIREMENTS),
-        "unset": list_of(VARIABLE),
+        **dict.fromkeys(("unset", "refuse-if-overridden"), list_of(VARIABLE)),
         "switch-files": list_of(matching(r"(?!.*\.\.|.*\*\*)[^/].*", "a pattern inside the source, as ops/*.py")),
         "replace-flags": list_of(table({**_CONDITIONS, **_FLAGS}, ("old", "new", "why"), ReplacedFlag)),
         "memory-per-job-gb": check(lambda x: type(x) in (int, float) and 0 < x < math.inf, "must be a number above 0"),
@@ -111,6 +112,7 @@ def load_recipe(path: Path, shipped: bool = False) -> Recipe:
         recipe = _parse_recipe(path, read_toml(path))
         _check_sources(recipe)
         _check_references(recipe)
+        _check_groups(recipe)
         return replace(recipe, digest=file_hash(path), shipped=shipped)
     except (OSError, ValueError) as error:
         raise bad_recipe(path, error) from error
@@ -162,6 +164,7 @@ def _check_references(recipe: Recipe) -> None:
     """Raise ValueError if the recipe names a feature that it does not have, or two features replace each other."""
     named = [(f"features.{item.name}.needs", item.needs) for item in recipe.features.values()]
     named += [(f"features.{item.name}.replaces", item.replaces) for item in recipe.features.values()]
+    named += [(f"features.{item.name}.includes", item.includes) for item in recipe.features.values()]
     named += [("revisions.lacks", item.lacks) for item in recipe.revisions]
     named += [("known-failures.feature", (item.feature,)) for item in recipe.known_failures]
     named += [("tested.features", item.features) for item in recipe.tested]
@@ -173,3 +176,12 @@ def _check_references(recipe: Recipe) -> None:
             if name not in recipe.features:
                 near = suggest(name, recipe.features)
                 raise ValueError(f"{key} names '{name}', which is not a feature. {near}".strip())
+
+
+def _check_groups(recipe: Recipe) -> None:
+    groups = {item.name for item in recipe.features.values() if item.includes}
+    for item in recipe.features.values():
+        if item.includes and (item.flag or item.env):
+            raise ValueError(f"features.{item.name} is a group, so it has no flag or env; its variable is selected-by")
+        for name in groups.intersection((*item.needs, *item.includes)):
+            raise ValueError(f"features.{item.name} names the group '{name}', which only a user can ask for")

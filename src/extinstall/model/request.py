@@ -27,6 +27,8 @@ class PackageRequest:
     expect: tuple[str, ...] = ()
     stock: bool = False
     no_binary: bool = False
+    #: For `repair`: `features` are those of the earlier build, and the shell's switches do not add to them.
+    is_repair: bool = False
     #: For `repair`: the variables that the earlier build took from its shell. They count as set in this shell.
     earlier_variables: Mapping[str, str] = field(default_factory=dict)
     #: For `repair`: the archs of the earlier build. They are kept as far as the toolkit can compile them.

@@ -123,6 +123,7 @@ def _request(spec: VerifySpec, receipt: Receipt, no_binary: bool) -> PackageRequ
         editable=receipt.is_editable,
         features=tuple(receipt.features),
         exact=True,
+        is_repair=True,
         build_options=tuple(receipt.build_options),
         env=env,
         expect=tuple(dict.fromkeys([*receipt.expect, *receipt.modules, *held])),

@@ -1,25 +1,30 @@
 """Whether an installed package is the build that the project declares and pins. It needs no network or compiler.
 
 `install` takes a `BuildIdentity` from its plan. A plan needs the source, which `sync --check` may not download, so
-here the same identity is put together from the declaration, the pin and the receipt.
+here the same identity is put together from the declaration, the pin and the receipt. Only a group that lacks members
+is planned, from the cached source.
 """
 
 from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Mapping
 
 from extinstall._util.storage import file_hash
 from extinstall.build.observe.surroundings import Surroundings
 from extinstall.environment.model import Environment
 from extinstall.model.lock import Pin
 from extinstall.model.receipt import Receipt
-from extinstall.model.recipe import Feature, feature_name
+from extinstall.model.recipe import Feature, feature_name, with_needs
 from extinstall.operations.project import ProjectPackage
 from extinstall.pipeline.context import Context
 from extinstall.plan.features import AUTO, is_feature_flag, required_features
+from extinstall.plan.groups import why_unwanted
 from extinstall.plan.identity import BuildIdentity
-from extinstall.plan.variables import inherited_variables, recipe_variables, watched_variables
+from extinstall.plan.shell_switches import switched_on
+from extinstall.plan.variables import inherited_variables, recipe_variables, unsupported_request, watched_variables
+from extinstall.reporting import ExtinstallError, Reporter
 from extinstall.source.fetch import fetch_source
 from extinstall.toolchain.choose_archs import named_archs, without_too_old
 from extinstall.toolchain.facts import build_environ
@@ -30,15 +35,17 @@ from extinstall.toolchain.model import ArchChoice
 def stale_reasons(package: ProjectPackage, pin: Pin, receipt: Receipt, context: Context) -> list[str]:
     """The reasons why `sync` would build the package again."""
     identity = _declared_identity(package, pin, receipt, context)
-    reasons = identity.differences(receipt)
+    reasons, request, environ = identity.differences(receipt), package.request, build_environ(package.request)
     if not reasons and receipt.inputs and not package.is_wheel:
-        request, location = package.request, identity.location
+        location, features = identity.location, receipt.features
         folder = Path(location.where) if location and location.kind == "folder" else None
-        environ, features = build_environ(request), receipt.features
         around = Surroundings(context.target, environ, request, package.recipe, features, folder, package.name)
         reasons = around.changes(receipt.inputs, installed=True)
     if package.archive and file_hash(package.archive) != pin.sha256:
         reasons.append(f"{package.archive} is no longer the file that was pinned")
+    cuda_torch = bool(context.target.torch_cuda)
+    if not package.is_wheel and (refusal := unsupported_request(package.recipe, request, environ, cuda_torch)):
+        reasons.append(refusal.message)
     return reasons
 
 
@@ -49,7 +56,8 @@ def _declared_identity(package: ProjectPackage, pin: Pin, receipt: Receipt, cont
         source = fetch_source(package.spec, package.folder, context.index, context.work)
         digest, location = source.digest, source.location
 
-    features = _declared_features(package, target)
+    features = _declared_features(package, target, environ)
+    features += _group_members(features, package, pin, receipt, context)
     ours = {*recipe_variables(recipe, bool(target.torch_cuda)), *request.env}
     has_archs = receipt.archs and not package.is_wheel
     archs = named_archs(options.arch, environ.get("TORCH_CUDA_ARCH_LIST")) if has_archs else ArchChoice()
@@ -67,17 +75,46 @@ def _declared_identity(package: ProjectPackage, pin: Pin, receipt: Receipt, cont
     )
 
 
-def _declared_features(package: ProjectPackage, target: Environment) -> list[Feature]:
-    """The declared features and those that they need; else the recipe's default ones, unless the source is a wheel."""
+def _declared_features(package: ProjectPackage, target: Environment, environ: Mapping[str, str]) -> list[Feature]:
+    """The declared features (else the defaults, except for a wheel), those that variables select, and their needs."""
     request, recipe = package.request, package.recipe
     flags = (flag for flag in request.build_options if is_feature_flag(flag, recipe))
     named = (*request.features, *map(feature_name, flags))
+    if package.is_wheel:
+        named = (*named, *switched_on(recipe, request, environ))
     if package.is_wheel and not named:
         return []
     if recipe.generic and not package.is_wheel and recipe.features.keys().isdisjoint(named):
         named = (*named, AUTO)
-    known = required_features(replace(request, features=named), recipe, (), target)
+    known = required_features(replace(request, features=named), recipe, (), target, environ)
     return [*(recipe.features[name] for name in known), *(Feature(x) for x in named if x not in recipe.features)]
+
+
+def _group_members(
+    declared: list[Feature], package: ProjectPackage, pin: Pin, receipt: Receipt, context: Context
+) -> list[Feature]:
+    """The members of the declared groups that are installed or could be built now, unless they are switched off."""
+    known, environ = package.recipe.features, build_environ(package.request)
+    members = {name for group in declared for name in group.includes}
+
+    def added_by(name: str) -> list[Feature]:
+        return [item for item in with_needs([name], known) if item not in declared]
+
+    wanted = {name for name in members if not any(why_unwanted(item, environ) for item in added_by(name))}
+    if not wanted.issubset(receipt.features):
+        wanted &= {*receipt.features, *_planned_features(package, pin, context)}
+    return [item for item in with_needs(wanted, known) if item not in declared]
+
+
+def _planned_features(package: ProjectPackage, pin: Pin, context: Context) -> list[str]:
+    """The features that `sync` would build; none if the source is not cached or this machine cannot build it."""
+    from extinstall.pipeline.planning import plan_package
+
+    offline = replace(context, options=replace(context.options, offline=True), reporter=Reporter())
+    try:
+        return [item.name for item in plan_package(package.pinned(pin), offline).features]
+    except ExtinstallError:
+        return []
 
 
 def _toolkit_record(folder: str) -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Sequence
 
 from extinstall.environment.installed import InstalledCopy, find_installed
@@ -10,21 +9,23 @@ from extinstall.model.archs import option_archs
 from extinstall.model.recipe import Recipe
 from extinstall.model.recipe_lookup import recipe_named
 from extinstall.model.request import PackageRequest, RunOptions
-from extinstall.model.spec import Location, parse_spec
+from extinstall.model.spec import Location, PackageSpec, parse_spec
 from extinstall.pipeline.context import Context
 from extinstall.pipeline.summary import report_plan
 from extinstall.plan.features import named_features
+from extinstall.plan.groups import select_features
 from extinstall.plan.model import Plan
 from extinstall.plan.planner import in_build_order, make_plan
+from extinstall.plan.shell_switches import blaming_switches
 from extinstall.plan.toolchain import choose_toolchain
 from extinstall.plan.upstream import choose_upstream
 from extinstall.reporting import CannotBuild, UsageError
 from extinstall.source.fetch import fetch_source
 from extinstall.source.model import Source
 from extinstall.source.wheel import require_fitting_wheel
-from extinstall.toolchain.facts import probe_facts, without_local_tools
+from extinstall.toolchain.facts import build_environ, probe_facts, without_local_tools
 from extinstall.toolchain.fetch import ensure_toolchain
-from extinstall.toolchain.model import Facts
+from extinstall.toolchain.model import Facts, Toolchain
 
 
 def check_requests(requests: Sequence[PackageRequest], options: RunOptions) -> None:
@@ -61,9 +62,7 @@ def plan_all(requests: Sequence[PackageRequest], context: Context) -> list[Plan]
 
 def plan_package(request: PackageRequest, context: Context) -> Plan:
     options, target, spec = context.options, context.target, parse_spec(request)
-    location = spec.location or choose_upstream(
-        request, spec, _installed(spec.recipe, None, context), target, options.force
-    )
+    location = spec.location or _upstream(request, spec, context)
     context.reporter.step(f"Reading {location}")
     source = fetch_source(spec, location, context.index, context.work)
     if request.digest not in (None, source.digest):
@@ -73,7 +72,9 @@ def plan_package(request: PackageRequest, context: Context) -> Plan:
     if source.wheel:
         require_fitting_wheel(source.wheel, source.tree, target, options)
     installed = _installed(source.recipe, source.location, context)
-    return make_plan(request, options, source, _facts(request, source, context), installed)
+    facts = _facts(request, source, context)
+    with blaming_switches(source.recipe, request, facts.environ):
+        return make_plan(request, options, source, facts, installed)
 
 
 def fetch_tools(plan: Plan, context: Context, only_fetched: bool = False) -> Plan:
@@ -88,13 +89,23 @@ def fetch_tools(plan: Plan, context: Context, only_fetched: bool = False) -> Pla
         facts = _facts(request, source, context)
         return without_local_tools(facts) if only_fetched else facts
 
-    choose = partial(choose_toolchain, request, options, source, plan.features)
+    def choose(facts: Facts) -> Toolchain:  # Only the real toolkit shows which members of a group it can build.
+        features = select_features(request, options, source, facts, plan.installed).features
+        return choose_toolchain(request, options, source, features, facts)
+
     facts = ensure_toolchain(probe() if only_fetched else plan.facts, choose, probe, context.index, source.work)
     if facts is not plan.facts:
         facts = _facts(request, source, context) if only_fetched else facts
         plan = make_plan(request, options, source, facts, plan.installed)
         report_plan(plan, context)
     return plan
+
+
+def _upstream(request: PackageRequest, spec: PackageSpec, context: Context) -> Location:
+    assert spec.recipe is not None
+    installed, environ = _installed(spec.recipe, None, context), build_environ(request)
+    with blaming_switches(spec.recipe, request, environ):
+        return choose_upstream(request, spec, installed, context.target, environ, context.options.force)
 
 
 def _facts(request: PackageRequest, source: Source, context: Context) -> Facts:
@@ -115,6 +126,7 @@ def _request_for_needed(name: str, plan: Plan) -> PackageRequest:
         env=own.env,
         stock=own.stock,
         no_binary=own.no_binary,
+        is_repair=own.is_repair,
         earlier_variables=own.earlier_variables,
         earlier_archs=own.earlier_archs,
     )

@@ -25,6 +25,7 @@ def record_installation(
     changed = [report.name for item, report in zip(overlay.packages, reports) if item.changes_environment]
     done = Installation(str(target.home), list(map(plan_document, plans)), [item.result for item in reports], changed)
     is_cacheable = target.is_watchable and all(item.is_cacheable for item in done.packages)
+    is_cacheable = is_cacheable and not any(plan.has_incomplete_group for plan in plans)
     if not is_cacheable or context.options.force or not all(_changes_show_locally(plan.source) for plan in plans):
         return done
     checked = target.consulted.union(*(report.consulted for report in reports))

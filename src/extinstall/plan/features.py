@@ -9,9 +9,11 @@ from typing import Iterable, Mapping, Sequence
 from extinstall.environment.model import Environment
 from extinstall.model.recipe import Feature, Recipe, feature_name, with_needs
 from extinstall.model.request import PackageRequest
+from extinstall.plan.shell_switches import switched_on
 from extinstall.reporting import CannotBuild, UnknownFeature, UsageError, suggest
 from extinstall.source.model import Source
 from extinstall.source.project import Project
+from extinstall.toolchain.model import Facts
 
 #: What a source without a recipe gets when no feature is named: whatever its setup.py builds unasked.
 AUTO = "auto"
@@ -26,35 +28,42 @@ class Switches:
 
 
 def choose_features(
-    request: PackageRequest, source: Source, installed: Sequence[str], cuda_torch: bool
-) -> tuple[Feature, ...]:
-    """The features to build: those asked for (or else the defaults), the installed ones, and all that these need."""
-    recipe, project = source.recipe, source.project
+    request: PackageRequest, source: Source, installed: Sequence[str], facts: Facts
+) -> tuple[tuple[Feature, ...], list[Feature]]:
+    """The features that must be built, and the groups among them whose members are still to be chosen.
+
+    They are those named (or else the defaults), those that variables select, the installed ones, and all they need.
+    """
+    recipe, project, cuda_torch = source.recipe, source.project, bool(facts.target.torch_cuda)
     known = _known_features(recipe, project)
     if recipe.generic:
         known[AUTO] = _auto_feature([*request.features, *request.build_options], source, cuda_torch)
     names = named_features(request.features, known, recipe)
-    if source.wheel:  # A wheel's own features are in `installed`. It must also have those asked for.
-        return with_needs([*names, *installed], {**{name: Feature(name) for name in installed}, **known})
+    switched = list(switched_on(recipe, request, facts.environ))
     kept = [name for name in installed if name in known and (recipe.generic or _is_offered(known[name], project))]
     kept = [] if request.exact else kept
-    if recipe.generic:
+    if source.wheel:  # A wheel's own features are in `installed`. It must also have those asked for.
+        kept, known = list(installed), {**{name: Feature(name) for name in installed}, **known}
+    elif recipe.generic:
         names += [] if recipe.features.keys() & {*names, *kept} else [AUTO]
     else:
         names += [feature_name(flag) for flag in request.build_options if is_feature_flag(flag, recipe)]
-        names = names or _default_features(recipe, cuda_torch)
-        if not names and not kept:
+        names = names or _default_features(recipe, cuda_torch, switched)
+        if not (names or switched or kept):
             choices = ", ".join(f"--{name}" for name in recipe.features)
             raise UsageError("bad-usage", f"{recipe.name} has no default feature.", f"Choose among {choices}.")
-    return with_needs([*names, *kept], known)
+    features = with_needs([*names, *switched, *kept], known)
+    asked = switched if request.is_repair else [*names, *switched]  # An earlier build's groups have their members.
+    return features, [item for item in features if item.includes and item.name in asked]
 
 
 def required_features(
-    request: PackageRequest, recipe: Recipe, installed: Sequence[str], target: Environment
+    request: PackageRequest, recipe: Recipe, installed: Sequence[str], target: Environment, environ: Mapping[str, str]
 ) -> list[str]:
     """The recipe's features that a revision must have, as far as is known before the source is fetched."""
     names = [feature_name(text.rpartition(":")[2]) for text in request.features]
-    names = names or _default_features(recipe, bool(target.torch_cuda))
+    switched = list(switched_on(recipe, request, environ))
+    names = [*(names or _default_features(recipe, bool(target.torch_cuda), switched)), *switched]
     known = [name for name in (*names, *(() if request.exact else installed)) if name in recipe.features]
     return [feature.name for feature in with_needs(known, recipe.features)]
 
@@ -115,9 +124,12 @@ def choose_switches(features: Sequence[Feature], source: Source, request: Packag
     return Switches((*(flag for flag in flags if flag not in own), *own), env)
 
 
-def _default_features(recipe: Recipe, cuda_torch: bool) -> list[str]:
-    """The default features, without CUDA ones for a CPU torch. If all need CUDA they stay, so it is refused."""
-    defaults = [item for item in recipe.features.values() if item.default]
+def _default_features(recipe: Recipe, cuda_torch: bool, switched: Sequence[str]) -> list[str]:
+    """The default features, without any that would replace a `switched` one, and without CUDA ones for a CPU torch.
+
+    If all need CUDA they stay, so that the package is refused.
+    """
+    defaults = [item for item in recipe.features.values() if item.default and set(item.replaces).isdisjoint(switched)]
     return [item.name for item in defaults if cuda_torch or not item.cuda] or [item.name for item in defaults]
 
 

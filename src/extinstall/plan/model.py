@@ -37,6 +37,8 @@ class Plan:
     installed: InstalledCopy | None
 
     features: tuple[Feature, ...]
+    #: A group leaves members out. The machine may be able to build them later, so the plan is not final.
+    has_incomplete_group: bool
     #: The compiled modules that must result, as far as is known before the build declares its own.
     expects: tuple[str, ...]
     #: Decides whether the installed copy is this very build, and is the core of the cached wheel's key.

@@ -13,12 +13,14 @@ from extinstall.model.recipe import Feature
 from extinstall.model.request import PackageRequest, RunOptions
 from extinstall.model.versions import applicable
 from extinstall.plan.delivery import Delivery, choose_delivery
-from extinstall.plan.features import Switches, choose_features, choose_switches
+from extinstall.plan.features import Switches, choose_switches
 from extinstall.plan.flags import choose_replacements
+from extinstall.plan.groups import select_features
 from extinstall.plan.identity import BuildIdentity
 from extinstall.plan.model import Plan
 from extinstall.plan.preconditions import require_buildable, require_gpu, require_named_archs
 from extinstall.plan.requirements import build_requirements, caps_setuptools, runtime_requirements
+from extinstall.plan.shell_switches import switched_on
 from extinstall.plan.speed import choose_jobs, choose_speed_ups, memory_findings
 from extinstall.plan.toolchain import choose_toolchain, toolchain_if_possible
 from extinstall.plan.upstream import upstream_wheel_url
@@ -27,10 +29,11 @@ from extinstall.plan.variables import (
     inherited_variables,
     overridden_variables,
     unforced_cuda_warning,
+    unsupported_request,
     unused_switches,
     watched_variables,
 )
-from extinstall.reporting import Finding, redact
+from extinstall.reporting import CannotBuild, Finding, redact
 from extinstall.source.model import Source
 from extinstall.toolchain.model import Facts, Toolchain
 
@@ -41,7 +44,8 @@ def make_plan(
     """Decide everything about one package, from the arguments alone. It starts no program and writes nothing."""
     target, recipe, project = facts.target, source.recipe, source.project
     present = source.wheel.features if source.wheel else installed.features if installed else ()
-    features = choose_features(request, source, present, bool(target.torch_cuda))
+    selection = select_features(request, options, source, facts, installed)
+    features = selection.features
     if project.uses_torch:
         target.require_torch(recipe.name)
     runtime_requirements(project.metadata, source, target, features)  # Called only for its refusals.
@@ -50,6 +54,8 @@ def make_plan(
     switches, delivery, toolchain = Switches((), {}), Delivery("none", "it is a wheel already"), Toolchain()
     build_requires = []
     if source.wheel is None:
+        if refusal := unsupported_request(recipe, request, facts.environ, bool(target.torch_cuda)):
+            raise CannotBuild.from_finding(refusal)
         require_buildable(source, features, target)
         switches = choose_switches(features, source, request)
         delivery = _delivery(switches.flags, request, source, facts)
@@ -80,7 +86,9 @@ def make_plan(
     )
     findings = (
         *_source_notes(request, source),
-        *overridden_variables(source, facts, env),
+        *_switch_notes(request, source, features, facts),
+        *selection.warnings,
+        *overridden_variables(source, features, facts, env),
         *unforced_cuda_warning(source, facts, switches, toolchain.toolkit),
         *(memory_findings(jobs, jobs_why, facts.machine, recipe) if toolchain.compiler else ()),
         *_dropped_features(request, source, features, present),
@@ -94,6 +102,7 @@ def make_plan(
         facts=facts,
         installed=installed,
         features=features,
+        has_incomplete_group=bool(selection.warnings),
         expects=expects,
         identity=identity,
         upstream_wheel=upstream_wheel,
@@ -147,6 +156,11 @@ def _source_notes(request: PackageRequest, source: Source) -> Iterator[Finding]:
         message = "The source folder holds modules of an earlier build, which this build leaves out."
         fix = "If one belongs in the package, add it to git."
         yield Finding("stale-build", message, fix, source.left_out[:10], "note")
+
+
+def _switch_notes(request: PackageRequest, source: Source, features: Sequence[Feature], facts: Facts) -> list[Finding]:
+    said = switched_on(source.recipe, request, facts.environ)
+    return [Finding("usage", said[item.name], severity="note") for item in features if item.name in said]
 
 
 def _dropped_features(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Sequence
+from typing import Mapping, Sequence
 
 from extinstall.environment.installed import InstalledCopy
 from extinstall.environment.model import Environment
@@ -12,6 +12,7 @@ from extinstall.model.request import PackageRequest, RunOptions
 from extinstall.model.spec import Location, PackageSpec
 from extinstall.model.versions import release
 from extinstall.plan.features import named_features, required_features
+from extinstall.plan.shell_switches import switched_on
 from extinstall.plan.variables import COMPILER_VARIABLES, VISIBLE_GPUS, inherited_variables, watched_variables
 from extinstall.source.model import Source
 from extinstall.source.revision import best_revision, refuse_known_failure, upstream_location
@@ -19,18 +20,23 @@ from extinstall.toolchain.model import Facts
 
 
 def choose_upstream(
-    request: PackageRequest, spec: PackageSpec, installed: InstalledCopy | None, target: Environment, force: bool
+    request: PackageRequest,
+    spec: PackageSpec,
+    installed: InstalledCopy | None,
+    target: Environment,
+    environ: Mapping[str, str],
+    force: bool,
 ) -> Location:
     """Choose the installed version if it still suits, else the best revision. Raises refusals that need no download."""
     recipe = spec.recipe
     assert recipe is not None
-    _require_fitting_torch(request, recipe, target)
+    _require_fitting_torch(request, recipe, target, environ)
     kept = installed.version_to_keep(target) if installed and not force and request.ref is None else None
     if kept and spec.specifier.contains(kept, prereleases=True):
         return Location("index", f"{recipe.index}=={kept}", why="the installed version")
-    features = required_features(request, recipe, installed.features if installed else (), target)
+    features = required_features(request, recipe, installed.features if installed else (), target, environ)
     if best_revision(recipe, features, target) is None:  # Then the installed features are dropped, with a warning.
-        features = required_features(request, recipe, (), target)
+        features = required_features(request, recipe, (), target, environ)
     location = upstream_location(recipe, request.ref, spec.specifier, features, target)
     refuse_known_failure(recipe, features, target, location)
     return location
@@ -45,6 +51,8 @@ def upstream_wheel_url(
     if recipe.wheel is None or source.location.kind != "index" or version is None or torch is None:
         return None
     if any((request.no_binary, request.digest, request.stock, request.editable, request.env, request.build_options)):
+        return None
+    if switched_on(recipe, request, facts.environ):  # A switch asks for a build, and some exist only to say that.
         return None
     # The compilers' own variables are set in every conda shell, and say nothing of this package.
     settings = watched_variables(source.project.setup.words, {*recipe.switches, *COMPILER_VARIABLES, VISIBLE_GPUS})
@@ -72,11 +80,15 @@ def upstream_wheel_url(
     )
 
 
-def _require_fitting_torch(request: PackageRequest, recipe: Recipe, target: Environment) -> None:
+def _require_fitting_torch(
+    request: PackageRequest, recipe: Recipe, target: Environment, environ: Mapping[str, str]
+) -> None:
     """Refuse a target without torch, and a CUDA feature for a torch without CUDA."""
     target.require_torch(recipe.name)
     named = named_features(request.features, recipe.features, recipe) if request.ref is None else []
     even_for_cpp = any(item.runs_nvcc for item in recipe.features.values())
-    for name in named or (() if request.features else required_features(request, recipe, (), target)):
+    if request.features:
+        named += switched_on(recipe, request, environ)
+    for name in named if request.features else required_features(request, recipe, (), target, environ):
         if recipe.features[name].cuda:
             target.require_cuda(f"{recipe.name} --{name}", even_for_cpp)

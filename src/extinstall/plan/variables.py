@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from typing import Iterable, Iterator, Mapping
+from typing import Iterable, Iterator, Mapping, Sequence
 
 from extinstall._util.process import Variables
-from extinstall.model.recipe import Recipe
+from extinstall.model.recipe import Feature, Recipe
 from extinstall.model.request import PackageRequest
 from extinstall.plan.features import Switches
-from extinstall.reporting import Finding, redact_variable
+from extinstall.plan.shell_switches import assignments, is_off, requested_variables, selectors
+from extinstall.reporting import Finding, Severity, redact_variable
 from extinstall.source.model import Source
 from extinstall.toolchain.model import Facts, Toolkit
 
@@ -31,25 +32,45 @@ def choose_variables(
     """The variables to set or remove for the build."""
     # Without a toolkit, setup.py must not see a GPU: it would compile with whatever nvcc it finds.
     hidden = {VISIBLE_GPUS: ""} if toolkit is None and source.project.has_cuda_sources else {}
-    return {**recipe_variables(source.recipe, cuda_torch), **hidden, **request.env, **switches.env}
+    # An --env that selects a feature has done its job. Passed on, a group's would bring back the members left out.
+    features = () if source.recipe.generic else source.recipe.features.values()
+    spent = dict.fromkeys(name for item in features for name in selectors(item, request.env))
+    return {**recipe_variables(source.recipe, cuda_torch), **hidden, **request.env, **spent, **switches.env}
 
 
 def recipe_variables(recipe: Recipe, cuda_torch: bool) -> dict[str, str | None]:
-    """What a recipe sets or removes, so that no switch in the shell turns the build off or adds a feature unasked."""
-    others = [name for item in recipe.features.values() for name in item.env] if not recipe.generic else []
-    return {**dict.fromkeys([*recipe.unset, *others]), **recipe.env, **(recipe.cuda_env if cuda_torch else {})}
+    """What a recipe sets or removes, so that the build sees the switches of the planned features and no others."""
+    removed = dict.fromkeys([*recipe.unset, *recipe.feature_variables])
+    return {**removed, **recipe.env, **(recipe.cuda_env if cuda_torch else {})}
 
 
-def overridden_variables(source: Source, facts: Facts, ours: Variables) -> Iterator[Finding]:
-    """Note each of the shell's variables that the build changes or removes."""
+def unsupported_request(
+    recipe: Recipe, request: PackageRequest, environ: Mapping[str, str], cuda_torch: bool
+) -> Finding | None:
+    """An error if the shell asks for code that the recipe would not build, such as that for another accelerator."""
+    ours, asked = {**recipe_variables(recipe, cuda_torch), **request.env}, requested_variables(request, environ)
+    names = [name for name in recipe.refuse_if_overridden if asked.get(name) and not is_off(asked[name])]
+    if lost := [name for name in names if ours.get(name, asked[name]) != asked[name]]:
+        message = f"{assignments(lost, asked)} asks for a build of {recipe.name} that its recipe does not make."
+        return Finding("variable-overridden", message, "Unset it, or give it with --env to pass it to the build.")
+    return None
+
+
+def overridden_variables(
+    source: Source, features: Sequence[Feature], facts: Facts, ours: Variables
+) -> Iterator[Finding]:
+    """Note each of the shell's variables that the build changes or removes. Warn of a feature's that has no effect."""
     if source.wheel:
         return
+    met = {name for item in features for name in selectors(item, facts.environ)}
     for name, value in ours.items():
-        had = facts.environ.get(name)
-        if had and had != value and name != VISIBLE_GPUS:
+        had, is_switch = facts.environ.get(name), name in source.recipe.feature_variables
+        stays_off = is_switch and is_off(had) and value is None
+        if had and had != value and name not in (VISIBLE_GPUS, *met) and not stays_off:
+            severity: Severity = "warning" if is_switch and value is None else "note"
             now = "is run without it" if value is None else f"sets it to {redact_variable(name, value)}"
             message = f"{name} is {redact_variable(name, had)} here, which would change the result; the build {now}."
-            yield Finding("variable-overridden", message, severity="note")
+            yield Finding("variable-overridden", message, severity=severity)
 
 
 def watched_variables(words: Iterable[str], ours: Iterable[str]) -> tuple[str, ...]:

@@ -21,10 +21,10 @@ def overridden(run):
 
 
 def test_torch_sparse_brings_torch_scatter_and_builds_each_library_once(torch_env):
-    run = torch_env.extinstall("plan", "torch-sparse", env={"FORCE_ONLY_CPU": "1", "BUILD_DOCS": "1"}).expect(0)
+    run = torch_env.extinstall("plan", "torch-sparse", env={"FORCE_CUDA": "1", "BUILD_DOCS": "1"}).expect(0)
 
     assert [plan["name"] for plan in run.json["plans"]] == ["torch-scatter", "torch-sparse"]
-    assert overridden(run) == {"FORCE_ONLY_CPU", "BUILD_DOCS"}
+    assert overridden(run) == {"BUILD_DOCS"}
     for plan in run.json["plans"]:
         assert plan["features"] == ["cuda-ext"]
         assert "FORCE_ONLY_CUDA=1" in plan["reasons"]["command"]

@@ -32,6 +32,9 @@ def test_every_core_module_has_a_smoke_test(recipe):
         (GOOD + '[[revisions]]\nref = "a"\ntorch = "2.6"', "revisions.torch holds '2.6'"),
         (GOOD + 'min-arch = "sm_80"', "features.core.min-arch holds 'sm_80'"),
         (GOOD + 'replaces = ["core"]', "features.core.replaces"),
+        (GOOD + 'includes = ["other"]', "features.core.includes names 'other'"),
+        (GOOD + 'includes = ["core"]', "names the group 'core'"),
+        (GOOD + '[features.all]\nmodules = []\nincludes = ["core"]\nflag = "--all"', "features.all is a group"),
         (GOOD.replace("core", "my_core"), "as my-core"),
         (GOOD.replace("index", "first-sdist"), "source needs one of"),
         (GOOD.replace('"x"', '"x"\nwheel = "https://example.invalid/{pyhton}.whl"'), "{pyhton} is not a plain field"),
@@ -71,6 +74,16 @@ def test_one_recipe_is_shown_with_its_notes_and_what_was_done():
     shown = extinstall("recipes", "monai", as_json=False).stdout
 
     assert "BUILD_MONAI=1" in shown and "run on a GPU with torch 2.11.0+cu130: --cuda-ext" in shown
+
+
+@pytest.mark.parametrize(
+    ("name", "group", "others"),
+    [("apex", "all-contrib", {"cpp-ext", "cuda-ext", "amp"}), ("deepspeed", "all-ops", set())],
+)
+def test_a_group_for_everything_misses_no_feature(name, group, others):
+    features = shipped_recipes()[name].features
+
+    assert features.keys() - set(features[group].includes) == {group, *others}
 
 
 def test_needed_recipes_exist():

@@ -115,7 +115,7 @@ def test_a_request_that_these_gpus_cannot_meet(feature, asked, code):
 )
 def test_an_unfit_torch_is_refused_even_before_there_is_a_source(torch, code):
     with pytest.raises(CannotBuild) as caught:
-        choose_upstream(PackageRequest("demo", features=("cuda-ext",)), DEMO.spec, None, target(torch), force=False)
+        choose_upstream(PackageRequest("demo", features=("cuda-ext",)), DEMO.spec, None, target(torch), {}, force=False)
 
     assert caught.value.finding.code == refusal("cuda-ext", machine=facts(target=target(torch))) == code
 

@@ -12,10 +12,10 @@ from support import planning
 HEAD = "6424da3b4faa6c8f062da4a48c424fff3f02d42d"
 
 
-def choose(name, torch, cuda, python, *features, ref=None, version=""):
+def choose(name, torch, cuda, python, *features, ref=None, version="", **shell):
     request = PackageRequest(name + version, features=features, ref=ref)
     target = planning.target(Torch(torch, cuda, Path()), python=python)
-    location = choose_upstream(request, parse_spec(request), None, target, force=False)
+    location = choose_upstream(request, parse_spec(request), None, target, shell, force=False)
     return location.ref or location.where
 
 
@@ -33,6 +33,17 @@ def choose(name, torch, cuda, python, *features, ref=None, version=""):
 )
 def test_the_newest_revision_that_suits(arguments, expected):
     assert choose(*arguments) == expected
+
+
+def test_a_switch_in_the_shell_chooses_the_revision_as_its_flag_does():
+    assert choose("apex", "2.8.0", "12.8", "3.11.7", APEX_FMHA="1") == "25.04"
+    assert choose("apex", "2.8.0", "12.8", "3.11.7", "cuda-ext", APEX_FMHA="1") == "25.04"
+    with pytest.raises(CannotBuild, match="apex with --fmha"):
+        choose("apex", "2.14.1", "13.0", "3.11.7", APEX_FMHA="1")
+
+
+def test_a_group_does_not_go_back_to_an_old_revision_for_a_member():
+    assert choose("apex", "2.8.0", "12.8", "3.11.7", APEX_ALL_CONTRIB_EXT="1") == HEAD
 
 
 def test_none_suits():

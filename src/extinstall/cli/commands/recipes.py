@@ -30,6 +30,7 @@ def _as_json(recipe: Recipe) -> dict[str, object]:
             "name": item.name,
             "summary": item.summary,
             "needs": item.needs,
+            "includes": item.includes,
             "cuda": item.cuda,
             "default": item.default,
             "modules": [*item.modules, *item.later_modules],
