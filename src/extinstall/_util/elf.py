@@ -65,6 +65,13 @@ class Elf:
             symbols = [table.get_symbol(index) for index in range(1, count)]
         return [item.name for item in symbols if _is_undefined(item) and item["st_info"]["bind"] != "STB_WEAK"]
 
+    def source_files(self) -> list[str]:
+        """The names of the files that it was compiled from; empty if it is stripped."""
+        with _parsing():
+            table = self._section("SHT_SYMTAB")
+            local = map(table.get_symbol, range(table["sh_info"])) if table else ()
+            return [item.name for item in local if item["st_info"]["type"] == "STT_FILE"]
+
     def defines(self, name: str) -> bool:
         with _parsing():
             symbol = self._hash_table.get_symbol(name) if self._hash_table else None

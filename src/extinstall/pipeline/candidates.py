@@ -31,7 +31,7 @@ from extinstall.pipeline.installable import require_installable
 from extinstall.pipeline.overlay import Dependencies, Overlay, StagedPackage
 from extinstall.plan.model import Plan
 from extinstall.reporting import Finding
-from extinstall.source.folder import remove_build_output
+from extinstall.source.leftovers import remove_build_output
 from extinstall.source.project import Metadata
 from extinstall.verify.checks import verify
 from extinstall.verify.model import Outcome, Report

@@ -19,8 +19,7 @@ from extinstall.environment.staging import StagedWheel
 from extinstall.model.receipt import FILE_NAME, Receipt, is_library, record_hash
 from extinstall.pipeline.overlay import Placement
 from extinstall.reporting import Finding, StepFailed
-from extinstall.source.folder import copy_folder
-from extinstall.source.git import tracked_libraries
+from extinstall.source.listing import list_folder
 from extinstall.verify.model import VerifySpec
 
 #: How far below the project's folder its packages are looked for.
@@ -31,7 +30,7 @@ def make_editable(package: StagedWheel, spec: VerifySpec, checkout: Path, target
     """Split a staged wheel between the checkout and site-packages. `spec` is that of an ordinary install."""
     assert spec.receipt is not None
     content = _importable(package)
-    roots = _source_roots(content, checkout, spec.recipe.name)
+    roots = _source_roots(content, checkout, spec.recipe.name, work)
     places = {file: roots[name.parts[0]] / name for name, file in content.items()}
     earlier = _earlier_receipt(package.distribution.name, target)
     ours = {file: place for file, place in places.items() if _may_write(place, earlier)}
@@ -62,12 +61,12 @@ def _importable(package: StagedWheel) -> dict[Path, Path]:
     return {name: file for name, file in files.items() if not name.parts[0].endswith((".dist-info", ".pth"))}
 
 
-def _source_roots(content: Mapping[Path, Path], checkout: Path, project: str) -> dict[str, Path]:
+def _source_roots(content: Mapping[Path, Path], checkout: Path, project: str, work: Path) -> dict[str, Path]:
     """The folder of the checkout that each top-level entry of the wheel goes into: the one with its sources.
 
     An entry without sources, such as a compiled module, goes beside the first that has some.
     """
-    folders, roots = list(_folders(checkout, _DEPTH)), {}
+    folders, roots = list(_folders(checkout, work)), {}
     tops = sorted({name.parts[0] for name in content})
     for top in tops:
         sources = {name: file for name, file in content.items() if name.parts[0] == top and name.suffix == ".py"}
@@ -82,14 +81,13 @@ def _source_roots(content: Mapping[Path, Path], checkout: Path, project: str) ->
     return {top: first if is_library(top) else roots.get(top, first) for top in tops}
 
 
-def _folders(folder: Path, depth: int) -> Iterator[Path]:
-    """The folder and its subfolders that may hold packages: not build output, an environment, or a package itself."""
-    yield folder
-    for entry in sorted(os.listdir(folder)) if depth and os.access(folder, os.R_OK) else ():
-        inner = folder / entry
-        is_other = any(os.path.exists(inner / name) for name in ("__init__.py", "pyvenv.cfg", "conda-meta"))
-        if not (is_other or entry.startswith(".") or entry in ("build", "dist")) and not inner.is_symlink():
-            yield from _folders(inner, depth - 1) if inner.is_dir() else ()
+def _folders(checkout: Path, work: Path) -> Iterator[Path]:
+    """The checkout and its subfolders that may hold packages: not build output, a dataset, or a package itself."""
+    listing = list_folder(checkout, work)
+    for folder in (folder for folder in listing.folders if len(folder.parts) <= _DEPTH):
+        is_other = any(part.startswith(".") or part in ("build", "dist") for part in folder.parts)
+        if not is_other and not any(path / "__init__.py" in listing.files for path in (folder, *folder.parents)[:-1]):
+            yield checkout / folder
 
 
 def _likeness(sources: Mapping[Path, Path], folder: Path) -> tuple[int, int]:
@@ -112,22 +110,11 @@ def _may_write(place: Path, earlier: Receipt | None) -> bool:
 def _digest_after(writes: Mapping[Path, Path], receipt: Receipt, work: Path) -> str:
     """The source's digest once the build's files are in it, so that the next run does not take them for an edit."""
     folder, built = Path(receipt.source["location"]), str(receipt.source["digest"])
-    if all(is_library(place.name) and not place.name.startswith("lib") for place in writes):
-        return built  # Modules are no part of a digest.
-    with tempfile.TemporaryDirectory(dir=work) as scratch:
-        before, after = (Path(scratch, name, "source").resolve() for name in ("before", "after"))
-        before.parent.mkdir()
-        after.parent.mkdir()
-        tracked = tracked_libraries(folder)
-        if not folder.is_dir() or copy_folder(folder, before, tracked).digest != built:
-            return built  # It was edited during the build, or its name is masked.
-        for place, file in writes.items():
-            copy = (before / os.path.relpath(place, folder)).resolve()
-            if before not in copy.parents:  # Behind a link, and so in the user's own folder.
-                return built
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, copy)
-        return copy_folder(before, after, tracked).digest
+    listing = list_folder(folder, work) if writes and folder.is_dir() else None
+    if listing is None or listing.without_old_modules().digest() != built:
+        return built  # Nothing is written, or the folder's name is masked, or it was edited during the build.
+    added = {Path(os.path.relpath(place, folder)): file for place, file in writes.items()}
+    return listing.adding(added).without_old_modules().digest()
 
 
 def _has_hash(path: Path, digest: str | None) -> bool:

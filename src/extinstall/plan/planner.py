@@ -153,7 +153,7 @@ def _source_notes(request: PackageRequest, source: Source) -> Iterator[Finding]:
     if not source.recipe.generic and not source.recipe.shipped:
         yield Finding("usage", f"The recipe is {source.recipe.file}.", severity="note")
     if source.left_out and not request.editable:
-        message = "The source folder holds modules of an earlier build, which this build leaves out."
+        message = "The source folder holds modules that an earlier build made from its sources. They are left out."
         fix = "If one belongs in the package, add it to git."
         yield Finding("stale-build", message, fix, source.left_out[:10], "note")
 

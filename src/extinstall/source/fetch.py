@@ -22,10 +22,13 @@ from extinstall.model.spec import Location, PackageSpec
 from extinstall.reporting import CannotBuild, UsageError
 from extinstall.source import git
 from extinstall.source.checkout import check_out, fetch_submodules
-from extinstall.source.folder import Copied, copy_folder, remove_build_output
+from extinstall.source.folder import copy_folder, originals_of
+from extinstall.source.leftovers import remove_build_output
+from extinstall.source.listing import list_folder
+from extinstall.source.mirror import mirror_ancestors
 from extinstall.source.model import Source
 from extinstall.source.project import Project, project_name, read_project
-from extinstall.source.setup_py import read_setup_py, variables_read
+from extinstall.source.setup_py import variables_read
 from extinstall.source.wheel import read_given_wheel, read_wheel_project
 
 
@@ -33,15 +36,19 @@ def fetch_source(spec: PackageSpec, location: Location, index: Index, scratch: P
     """Copy the source at `location` into a new folder under `scratch`, and read its packaging files."""
     work = Path(tempfile.mkdtemp(prefix="", dir=scratch))
     label = Path(location.subdirectory or location.where).stem
-    root, commit, wheel, copied = work / "source", None, None, Copied("", (), ())
+    root = top = work / "source"
+    commit, wheel, listing, places = None, None, None, {}
     if location.kind == "git":
         digest = commit = check_out(location.where, location.ref, root, index.offline)
         _refuse_links_outside(root, location)
     elif location.kind == "folder":
-        location = _widen_to_repository(location)
-        copied = copy_folder(Path(location.where), root, git.tracked_libraries(Path(location.where)))
-        digest = copied.digest
-        commit = git.commit_of(root, "HEAD") if (root / ".git").exists() else None
+        listing = list_folder(Path(location.where), scratch).without_old_modules()
+        places = mirror_ancestors(listing.folder, top, scratch)
+        root = places[listing.folder]
+        copy_folder(listing, root)
+        places.update({listing.folder / name: root / name for name in listing.borrowed})
+        digest = listing.digest(root)
+        commit = git.commit_of(root, "HEAD") if listing.tracked or (root / ".git").exists() else None
     else:
         archive = _local_archive(location, index)
         unpack(archive, root)
@@ -53,7 +60,8 @@ def fetch_source(spec: PackageSpec, location: Location, index: Index, scratch: P
         message = f"The subdirectory '{location.subdirectory}' is outside the source."
         raise UsageError("bad-usage", message, "Give a path from the source's top folder.")
     if wheel is None:
-        remove_build_output(tree)
+        if listing is None or tree != root:  # A listing has left it out of the top folder.
+            remove_build_output(tree)
         _drop_bom(tree / "pyproject.toml")
     project = read_wheel_project(tree, str(location)) if wheel else read_project(tree, str(location))
     recipe = _choose_recipe(spec, project, str(location), fallback=label, is_wheel=wheel is not None)
@@ -71,8 +79,9 @@ def fetch_source(spec: PackageSpec, location: Location, index: Index, scratch: P
         commit=commit,
         wheel=read_given_wheel(wheel, tree, recipe) if wheel else None,
         gpu_tested=frozenset(smoke_tested(recipe, "cuda")),
-        left_out=copied.left_out,
-        files=copied.originals,
+        left_out=tuple(map(str, listing.left_out)) if listing else (),
+        files=originals_of(listing) if listing else (),
+        mirrored={place: original for original, place in places.items()},
     )
 
 
@@ -98,15 +107,6 @@ def _refuse_links_outside(root: Path, location: Location) -> None:
     if links:
         message = f"{location.where} has links to files of this machine, outside the repository."
         raise CannotBuild("bad-source", message, "If you trust them, clone it and install from the folder.", links[:8])
-
-
-def _widen_to_repository(location: Location) -> Location:
-    """Widen a folder's location to its whole repository, if its setup.py uses files above the folder."""
-    folder = Path(location.where).resolve()
-    if location.subdirectory or (folder / ".git").exists() or not read_setup_py(folder / "setup.py").reaches_up:
-        return location
-    top = next((above for above in folder.parents if (above / ".git").exists() and above != Path.home()), None)
-    return replace(location, where=str(top), subdirectory=str(folder.relative_to(top))) if top else location
 
 
 def _local_archive(location: Location, index: Index) -> Path:

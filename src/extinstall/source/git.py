@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import shutil
+from functools import lru_cache
 from pathlib import Path
 
 from extinstall._util import process
@@ -20,6 +22,7 @@ _FORMATS = {"GIT_DEFAULT_REF_FORMAT": "files", "GIT_DEFAULT_HASH": "sha1"}
 # A repository's own configuration can name any program as its fsmonitor; and background maintenance would outlive us.
 _SETTINGS = ("-c", "core.fsmonitor=", "-c", "gc.auto=0", "-c", "maintenance.auto=false")
 _SHARED_STATE = ("config", "packed-refs", "shallow", "refs/**/*", "reftable/*", "info/exclude")
+_PATHS_PER_COMMAND = 5000
 
 
 def run(repository: Path, *arguments: str | Path, bare: bool = False) -> process.Result:
@@ -45,6 +48,11 @@ def is_local(url: str) -> bool:
 
 def borrow_repository(dot_git: Path, destination: Path) -> None:
     """Make `destination` a private .git in the same state, so that nothing a build does reaches the original."""
+    with contextlib.suppress(PermissionError):  # It is another user's, and the build could not read it either.
+        _borrow_repository(dot_git, destination)
+
+
+def _borrow_repository(dot_git: Path, destination: Path) -> None:
     own = dot_git
     if not dot_git.is_dir():  # A worktree or a submodule: a file that points at the real one.
         own = dot_git.parent / os.fsdecode(dot_git.read_bytes()).partition("gitdir:")[2].strip()
@@ -64,9 +72,35 @@ def borrow_repository(dot_git: Path, destination: Path) -> None:
     borrow_objects(common.resolve(), destination)
 
 
-def tracked_libraries(folder: Path) -> set[str]:
-    """The shared libraries that are committed under `folder`, if it is in a repository."""
-    return set(ask(folder, "ls-files", "-z", "--", "*.so").split("\0"))
+def assume_linked_files_unchanged(tree: Path) -> None:
+    """Tell the private repository of `tree` not to look at what is behind a link, or it would call the tree dirty."""
+    if not (tree / ".git" / "index").is_file():
+        return
+
+    @lru_cache(maxsize=None)
+    def is_linked(name: str) -> bool:
+        return bool(name) and (is_linked(os.path.dirname(name)) or os.path.islink(tree / name))
+
+    linked = list(filter(is_linked, ask(tree, "ls-files", "-z").split("\0")))
+    for start in range(0, len(linked), _PATHS_PER_COMMAND):
+        paths = linked[start : start + _PATHS_PER_COMMAND]
+        run(tree, "-c", f"core.hooksPath={os.devnull}", "update-index", "--assume-unchanged", "--", *paths)
+
+
+def tracked_paths(folder: Path) -> set[str]:
+    """The files under `folder` that git tracks, and the folders that hold them. Empty outside a repository."""
+    paths: set[str] = set()
+    for path in ask(folder, "ls-files", "-z", "--recurse-submodules").split("\0"):
+        while path and path not in paths:
+            paths.add(path)
+            path = os.path.dirname(path)
+    return paths
+
+
+def index_file(folder: Path) -> Path | None:
+    """The file in which git lists what it tracks under `folder`; None outside a repository."""
+    name = ask(folder, "rev-parse", "--git-path", "index").rstrip("\n")
+    return (folder / name).resolve() if name else None
 
 
 def borrow_objects(lender: Path, borrower: Path) -> None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Mapping
 
 from extinstall.model.receipt import Receipt
 from extinstall.model.recipe import Recipe
@@ -45,8 +46,10 @@ class Source:
     gpu_tested: frozenset[str] = frozenset()
     #: Compiled modules that an earlier build left in the user's folder, and that were not copied.
     left_out: tuple[str, ...] = ()
-    #: For a folder, the user's own files. Empty if some lie behind a link, where a change could be missed.
+    #: For a folder, the user's own files and folders that were copied. Nothing behind a link is among them.
     files: tuple[Path, ...] = ()
+    #: For a folder, the user's path that each of these stands for: `root`, the folders above it, and what it borrows.
+    mirrored: Mapping[Path, Path] = field(default_factory=dict)
 
     @property
     def top(self) -> Path:
@@ -55,7 +58,8 @@ class Source:
 
     def original_of(self, path: Path) -> Path | None:
         """The user's path that a resolved path under `top` stands for; None if the digest covers it."""
-        return None
+        place = next((folder for folder in (path, *path.parents) if folder in self.mirrored), self.root)
+        return None if place == self.root else self.mirrored[place] / path.relative_to(place)
 
     @property
     def is_upstream(self) -> bool:

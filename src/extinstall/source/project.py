@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import configparser
+import os
 import re
 from dataclasses import dataclass, field
 from email.message import Message
@@ -91,7 +92,7 @@ def read_project(tree: Path, shown_as: str) -> Project:
             setup=setup,
             has_pyproject=has_pyproject,
             has_project_table="project" in document,
-            has_cuda_sources=next(tree.rglob("*.cu"), None) is not None,
+            has_cuda_sources=any(name.endswith(".cu") for _, _, names in os.walk(tree) for name in names),
             packages=packages_in(tree),
             build_requires=tuple(str(Requirement(line)) for line in system.get("requires", ())),
             backend=backend,
@@ -114,8 +115,14 @@ def project_name(text: str) -> str | None:
 
 
 def packages_in(tree: Path) -> frozenset[str]:
-    files = [*tree.glob("*/__init__.py"), *tree.glob("*/*/__init__.py")]
-    return frozenset(".".join(path.parent.relative_to(tree).parts) for path in files)
+    """The packages in `tree`, two levels deep. A linked folder, often a dataset, is entered only if it is a package."""
+
+    def is_package(folder: Path) -> bool:
+        return os.path.isfile(folder / "__init__.py")
+
+    outer = [path for path in tree.iterdir() if is_package(path) or (not path.is_symlink() and path.is_dir())]
+    folders = [*outer, *(path for folder in outer for path in folder.iterdir())]
+    return frozenset(".".join(path.relative_to(tree).parts) for path in folders if is_package(path))
 
 
 def _states_build_requires(backend: str, setup: SetupPy, setup_cfg: str) -> bool:

@@ -29,8 +29,6 @@ class SetupPy:
     words: frozenset[str] = frozenset()
     #: The top-level names that setup.py and its helpers import.
     imports: frozenset[str] = frozenset()
-    #: setup.py names a path above its own folder.
-    reaches_up: bool = False
     #: The flags that setup.py and its helpers look for on the command line.
     flags: frozenset[str] = frozenset()
     #: The environment variables that setup.py itself looks up by a literal name.
@@ -53,7 +51,6 @@ def read_setup_py(path: Path) -> SetupPy:
     return SetupPy(
         words=words,
         imports=frozenset(name.partition(".")[0] for node in nodes for name in _imports(node)),
-        reaches_up=any(map(_reaches_up, ast.walk(module))),
         flags=frozenset(_flags(nodes)),
         variables=words & variables_read(text),  # Not those in comments.
         arguments=_setup_arguments(module),
@@ -99,17 +96,6 @@ def _with_helpers(module: ast.Module, folder: Path) -> list[ast.Module]:
 
 def _is_readable(file: Path) -> bool:
     return os.path.isfile(file) and file.stat().st_size <= limits.PACKAGING_FILE_BYTES
-
-
-def _reaches_up(node: ast.AST) -> bool:
-    if isinstance(node, ast.Constant):
-        return isinstance(node.value, str) and re.match(r"(-[IL])?\.\.(/|$)", node.value) is not None
-    if isinstance(node, ast.Call):  # dirname(dirname(...))
-        inner = node.args[0] if node.args else None
-        return isinstance(inner, ast.Call) and _function_name(node) == _function_name(inner) == "dirname"
-    if isinstance(node, ast.Attribute):
-        return node.attr in ("pardir", "parents") or node.attr == getattr(node.value, "attr", "") == "parent"
-    return False
 
 
 def _function_name(call: ast.Call) -> str:

@@ -18,6 +18,8 @@ from extinstall.environment.scripts import SCRIPTS
 MUTED = {"EXTINSTALL_MUTED": "1"}
 #: A compiler cache would otherwise answer from its own notes, without a look at the headers.
 _NO_SHORTCUTS = {"CCACHE_NODIRECT": "1", "CCACHE_NOINODECACHE": "1", "SCCACHE_DIRECT": "false"}
+#: In this order, so that the observer logs a path as the build gave it.
+_LIBRARIES = ("observer", "copy_on_write")
 _SEEN_BYTES = 8 << 18  # SLOTS in observer.c.
 
 
@@ -27,8 +29,8 @@ class Observer:
     folder: Path
 
     def variables(self, environ: Mapping[str, str]) -> dict[str, str]:
-        library = self.folder / "observer.so"
-        preloads = [*([str(library)] if library.exists() else []), *environ.get("LD_PRELOAD", "").split()]
+        libraries = (self.folder / f"{name}.so" for name in _LIBRARIES)
+        preloads = [*(str(library) for library in libraries if library.exists()), *environ.get("LD_PRELOAD", "").split()]
         return {"LD_PRELOAD": " ".join(preloads), **_NO_SHORTCUTS}
 
     def trace(self) -> Trace:
@@ -44,8 +46,9 @@ def prepare_observer(work: Path, cc: Sequence[str]) -> Observer:
     folder = work / "observer"
     if not folder.exists():
         folder.mkdir()
-        if library := _compiled(cc, work):
-            shutil.copyfile(library, folder / "observer.so")
+        for name in _LIBRARIES:
+            if library := _compiled(name, cc, work):
+                shutil.copyfile(library, folder / f"{name}.so")
         (folder / "seen").write_bytes(bytes(_SEEN_BYTES))
         (folder / "log").touch()
         time.sleep(0.01)  # File times are coarse, and this one must be later than those of the source's copy.
@@ -53,11 +56,11 @@ def prepare_observer(work: Path, cc: Sequence[str]) -> Observer:
     return Observer(folder)
 
 
-def _compiled(cc: Sequence[str], work: Path) -> Path | None:
-    """observer.c as a library in the cache. None if it does not compile: the build then counts as unobserved."""
-    source, built = SCRIPTS / "observer.c", work / "observer.so"
+def _compiled(name: str, cc: Sequence[str], work: Path) -> Path | None:
+    """A C script as a library in the cache. None if it does not compile: the build then runs without it."""
+    source, built = SCRIPTS / f"{name}.c", work / f"{name}.so"
     system = os.uname().machine, os.confstr("CS_GNU_LIBC_VERSION")
-    library = cache_dir("tools") / f"observer-{key_of(system, source.read_bytes())}.so"
+    library = cache_dir("tools") / f"{name}-{key_of(system, source.read_bytes())}.so"
     if not library.exists():
         program = [word for word in cc if not word.startswith("-")]  # The user's flags are for their own code.
         if not process.run([*program, "-std=gnu99", "-O1", "-shared", "-fPIC", source, "-o", built, "-ldl"]).ok:

@@ -246,9 +246,10 @@ def _path_state(kind: str, path: Path) -> str:
                 return _digest(sorted(_visible(os.listdir(path))))
             return _digest([str(file.relative_to(path)) for file in _files_under(path)]) if kind == "tree" else "folder"
         status = path.stat()
+        mode = " executable" if status.st_mode & 0o100 else ""
         if kind == "file" and status.st_size <= _MAX_HASHED and path.is_file():
-            return file_hash(path)[:16]
-        return f"{status.st_size} bytes, {status.st_mtime_ns}"
+            return file_hash(path)[:16] + mode
+        return f"{status.st_size} bytes, {status.st_mtime_ns}{mode}"
     except PermissionError:
         return "unreadable"
     except OSError:

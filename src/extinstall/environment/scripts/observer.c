@@ -201,7 +201,7 @@ __attribute__((constructor)) static void start(int argument_count, char **words)
   int folder = strrchr(self.dli_fname, '/') - self.dli_fname;
   snprintf(log_path, MAX_PATH, "%.*s/log", folder, self.dli_fname);
   snprintf(seen_path, MAX_PATH, "%.*s/seen", folder, self.dli_fname);
-  snprintf(preload, MAX_PATH, "LD_PRELOAD=%s", self.dli_fname);
+  snprintf(preload, MAX_PATH, "LD_PRELOAD=%s %.*s/copy_on_write.so", self.dli_fname, folder, self.dli_fname);
   program = is_python ? "python" : strrchr(executable, '/') + 1;
   arguments = words;
 
