@@ -60,7 +60,7 @@ def fetch_source(spec: PackageSpec, location: Location, index: Index, scratch: P
         message = f"The subdirectory '{location.subdirectory}' is outside the source."
         raise UsageError("bad-usage", message, "Give a path from the source's top folder.")
     if wheel is None:
-        if listing is None or tree != root:  # A listing has left it out of the top folder.
+        if listing is None or tree != root or (tree / "build").is_symlink():  # Otherwise the listing left it out.
             remove_build_output(tree)
         _drop_bom(tree / "pyproject.toml")
     project = read_wheel_project(tree, str(location)) if wheel else read_project(tree, str(location))

@@ -133,12 +133,12 @@ def test_submodules_are_fetched_once_and_then_come_from_the_cache(env, tmp_path)
     env.extinstall(url, "--offline").expect(0)
 
 
-def test_a_project_that_uses_files_above_its_folder(env, tmp_path):
+def test_a_subdirectory_that_uses_files_above_it(env, tmp_path):
     body = 'modules.append(Extension("demo.one", ["one.c"], include_dirs=["../include"]))'
     source = project(tmp_path / "repository" / "ops", body, on_import='\n#include "shared.h"\n')
     commit(write(source.parent, {"include/shared.h": ""}))
 
-    assert env.extinstall(source).expect(0).plan["source"]["subdirectory"] == "ops"
+    env.extinstall(f"git+{source.parent.as_uri()}#subdirectory=ops").expect(0)
 
 
 def test_a_bare_name_is_the_recipes_upstream_and_never_a_folder(cpu_env, tmp_path):

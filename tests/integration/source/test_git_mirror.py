@@ -78,7 +78,7 @@ def test_reading_a_folder_runs_no_program_that_it_names(upstream, tmp_path):
     folder, _ = upstream
     git(folder, "config", "core.fsmonitor", f"touch {tmp_path}/ran #")
 
-    our_git.tracked_libraries(folder)
+    our_git.tracked_paths(folder)
 
     assert not (tmp_path / "ran").exists()
 

@@ -7,7 +7,9 @@ from extinstall.model.receipt import Receipt, parse_receipt
 from extinstall.model.request import PackageRequest
 from extinstall.model.spec import parse_spec
 from extinstall.reporting import CannotBuild, UsageError
-from extinstall.source.folder import copy_folder, remove_build_output
+from extinstall.source.folder import copy_folder
+from extinstall.source.leftovers import remove_build_output
+from extinstall.source.listing import list_folder
 from extinstall.source.project import read_project
 from support.projects import write
 
@@ -107,7 +109,7 @@ def test_a_linked_build_folder_is_neither_used_nor_emptied(tmp_path, monkeypatch
     (source / link).parent.mkdir(exist_ok=True)
     (source / link).symlink_to(fast.joinpath(*link.split("/")[1:]))
 
-    copy_folder(source, tmp_path / "tree")
+    copy_folder(list_folder(source, tmp_path / "tree"), tmp_path / "tree")
     remove_build_output(tmp_path / "tree")
 
     assert not (tmp_path / "tree/build/lib.linux").exists() and not (tmp_path / "tree/cache").exists()

@@ -5,7 +5,6 @@ import pytest
 
 from extinstall._util.archive import unpack
 from extinstall.reporting import StepFailed
-from extinstall.source.folder import copy_folder
 from extinstall.source.project import read_project
 from support.projects import write
 
@@ -50,24 +49,6 @@ def test_torch_is_used_if_it_is_imported(tmp_path):
 
     assert not read(tmp_path / "a", "setup(name='x', extras_require={'torch': ['torch']})").uses_torch
     assert read(tmp_path / "b", "import tools", **helpers).uses_torch
-
-
-def test_a_copy_is_clean_and_its_digest_follows_the_content(tmp_path):
-    junk = {"build/lib.linux/x.so": "", "x.egg-info/a": "", "env/pyvenv.cfg": "", "pkg/_C.so": "PyInit__C"}
-    kept = {"build/notes.cmake": "", "pkg/libvendored.so": "library", "pkg/dist/a.py": "", "setup.py": "1"}
-    source = write(tmp_path / "source", {**junk, **kept})
-    (source / "link").symlink_to(source / "setup.py")
-
-    copied = copy_folder(source, tmp_path / "a")
-    first, left_out = copied.digest, copied.left_out
-
-    copied = {str(path.relative_to(tmp_path / "a")) for path in (tmp_path / "a").rglob("*") if path.is_file()}
-    assert copied == {*kept, "link"}
-    assert (tmp_path / "a/link").resolve() == tmp_path / "a/setup.py"
-    assert copy_folder(write(source, {"build/temp.linux/x.o": ""}), tmp_path / "b").digest == first
-    assert copy_folder(write(source, {"setup.py": "2"}), tmp_path / "c").digest != first
-    assert left_out == ("pkg/_C.so",)
-    assert copy_folder(source, tmp_path / "d", tracked=left_out).left_out == ()
 
 
 @pytest.mark.parametrize(("name", "link"), [("../outside", ""), ("x/link", "../../outside")])

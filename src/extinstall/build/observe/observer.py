@@ -30,7 +30,10 @@ class Observer:
 
     def variables(self, environ: Mapping[str, str]) -> dict[str, str]:
         libraries = (self.folder / f"{name}.so" for name in _LIBRARIES)
-        preloads = [*(str(library) for library in libraries if library.exists()), *environ.get("LD_PRELOAD", "").split()]
+        preloads = [
+            *(str(library) for library in libraries if library.exists()),
+            *environ.get("LD_PRELOAD", "").split(),
+        ]
         return {"LD_PRELOAD": " ".join(preloads), **_NO_SHORTCUTS}
 
     def trace(self) -> Trace:

@@ -42,6 +42,7 @@ class PathSorter:
         )
         self.program_folders = set(map(os.path.normpath, build_path(plan.target, plan.facts.environ).split(os.pathsep)))
         self.import_folders = {os.path.realpath(folder) for folder in plan.target.path}
+        self.above = set(plan.source.root.parents)
         self.driver_imports = trace.values("driver-import") - {"torch"}
         self.written = {os.path.realpath(path) for path in trace.values("write")}
         self.ignored = tuple(f"{os.path.realpath(folder)}/" for folder in self._covered_by_the_key())
@@ -67,6 +68,8 @@ class PathSorter:
             return [GIT_STATE]
         if path is None and is_in_source:  # The digest covers it, or it is the build's own.
             return []
+        if is_in_source and record.kind != "read" and Path(os.path.normpath(record.value)) in self.above:
+            return []  # Resolving any path in the source asks about these.
         item = self._input(record, path or record.value)
         # What it reached through the source depends on where that is: another copy has other files around it.
         return [item, *([SOURCE_FOLDER] if is_in_source else [])] if item else []
