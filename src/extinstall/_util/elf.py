@@ -3,12 +3,35 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import mmap
 import stat
 import struct
-from functools import cached_property
+import sys
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Iterable, Iterator
+
+_MAGIC = b"\x7fELF"
+_EXECUTABLE, _SHARED_OBJECT = 2, 3
+_WEAK = 2
+#: The name, binding and section of a symbol, by the word size of the file.
+_SYMBOL = {32: "I8xBxH", 64: "IBxH16x"}
+
+
+class NotDynamic(ValueError):
+    """An intact ELF file that the dynamic loader has no part in, such as a static executable."""
+
+
+def is_elf(path: Path) -> bool:
+    return _header(path).startswith(_MAGIC)
+
+
+def is_native(path: Path) -> bool:
+    """Whether this is a library or an executable for this processor. An object file or a cubin is neither."""
+    header = _header(path)
+    kind = int.from_bytes(header[16:18], sys.byteorder)
+    return kind in (_EXECUTABLE, _SHARED_OBJECT) and _platform(header) == _own_platform()
 
 
 class Elf:
@@ -26,15 +49,17 @@ class Elf:
             self._file: Any = ELFFile(self.data)  # type: ignore[arg-type]
             # Making every section's object would parse the hash tables of libraries that are never searched.
             self._headers = [self._file._get_section_header(index) for index in range(self._file.num_sections())]
-            for segment in map(self._file._get_segment_header, range(self._file.num_segments())):
+            dynamic = self._section("SHT_DYNAMIC")
+            if dynamic is None:
+                raise NotDynamic("it is not a shared library")
+            segments = list(map(self._file._get_segment_header, range(self._file.num_segments())))
+            for segment in segments:
                 # The loader would map a truncated segment anyway, and the process would die of SIGBUS.
                 if segment["p_type"] == "PT_LOAD" and segment["p_offset"] + segment["p_filesz"] > len(self.data):
                     raise ValueError("it is cut short")
-            dynamic = self._section("SHT_DYNAMIC")
-            if dynamic is None:
-                raise ValueError("it is not a shared library")
             tags = list(dynamic.iter_tags())
         self.machine: str = self._file["e_machine"]
+        self.is_executable = any(segment["p_type"] == "PT_INTERP" for segment in segments)
         self.needed: list[str] = [tag.needed for tag in tags if hasattr(tag, "needed")]
         self.soname: str = next((tag.soname for tag in tags if hasattr(tag, "soname")), path.name)
         self.runpath: list[str] = [part for tag in tags for part in getattr(tag, "runpath", "").split(":") if part]
@@ -55,15 +80,19 @@ class Elf:
             raise ValueError("it is cut short")
         return start, start + size
 
-    def undefined(self) -> list[str]:
-        """The names of the undefined symbols that it needs in order to load. Weak ones are left out."""
+    def undefined(self) -> dict[str, str]:
+        """The symbols that it needs from other files, each with its version or "". Weak ones are left out."""
         with _parsing():
             table = self._section("SHT_DYNSYM")
             # Undefined symbols come before the hashed ones.
             hashed_from = self._hash_table.params.get("symoffset", 0) if self._hash_table else 0
             count = min(hashed_from, table.num_symbols()) if hashed_from > 1 else table.num_symbols()
-            symbols = [table.get_symbol(index) for index in range(1, count)]
-        return [item.name for item in symbols if _is_undefined(item) and item["st_info"]["bind"] != "STB_WEAK"]
+            symbols = zip(self._entries(table, _SYMBOL[self._file.elfclass], count), self._versions(count))
+            return {
+                table.stringtable.get_string(name): version
+                for (name, info, section), version in symbols
+                if name and not section and info >> 4 != _WEAK
+            }
 
     def source_files(self) -> list[str]:
         """The names of the files that it was compiled from; empty if it is stripped."""
@@ -75,7 +104,22 @@ class Elf:
     def defines(self, name: str) -> bool:
         with _parsing():
             symbol = self._hash_table.get_symbol(name) if self._hash_table else None
-        return symbol is not None and not _is_undefined(symbol)
+        return symbol is not None and symbol["st_shndx"] != "SHN_UNDEF"
+
+    def _versions(self, count: int) -> Iterable[str]:
+        """The version that each of the first `count` dynamic symbols asks for."""
+        table, needs = self._section("SHT_GNU_versym"), self._section("SHT_GNU_verneed")
+        if table is None or needs is None:
+            return itertools.repeat("")
+        if needs.num_versions() > len(self.needed):
+            raise ValueError("its symbol versions are damaged")
+        names = {item["vna_other"]: item.name for _, items in needs.iter_versions() for item in items}
+        return [names.get(index, "") for (index,) in self._entries(table, "H", count)]
+
+    def _entries(self, section: Any, layout: str, count: int) -> Iterator[tuple[int, ...]]:
+        """Unpack the first entries of a table, many times faster than pyelftools does."""
+        entry, start = struct.Struct(("<" if self._file.little_endian else ">") + layout), section["sh_offset"]
+        return entry.iter_unpack(self.data[start : start + count * entry.size])
 
     @cached_property
     def _hash_table(self) -> Any:
@@ -105,5 +149,20 @@ def _parsing() -> Iterator[None]:
         raise ValueError("its sections are damaged") from error
 
 
-def _is_undefined(symbol: Any) -> bool:
-    return bool(symbol["st_shndx"] == "SHN_UNDEF")
+def _header(path: Path) -> bytes:
+    """The start of a file, as far as ELF's e_machine; empty if it cannot be read."""
+    with contextlib.suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as stream:
+                return stream.read(20)
+    return b""
+
+
+def _platform(header: bytes) -> bytes:
+    """The magic, word size, byte order and processor in an ELF header."""
+    return header[:6] + header[18:20]
+
+
+@lru_cache(maxsize=None)
+def _own_platform() -> bytes:
+    return _platform(_header(Path("/proc/self/exe")) or _header(Path(sys.executable)))

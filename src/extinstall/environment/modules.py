@@ -16,6 +16,7 @@ from extinstall.model.binary import read_binary
 from extinstall.model.recipe import Recipe
 
 _MODULE = re.compile(r"((?:\w+/)*\w+)((?:\.(?:cpython|pypy|abi3)[\w-]*)?\.so)")
+_PACKAGE = re.compile(r"(\w+(?:/\w+)*)/__init__\.(?:pyc?|(?:[\w-]+\.)?so)")
 
 
 def libraries_of(distribution: Distribution, suffixes: Sequence[str] = ()) -> dict[str, Path]:
@@ -35,6 +36,22 @@ def libraries_in(homes: Mapping[str, Path], suffixes: Sequence[str]) -> dict[str
             if not suffixes or "".join(path.suffixes) in suffixes:
                 found[name + module[len(home.name) :]] = path
     return found
+
+
+def module_name(stem: str) -> str:
+    """The name under which `pkg/module` or `pkg.module` is imported. A compiled `pkg/__init__` is `pkg`."""
+    return re.sub(r"\.__init__$", "", stem.replace("/", "."))
+
+
+def packages_of(distribution: Distribution) -> list[str]:
+    """The outermost packages whose __init__ the distribution owns: `acme.ops` for a plug-in inside `acme`."""
+    owned = {match[1].replace("/", ".") for match in map(_PACKAGE.fullmatch, distribution.files) if match}
+    owned.update(name for name, home in editable_homes(distribution).items() if any(home.glob("__init__.*")))
+    outermost: list[str] = []
+    for name in sorted(owned):
+        if not outermost or not name.startswith(f"{outermost[-1]}."):
+            outermost.append(name)
+    return outermost
 
 
 def features_in(recipe: Recipe, libraries: Mapping[str, Path]) -> list[str]:
@@ -95,7 +112,7 @@ def _by_module(root: Path, files: Iterable[str], suffixes: Sequence[str]) -> dic
     """Map module names to `files`, relative to `root`. Of several for one name, take the one that Python would."""
     matches = [match for match in map(_MODULE.fullmatch, files) if match]
     matches.sort(key=lambda match: suffixes.index(match[2]) if match[2] in suffixes else len(suffixes), reverse=True)
-    chosen = {match[1].replace("/", "."): root / match[0] for match in matches}  # The preferred suffix comes last.
+    chosen = {module_name(match[1]): root / match[0] for match in matches}  # The preferred suffix comes last.
     return dict(sorted(chosen.items()))
 
 

@@ -29,18 +29,25 @@ _REGISTERS_OPERATORS = (
     b"aoti_torch_library",
     b"torch_library_impl",
 )
+_CREATES_MODULE = (b"PyModule_Create2\0", b"PyModuleDef_Init\0")
 
 
 @dataclass(frozen=True)
 class Binary:
     module: str
     path: Path
+    #: It has the init function that Python looks for under its name.
     importable: bool
+    #: It was written as a Python module, but lacks that function.
+    misnamed: bool
     #: It registers torch operators, and is loaded rather than imported.
     op_library: bool
+    is_executable: bool
     uses_torch: bool
     #: It uses more than torch's stable ABI.
     uses_torch_cxx: bool
+    #: The libraries that it links to.
+    needed: tuple[str, ...]
     #: Where it looks for libraries, as its RPATH or RUNPATH says.
     search_path: tuple[str, ...]
     archs: tuple[Arch, ...]
@@ -53,17 +60,29 @@ def read_binary(module: str, path: Path) -> Binary:
     archs = unique_archs(device_archs(elf.data, *elf.extent(".nv_fatbin")))
     uses_torch = any(name.startswith(("libc10", "libtorch")) for name in elf.needed)
     uses_torch |= b"\0_ZN3c10" in strings or b"\0_ZN2at" in strings
-    importable = f"PyInit_{module.rpartition('.')[2]}\0".encode() in strings
+    importable = f"{init_function(module)}\0".encode() in strings
+    op_library = not importable and any(mark in strings for mark in _REGISTERS_OPERATORS)
+    # A binding library, such as libboost_python.so, creates modules on behalf of others.
+    creates_module = not path.name.startswith("lib") and any(mark in strings for mark in _CREATES_MODULE)
     return Binary(
         module=module,
         path=path,
         importable=importable,
-        op_library=not importable and any(mark in strings for mark in _REGISTERS_OPERATORS),
+        misnamed=not importable and not op_library and (b"PyInit_" in strings or creates_module),
+        op_library=op_library,
+        is_executable=elf.is_executable,
         uses_torch=uses_torch,
         uses_torch_cxx=uses_torch and any(re.match(_TORCH_CXX, name) for name in elf.undefined()),
+        needed=tuple(elf.needed),
         search_path=tuple(elf.runpath or elf.rpath),
         archs=archs,
     )
+
+
+def init_function(module: str) -> str:
+    """The name of the function that Python calls to import a compiled module."""
+    name = module.rpartition(".")[2]
+    return f"PyInit_{name}" if name.isascii() else f"PyInitU_{name.encode('punycode').decode().replace('-', '_')}"
 
 
 def device_archs(data: bytes | mmap.mmap, first: int, last: int) -> Iterator[Arch]:

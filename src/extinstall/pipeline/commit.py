@@ -7,6 +7,7 @@ import shlex
 from dataclasses import replace
 from typing import Iterator
 
+from extinstall.environment.modules import module_name
 from extinstall.environment.transaction import transaction
 from extinstall.model.results import ResultRefused
 from extinstall.pipeline.context import Context
@@ -67,7 +68,7 @@ def _lost_modules(package: StagedPackage) -> Iterator[Finding]:
     """Warn of the compiled modules that the replaced copy had, and that the new one lacks."""
     old, receipt = package.plan.installed if package.plan else None, package.spec.receipt
     if old and receipt and package.wheel:
-        kept = {path.partition(".")[0].replace("/", ".") for path in receipt.files if path.endswith(".so")}
+        kept = {module_name(path.partition(".")[0]) for path in receipt.files if path.endswith(".so")}
         if lost := [module for module in old.modules if module not in kept]:
             message = f"The {old.distribution.name} that Python found until now also had {', '.join(lost)}."
             yield Finding("feature-dropped", message, severity="warning")

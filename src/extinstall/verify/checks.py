@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import Sequence
 
 from extinstall.environment.model import Environment
-from extinstall.model.binary import Binary
 from extinstall.model.request import CheckOptions
 from extinstall.verify.device_code import check_device_code, runs_on
-from extinstall.verify.files import check_files, read_binaries, shadow_markers
-from extinstall.verify.imports import check_import
-from extinstall.verify.load import load_all
-from extinstall.verify.model import Report, VerifySpec
+from extinstall.verify.driver import is_driverless
+from extinstall.verify.dynamic_loader import search_folders
+from extinstall.verify.files import check_files, shadow_markers
+from extinstall.verify.imports import check_import, check_plain_import
+from extinstall.verify.inventory import Inventory, take_inventory
+from extinstall.verify.load import Loaded, import_plainly, load_all
+from extinstall.verify.model import Outcome, Report, VerifySpec
 from extinstall.verify.run import check_run, ran_on_gpu
-from extinstall.verify.symbols import check_symbols, find_unresolved
+from extinstall.verify.symbols import check_symbols
+from extinstall.verify.unresolved import Resolver, Unresolved
 
 
 def verify(
@@ -25,27 +28,33 @@ def verify(
 ) -> Report:
     """Check a package. `earlier` is the report of the same files before they were installed; its `run` is reused."""
     begun = time.time_ns()
-    binaries, invalid = read_binaries(spec)
-    report = Report(spec.recipe.name, spec.distribution.version, {}, binaries, _own_files(spec, binaries), begun)
-    if not binaries:
-        return replace(report, outcomes={"files": check_files(spec, binaries, invalid)})
+    inventory = take_inventory(spec)
+    binaries = inventory.modules
+    report = Report(spec.recipe.name, spec.distribution.version, {}, binaries, _own_files(spec, inventory), begun)
+    if not binaries and not inventory.own_libraries:
+        return replace(report, outcomes={"files": check_files(spec, inventory)})
 
-    device_code = check_device_code(spec, binaries, () if options.portable else target.gpus, options.archs)
+    device_code = check_device_code(spec, inventory, () if options.portable else target.gpus, options.archs)
     # Smoke tests use the first GPU, and only for the modules whose device code can run on it.
     gpu = target.gpus[0].capability if target.gpus and device_code.status != "failed" else None
     gpu_for = {item.module for item in binaries if gpu and (not item.archs or runs_on(item, gpu))}
     with ThreadPoolExecutor(1) as pool:  # The files are read while torch is being imported.
-        files = pool.submit(check_files, spec, binaries, invalid)
-        loaded = load_all(spec, binaries, target, None if earlier else gpu_for, options.timeout, work)
-    # The real import decides whether a module loads. The ELF files are read only to say why it did not.
-    failures = loaded.import_failures
-    unresolved = find_unresolved(
-        spec, {item: failures[item.module] for item in binaries if item.module in failures}, target
-    )
-    symbols = check_symbols(spec, binaries, target.torch, unresolved)
-    imports = check_import(failures, unresolved, symbols)
+        files = pool.submit(check_files, spec, inventory)
+        loaded = load_all(spec, inventory, target, None if earlier else gpu_for, options.timeout, work)
+
+    resolver = Resolver(spec, target, [*(item.path for item in inventory.all), *sorted(loaded.libraries)])
+    unresolved = _find_unresolved(inventory, loaded, resolver)
+    driverless = is_driverless(target) and not options.require_gpu
+    symbols = check_symbols(spec, inventory, target.torch, unresolved, driverless)
+    imports = check_import(spec, loaded.import_failures, unresolved, symbols, driverless)
+    consulted = resolver.consulted | _loader_paths(inventory, loaded)
+    if imports.status == "passed" and spec.demanded:
+        packages = [name for name in spec.packages if name not in loaded.imported_without_torch]
+        plain = import_plainly(packages, spec, inventory, target, options.timeout, work)
+        imports = Outcome.of(check_plain_import(inventory, loaded, plain))
+        consulted |= plain.files
     outcomes = {"files": files.result(), "symbols": symbols, "device_code": device_code, "import": imports}
-    report = replace(report, consulted=report.consulted | loaded.files)
+    report = replace(report, consulted=report.consulted | {path for path in consulted if work not in path.parents})
     if any(outcome.status == "failed" for outcome in outcomes.values()):
         return replace(report, outcomes=outcomes)
     if earlier:
@@ -53,14 +62,31 @@ def verify(
         outcomes["run"] = earlier.outcome("run")
         return replace(report, outcomes=outcomes, consulted=report.consulted | lasting, ran_on_gpu=earlier.ran_on_gpu)
     why = "they were built for other GPUs than this one" if target.gpus else "no GPU is visible"
-    outcomes["run"] = check_run(spec, loaded.stages, options.require_gpu, why)
+    run = check_run(spec, loaded.stages, options.require_gpu, why)
+    if run.status == "failed" or not (driverless and loaded.import_failures):  # Else `import` says why nothing ran.
+        outcomes["run"] = run
     return replace(report, outcomes=outcomes, ran_on_gpu=ran_on_gpu(loaded.stages))
 
 
-def _own_files(spec: VerifySpec, binaries: Sequence[Binary]) -> frozenset[Path]:
+def _find_unresolved(inventory: Inventory, loaded: Loaded, resolver: Resolver) -> dict[str, Unresolved]:
+    """A real load decides whether a file resolves. ELF files are read to say why one failed, or if none was tried."""
+    failures, seen = loaded.import_failures, set(map(os.path.realpath, loaded.libraries))
+    failed = {item: failures[item.module] for item in inventory.modules if item.module in failures}
+    unloaded = [item for item in inventory.others if os.path.realpath(item.path) not in seen]
+    return {**resolver.explain(failed), **resolver.check(unloaded)}
+
+
+def _loader_paths(inventory: Inventory, loaded: Loaded) -> set[Path]:
+    """The files that were loaded, and the folders in which a new library could take the place of one."""
+    libraries = {*loaded.libraries, *(item.path for item in inventory.all)}
+    return {*loaded.files, *(path.parent for path in loaded.files if ".so" in path.name), *search_folders(libraries)}
+
+
+def _own_files(spec: VerifySpec, inventory: Inventory) -> frozenset[Path]:
     """The files of the package and of its recipe on which the verdict rests."""
     own = spec.distribution
-    paths = {own.info, own.info / "RECORD", *spec.libraries.values(), *shadow_markers(spec, binaries)}
+    paths = {own.info, own.info / "RECORD", *spec.libraries.values(), *shadow_markers(spec, inventory.modules)}
+    paths.update(item.path for item in inventory.all)
     paths.update(own.root / name for name in own.files if not name.endswith(".pyc"))
     paths.update(filter(None, [spec.recipe.file, spec.recipe.smoke]))
     return frozenset(paths)

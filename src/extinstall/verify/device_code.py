@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Iterator, Mapping, Sequence
 
 from extinstall.environment.model import Gpu
 from extinstall.model.archs import Arch, parse_archs
 from extinstall.model.binary import Binary
 from extinstall.reporting import Finding, Severity
+from extinstall.verify.inventory import Inventory
 from extinstall.verify.model import Outcome, VerifySpec
 
 
-def check_device_code(spec: VerifySpec, binaries: Sequence[Binary], gpus: Sequence[Gpu], named: str | None) -> Outcome:
+def check_device_code(spec: VerifySpec, inventory: Inventory, gpus: Sequence[Gpu], named: str | None) -> Outcome:
     """`named` is the value of --arch. If given, the modules must suit those archs instead of `gpus`."""
-    cpu_only = [item.module for item in binaries if spec.modules.get(item.module) and not item.archs]
-    with_code = [item for item in binaries if item.archs]
-    if not with_code and any(feature.kernels for feature in spec.features):
+    binaries = [*inventory.modules, *inventory.own_libraries]
+    cpu_only = [item.module for item in inventory.modules if spec.modules.get(item.module) and not item.archs]
+    if not any(item.archs for item in binaries) and any(feature.kernels for feature in spec.features):
         cpu_only = cpu_only or [item.module for item in binaries]
     findings = []
     if cpu_only:
@@ -26,8 +28,11 @@ def check_device_code(spec: VerifySpec, binaries: Sequence[Binary], gpus: Sequen
     required = {gpu.capability: f"the {gpu.name} ({Arch(gpu.capability)})" for gpu in gpus}
     if named is not None:
         required = {arch.capability: f"arch {Arch(arch.capability)}" for arch in parse_archs(named, "--arch")}
+    with_code = [item for item in (*inventory.modules, *inventory.required) if item.archs]
     findings += _uncovered(spec, with_code, required)
-    return Outcome.of(findings, ran=bool(with_code))
+    optional = [item for item in inventory.optional if item.archs]
+    findings += (replace(item, severity="warning") for item in _uncovered(spec, optional, required))
+    return Outcome.of(findings, ran=bool(with_code or optional))
 
 
 def runs_on(binary: Binary, capability: tuple[int, int]) -> bool:

@@ -7,7 +7,7 @@ import glob
 import os
 from functools import cached_property
 from pathlib import Path
-from typing import Iterator, Sequence
+from typing import Iterable, Iterator, Sequence
 
 from extinstall._util.elf import Elf
 from extinstall._util.storage import text_or_empty
@@ -41,6 +41,16 @@ class Loader:
         _ = self.global_scope, self.torch_libraries  # Python and torch are loaded before any module.
         found, lacking = self._closure(module, extra)
         return list(dict.fromkeys([*found, *self.global_scope])), lacking
+
+    def preload_all(self, paths: Iterable[Path]) -> list[Elf]:
+        """Take these libraries as loaded from now on. Returns them, torch's libraries, and all that they need."""
+        found = [*self.torch_libraries, *(item for path in paths for item in self._preload(path))]
+        return list(dict.fromkeys(found))
+
+    @property
+    def consulted(self) -> set[Path]:
+        """Every path at which a library has been looked for."""
+        return set(map(Path, self._opened))
 
     def _torch(self, name: str) -> list[Elf]:
         torch = self.target.torch
@@ -90,13 +100,25 @@ class Loader:
         return self._opened[path]
 
 
-def origin_folders(binary: Binary, staged: Sequence[StagedWheel]) -> tuple[str, ...]:
-    """The folders that a staged module's $ORIGIN paths will reach once it and the other wheels are installed."""
+def search_folders(libraries: Iterable[Path]) -> Iterator[Path]:
+    """The folders on these libraries' RPATH or RUNPATH, whether they exist or not."""
+    for path in libraries:
+        with contextlib.suppress(ValueError):
+            library = Elf(path)
+            yield from (Path(_expand_origin(entry, path.parent)) for entry in library.runpath or library.rpath)
+
+
+def origin_folders(binary: Binary, staged: Sequence[StagedWheel], outside_only: bool = False) -> tuple[str, ...]:
+    """The folders that a staged file's $ORIGIN paths will reach once it and the other wheels are installed.
+
+    `outside_only` leaves out those that it reaches already, in its own wheel.
+    """
     folders = []
     for item in (item for item in staged if item.root in binary.path.parents):
         for entry in (entry for entry in binary.search_path if "ORIGIN" in entry):
             home = _expand_origin(entry, item.home_of(binary.path.parent))
-            folders += [*(f"{other.root}{home}" for other in staged), home]
+            if not (outside_only and os.path.isdir(f"{item.root}{home}")):
+                folders += [*(f"{other.root}{home}" for other in staged), home]
     return tuple(folders)
 
 

@@ -8,37 +8,17 @@ from pathlib import Path
 from typing import Iterator, Sequence
 
 from extinstall._util.storage import file_hash
-from extinstall.model.binary import Binary, read_binary
+from extinstall.model.binary import Binary
 from extinstall.reporting import Finding
+from extinstall.verify.inventory import Inventory
 from extinstall.verify.model import Outcome, VerifySpec
 
 
-def check_files(spec: VerifySpec, binaries: Sequence[Binary], invalid: Sequence[Finding]) -> Outcome:
-    """`binaries` and `invalid` are what `read_binaries` returned."""
-    present = {binary.module for binary in binaries}
+def check_files(spec: VerifySpec, inventory: Inventory) -> Outcome:
+    present = {binary.module for binary in (*inventory.modules, *inventory.own_libraries)}
     present |= {name for name, path in spec.libraries.items() if name in spec.modules and path.is_file()}
-    findings = [*_other_copies(spec, binaries), *_missing(spec, present), *_changed(spec), *invalid]
+    findings = [*_other_copies(spec, inventory.modules), *_missing(spec, present), *_changed(spec), *inventory.invalid]
     return Outcome.of(findings, ran=bool(present))
-
-
-def read_binaries(spec: VerifySpec) -> tuple[list[Binary], list[Finding]]:
-    """Read the package's compiled modules. Returns them, and a finding for each that cannot be read."""
-    binaries, invalid = [], []
-    for name, path in spec.libraries.items():
-        if not path.is_file() and (name in spec.modules or spec.demanded):  # `check_files` reports it as missing.
-            continue
-        try:
-            binary = read_binary(name, path)
-        except ValueError as error:
-            if name in spec.modules or not path.name.startswith("lib"):  # A lib*.so may be a linker script.
-                message = f"{name} is not a valid compiled module: {error}."
-                invalid.append(Finding("files-changed", message, spec.rebuild, (str(path),)))
-            continue
-        # A module that nobody declared is checked too; a plain library that a module links to is not one.
-        is_module = (binary.importable or binary.op_library) and (spec.demanded or binary.uses_torch)
-        if name in spec.modules or is_module:
-            binaries.append(binary)
-    return binaries, invalid
 
 
 def shadow_markers(spec: VerifySpec, binaries: Sequence[Binary]) -> list[Path]:

@@ -37,7 +37,7 @@ _current: ContextVar[_Forkserver | None] = ContextVar("forkserver", default=None
 def check_variables(*folders: str) -> dict[str, str | None]:
     """The environment variables of a check process: it writes no bytecode, and also finds libraries in `folders`."""
     search = ":".join(filter(None, [os.environ.get("LD_LIBRARY_PATH"), *folders])) or None
-    return {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONOPTIMIZE": None, "LD_LIBRARY_PATH": search}
+    return {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONOPTIMIZE": None, "PYTHONSAFEPATH": None, "LD_LIBRARY_PATH": search}
 
 
 @contextlib.contextmanager

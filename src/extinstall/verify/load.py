@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import os
 import signal
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Iterator, Mapping, Sequence
+from typing import Any, Mapping, Sequence
 
 from extinstall._util import process
+from extinstall._util.elf import Elf
 from extinstall._util.storage import cache_root
 from extinstall.diagnose.explain import cause_of
 from extinstall.environment.machine import usable_cores, usable_memory
@@ -18,8 +21,10 @@ from extinstall.environment.model import Environment
 from extinstall.environment.scripts import SCRIPTS
 from extinstall.model.binary import Binary
 from extinstall.reporting import Finding
+from extinstall.verify.driver import names_driver_library
 from extinstall.verify.dynamic_loader import origin_folders
 from extinstall.verify.forkserver import check_variables, run_in_forkserver
+from extinstall.verify.inventory import Inventory
 from extinstall.verify.model import VerifySpec
 
 _MAX_AT_ONCE = 16
@@ -39,11 +44,26 @@ class Stage:
 
 
 @dataclass(frozen=True)
+class FailedLoad:
+    """An attempt of a package, while it was being imported, to load one of its own native files."""
+
+    package: str
+    error: str
+    before_torch: bool
+
+
+@dataclass(frozen=True)
 class Loaded:
     #: For each module, the stages that it reached: "torch", "import", "cpu" and "cuda".
-    stages: dict[str, dict[str, Stage]]
+    stages: dict[str, dict[str, Stage]] = field(default_factory=dict)
     #: Every Python file and library that was loaded on the way.
-    files: set[Path]
+    files: set[Path] = field(default_factory=set)
+    #: The libraries among them that came after torch.
+    libraries: set[Path] = field(default_factory=set)
+    #: The packages that were imported by a Python that had not imported torch.
+    imported_without_torch: set[str] = field(default_factory=set)
+    #: The loads that failed and were not made good, by the real path of the file.
+    failed_loads: dict[str, FailedLoad] = field(default_factory=dict)
 
     @property
     def import_failures(self) -> dict[str, Finding]:
@@ -52,80 +72,129 @@ class Loaded:
 
 
 def load_all(
-    spec: VerifySpec,
-    binaries: Sequence[Binary],
-    target: Environment,
-    gpu_for: set[str] | None,
-    timeout: float,
-    work: Path,
+    spec: VerifySpec, inventory: Inventory, target: Environment, gpu_for: set[str] | None, timeout: float, work: Path
 ) -> Loaded:
-    """Import each module and run its smoke tests, with environment/scripts/check.py in the target's Python.
+    """Load each module and run its smoke tests. A package that no module's check imports gets a process of its own.
 
     `gpu_for` names the modules whose kernels may be launched. With None, no smoke test is run at all.
     """
-    recipe, loaded = spec.recipe, Loaded({}, set())
-    devices = ["cpu", "cuda"] if any(feature.cuda for feature in spec.features) else ["cpu"]
-    by_memory = (usable_memory() or _MEMORY_EACH * _MAX_AT_ONCE) // _MEMORY_EACH
+    for_all = any(item.uses_torch for item in inventory.own_libraries) or spec.recipe.smoke is not None
     # Modules that start from the same state are forked from one process, which imports torch once.
-    groups: dict[tuple[bool, tuple[str, ...]], list[Binary]] = {}
-    for binary in binaries:
-        with_torch = binary.uses_torch or (target.torch is not None and recipe.smoke is not None)
-        groups.setdefault((with_torch, origin_folders(binary, spec.staged)), []).append(binary)
-    for (with_torch, folders), members in groups.items():
-        folder = Path(tempfile.mkdtemp(prefix="check-", dir=work))  # It holds nothing that could be imported.
-        checks = list(_module_jobs(spec, members, gpu_for or set()))
-        job = {
-            "checks": checks,
+    groups: dict[tuple[bool, tuple[str, ...]], list[dict[str, Any]]] = {}
+    for binary in inventory.modules or inventory.own_libraries:
+        with_torch = binary.uses_torch or (for_all and target.torch is not None)
+        checks = groups.setdefault((with_torch, origin_folders(binary, spec.staged)), [])
+        loader = _loader(spec, binary) if inventory.modules else None
+        package = spec.package_of(binary.module.replace("/", "."))
+        if loader:
+            gpu = binary.module in (gpu_for or ())
+            checks.append(_check(binary.module, loader, package, file=str(binary.path), gpu=gpu))
+        if package and loader in (None, "torch-alone") and _check(package, "package", package) not in checks:
+            checks.append(_check(package, "package", package))
+    runner = _Runner(spec, inventory, target, timeout, work)
+    for (with_torch, folders), checks in groups.items():
+        runner.run(checks, with_torch, folders, gpu_for)
+        if not with_torch:
+            importing = (check for check in checks if check["package"] and check["loader"] != "torch-alone")
+            runner.loaded.imported_without_torch.update(check["package"] for check in importing)
+    return runner.loaded
+
+
+def import_plainly(
+    packages: Sequence[str], spec: VerifySpec, inventory: Inventory, target: Environment, timeout: float, work: Path
+) -> Loaded:
+    """Import each package as its users do, in a Python that has not imported torch."""
+    runner = _Runner(spec, inventory, target, timeout, work)
+    folders = [folder for item in inventory.modules for folder in origin_folders(item, spec.staged)]
+    runner.run([_check(name, "plain", name) for name in packages], False, folders, None)
+    return runner.loaded
+
+
+def _loader(spec: VerifySpec, binary: Binary) -> str:
+    """How check.py is to load a module."""
+    if binary.op_library:
+        # A package may hold two libraries that register the same operators, and load only one of them itself.
+        tested = {name for item in spec.features for name in (*item.modules, *item.later_modules)}
+        return "torch" if spec.recipe.smoke and binary.module in tested else "torch-alone"
+    # Projects declare a plain library as an extension to have it compiled.
+    return "import" if binary.importable else "misnamed" if binary.misnamed else "ctypes"
+
+
+def _check(module: str, loader: str, package: str | None, file: str = "", gpu: bool = False) -> dict[str, Any]:
+    return {"module": module, "loader": loader, "package": package, "file": file, "gpu": gpu}
+
+
+@dataclass(frozen=True)
+class _Runner:
+    """Runs environment/scripts/check.py in the target's Python, and collects its reports in `loaded`."""
+
+    spec: VerifySpec
+    inventory: Inventory
+    target: Environment
+    timeout: float
+    work: Path
+    loaded: Loaded = field(default_factory=Loaded)
+
+    def run(
+        self, checks: Sequence[Mapping[str, Any]], with_torch: bool, folders: Sequence[str], gpu_for: set[str] | None
+    ) -> None:
+        """`folders` are added to the loader's search path."""
+        if not checks:
+            return
+        spec, python = self.spec, self.target.python
+        folder = Path(tempfile.mkdtemp(prefix="check-", dir=self.work))  # It holds nothing that could be imported.
+        job = {**self._job(gpu_for), "checks": checks, "torch": with_torch}
+        (folder / "job.json").write_text(json.dumps(job), encoding="utf-8")
+        outside = (name for item in self.inventory.others for name in origin_folders(item, spec.staged, True))
+        env = {**check_variables(*dict.fromkeys([*folders, *outside])), **self.target.variables}
+        limit = self.timeout * (len(checks) + 2)
+        whole = run_in_forkserver(folder, spec.distribution, spec.staged, python, env, limit) if with_torch else None
+        whole = whole or process.run([python, SCRIPTS / "check.py", folder], env=env, cwd=folder, timeout=limit)
+        shared = self._read_events(folder / "shared.jsonl")
+        for index, check in enumerate(checks):
+            events = {**shared, **self._read_events(folder / f"{index}.jsonl")}
+            result = _process_result(events.pop("exit", None), folder / f"{index}.log", whole)
+            self.loaded.stages[check["module"]] = _stages(spec, check["module"], events, result, self.timeout)
+
+    def _job(self, gpu_for: set[str] | None) -> dict[str, Any]:
+        spec, recipe = self.spec, self.spec.recipe
+        devices = ["cpu", "cuda"] if any(feature.cuda for feature in spec.features) else ["cpu"]
+        by_memory = (usable_memory() or _MEMORY_EACH * _MAX_AT_ONCE) // _MEMORY_EACH
+        return {
             "root": str(spec.distribution.root),
             "homes": {name: str(home) for name, home in spec.homes.items()},
             "paths": [str(site) for item in spec.staged for site in item.sites],
+            "native": _native_files(self.inventory),
             "transient": {
                 str(cache_root() / "cuda"): "the cache",
                 **({str(spec.built_in): "another environment"} if spec.built_in else {}),
             },
-            "torch": with_torch,
             "imports": [*recipe.imports, *(name for item in spec.features for name in item.imports)],
             "smoke": str(recipe.smoke or ""),
             "devices": [] if gpu_for is None else devices,
-            "timeout": timeout,
+            "timeout": self.timeout,
             "at_once": max(1, min(_MAX_ON_GPU if gpu_for else _MAX_AT_ONCE, usable_cores(), by_memory)),
         }
-        (folder / "job.json").write_text(json.dumps(job), encoding="utf-8")
-        env, limit, whole = {**check_variables(*folders), **target.variables}, timeout * (len(checks) + 2), None
-        if with_torch:
-            whole = run_in_forkserver(folder, spec.distribution, spec.staged, target.python, env, limit)
-        whole = whole or process.run([target.python, SCRIPTS / "check.py", folder], env=env, cwd=folder, timeout=limit)
-        shared = _read_events(folder / "shared.jsonl", loaded)
-        for index, check in enumerate(checks):
-            events = {**shared, **_read_events(folder / f"{index}.jsonl", loaded)}
-            result = _process_result(events.pop("exit", None), folder / f"{index}.log", whole)
-            loaded.stages[check["module"]] = _stages(spec, check["module"], events, result, timeout)
-    return loaded
+
+    def _read_events(self, report: Path) -> dict[str, Any]:
+        """The last event of each stage in a report of check.py. What the process loaded is added to `loaded`."""
+        lines = report.read_text(encoding="utf-8").splitlines(keepends=True) if report.exists() else []
+        events = {event["stage"]: event for event in (json.loads(line) for line in lines if line.endswith("\n"))}
+        summary = events.pop("loaded", {})
+        self.loaded.files.update(map(_path, summary.get("files", ())))
+        self.loaded.libraries.update(map(_path, summary.get("libraries", ())))
+        self.loaded.failed_loads.update({file: FailedLoad(**how) for file, how in summary.get("failed", {}).items()})
+        return events
 
 
-def _module_jobs(spec: VerifySpec, binaries: Sequence[Binary], gpu_for: set[str]) -> Iterator[dict[str, Any]]:
-    """Tell check.py how to load each module, and which packages to import in a process of their own."""
-    packages = set()
-    tested = {name for item in spec.features for name in (*item.modules, *item.later_modules)}
-    for binary in binaries:
-        loader = "import"
-        if binary.op_library:
-            # A package may hold two libraries that register the same operators, and load only one of them itself.
-            loader = "torch" if spec.recipe.smoke and binary.module in tested else "torch-alone"
-        elif not binary.importable and binary.path.name.startswith("lib"):
-            loader = "ctypes"  # Projects declare a plain library as an extension to have it compiled.
-        if loader == "torch-alone" and "." in binary.module:
-            packages.add(binary.module.partition(".")[0])
-        yield {"module": binary.module, "file": str(binary.path), "loader": loader, "gpu": binary.module in gpu_for}
-    yield from ({"module": name, "file": "", "loader": "package", "gpu": False} for name in sorted(packages))
-
-
-def _read_events(report: Path, loaded: Loaded) -> dict[str, Any]:
-    """The last event of each stage in a report of check.py. Adds the files that it loaded to `loaded.files`."""
-    lines = report.read_text(encoding="utf-8").splitlines(keepends=True) if report.exists() else []
-    events = {event["stage"]: event for event in (json.loads(line) for line in lines if line.endswith("\n"))}
-    loaded.files.update(map(_path, events.pop("loaded", {}).get("files", ())))
-    return events
+def _native_files(inventory: Inventory) -> dict[str, Any]:
+    """For each library by its real path: its undefined symbols, and whether another of the package links to it."""
+    files = {}
+    for item in (item for item in inventory.all if not item.is_executable):
+        with contextlib.suppress(ValueError):  # Loading it shows the damage.
+            facts = {"undefined": Elf(item.path).undefined(), "linked": inventory.is_linked(item)}
+            files[os.path.realpath(item.path)] = facts
+    return files
 
 
 def _process_result(event: Mapping[str, Any] | None, log: Path, whole: process.Result) -> process.Result:
@@ -164,6 +233,8 @@ def _failure(spec: VerifySpec, module: str, stage: str, event: Mapping[str, Any]
         message = f"Python finds another copy of {spec.recipe.name} first: {error}"
         return Finding("shadowed", message, "Remove that copy, or take its folder out of PYTHONPATH.")
     code = cause_of(f"{event['kind']}: {error}") or ("import-failed" if stage == "import" else "wrong-result")
+    if any(map(names_driver_library, event["lines"])):  # A package may wrap the loader's error in one of its own.
+        code = "no-gpu"
     fix = spec.fix_for(code)
     if event["kind"] == "ModuleNotFoundError":
         code, fix = "import-failed", "It needs a module that it does not declare: install that one."

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Iterable, Literal, Mapping, Sequence
+from typing import Collection, Iterable, Literal, Mapping, Sequence
 
 from extinstall.diagnose.logs.signatures import catalogue
 from extinstall.environment.distributions import Distribution
-from extinstall.environment.modules import editable_homes
+from extinstall.environment.modules import editable_homes, packages_of
 from extinstall.environment.staging import StagedWheel
 from extinstall.model.archs import Arch
 from extinstall.model.binary import Binary
@@ -56,6 +56,8 @@ class VerifySpec:
     fresh: bool = False
     #: Flags and variables that its setup.py reads and was not given.
     unused_flags: Sequence[str] = ()
+    #: The sha256 of each native file that its source held before the build. None if that is not known.
+    vendored: Collection[str] | None = None
 
     @property
     def fix(self) -> str:
@@ -78,6 +80,16 @@ class VerifySpec:
     def homes(self) -> dict[str, Path]:
         """The folder of each package that is not beside the dist-info, as in an editable install."""
         return editable_homes(self.distribution)
+
+    @cached_property
+    def packages(self) -> list[str]:
+        """The packages that its users import. Where no file is listed, they are those that hold its libraries."""
+        if self.distribution.files:
+            return packages_of(self.distribution)
+        return sorted({name.partition(".")[0] for name in self.libraries if "." in name})
+
+    def package_of(self, module: str) -> str | None:
+        return next((name for name in self.packages if module.startswith(f"{name}.")), None)
 
     def home_of(self, package: str) -> Path:
         return self.homes.get(package, self.distribution.root / package)

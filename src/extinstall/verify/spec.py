@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 from extinstall.environment.distributions import Distribution
 from extinstall.environment.installed import duplicates_of, find_distribution
 from extinstall.environment.model import Environment
-from extinstall.environment.modules import direct_url, features_in, is_editable, libraries_of
+from extinstall.environment.modules import direct_url, features_in, is_editable, libraries_of, module_name
 from extinstall.model.archs import recorded_archs
 from extinstall.model.receipt import Receipt, read_receipt
 from extinstall.model.recipe import Feature, Recipe, expected_modules, generic_recipe, with_needs
@@ -54,17 +54,16 @@ def spec_of_installed(
         return VerifySpec(recipe, distribution, libraries, features, modules, fix, is_command)
     if receipt.recipe is None:
         recipe = generic_recipe(distribution.name)
+    modules = {module_name(name): has_kernels for name, has_kernels in receipt.modules.items()}
     if receipt.is_editable:  # The checkout may hold builds that are not this install's.
         receipt = receipt.without_sources()
-        libraries = {
-            name: path for name, path in libraries.items() if name in receipt.modules or str(path) in receipt.files
-        }
+        libraries = {name: path for name, path in libraries.items() if name in modules or str(path) in receipt.files}
     return VerifySpec(
         recipe=recipe,
         distribution=distribution,
         libraries=libraries,
         features=[recipe.features.get(name, Feature(name)) for name in receipt.features],
-        modules=receipt.modules,
+        modules=modules,
         rebuild=target.command("repair", recipe.name, of=distribution),
         archs=recorded_archs(receipt.archs),
         receipt=receipt,

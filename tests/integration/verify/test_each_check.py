@@ -38,11 +38,12 @@ def test_a_missing_file(site):
 
 
 @pytest.mark.parametrize(
-    ("name", "expected", "found"), [("two", {}, True), ("libtwo", {"libtwo": False}, True), ("libtwo", {}, False)]
+    ("file", "expected", "found"),
+    [("two.so", {}, False), ("two.so", {"two": False}, True), ("two.abi3.so", {}, True), ("libtwo.so", {}, False)],
 )
-def test_a_file_that_is_no_library_is_a_fault_unless_it_may_be_a_linker_script(site, name, expected, found):
+def test_a_text_file_is_a_fault_only_in_the_place_of_a_module(site, file, expected, found):
     site.module("one")
-    site.write({f"{name}.so": "INPUT(libother.so)"})
+    site.write({file: "INPUT(libother.so)"})
 
     assert codes(site.verify(modules=expected)) == ["files-changed"] * found
 

@@ -2,7 +2,8 @@
 
 import subprocess
 
-from support.projects import project, write
+from support.by_hand import library
+from support.projects import ONE_MODULE, c_module, project, pure_wheel, write
 
 LINKED = """
 linking = dict(libraries=["helper"], library_dirs=[{0}], runtime_library_dirs=[{1}])
@@ -41,8 +42,48 @@ def test_one_in_the_cache_is_refused(env, tmp_path):
 
 
 def test_a_plain_library_may_be_declared_as_an_extension_but_a_module_must_import(env, tmp_path):
-    def declared_as(name):
-        return project(tmp_path / name, f'modules.append(Extension("demo.{name}", ["x.c"]))', files={"x.c": "int x;"})
+    def declared(code):
+        return project(tmp_path / "demo", 'modules.append(Extension("demo.kernels", ["x.c"]))', files={"x.c": code})
 
-    env.extinstall(declared_as("libplain")).expect(0)
-    env.extinstall(declared_as("module")).expect(5, "import-failed")
+    env.extinstall(declared("int x;")).expect(0)
+    run = env.extinstall(declared(c_module("other"))).expect(5, "import-failed")
+
+    assert "PyInit_kernels" in run.cause["message"]
+
+
+BUILDS_LIBRARY = 'os.system("cc -shared -fPIC -w kernel.c -o demo/libkernel.so.1")'
+SHIPS_LIBRARIES = 'package_data={"demo": ["lib*"]}'
+
+
+def test_a_library_that_the_build_makes_is_compiled_code_and_must_resolve(env, tmp_path):
+    def building(code, body=BUILDS_LIBRARY):
+        return project(tmp_path / "demo", body, arguments=SHIPS_LIBRARIES, files={"kernel.c": code})
+
+    env.extinstall(building("int answer(void) { return 42; }")).expect(0)
+    env.extinstall("verify", "demo").expect(0)
+
+    broken = building("int gone(void); int answer(void) { return gone(); }", f"{BUILDS_LIBRARY}\n{ONE_MODULE}")
+    assert "demo/libkernel.so.1 needs gone" in env.extinstall(broken).expect(5, "import-failed").cause["message"]
+
+
+def test_a_vendored_library_alone_is_python_only(env, tmp_path):
+    source = project(tmp_path / "demo", "", arguments=SHIPS_LIBRARIES)
+    library(source / "demo" / "libvendored.so.1", "int x;")
+    wheel = pure_wheel(tmp_path, "demo", "1.0", files={"libx.so": (source / "demo/libvendored.so.1").read_bytes()})
+
+    env.extinstall(source).expect(5, "python-only")
+    env.extinstall(wheel).expect(5, "python-only")
+
+
+def test_a_pass_ends_when_a_library_appears_in_a_folder_that_is_searched_first(env, tmp_path):
+    ahead, home = tmp_path / "ahead", tmp_path / "home"
+    library(home / "libinner.so", "int inner(void) { return 0; }")
+    flags = (f"-L{home}", "-linner", f"-Wl,-rpath={ahead}:$ORIGIN")
+    library(home / "libhelper.so", "int inner(void); int defined_nowhere(void) { return inner(); }", *flags)
+    env.extinstall(linked(tmp_path, repr(str(home)), repr(str(home)))).expect(0)
+    env.extinstall("verify", "demo").expect(0)
+    assert env.extinstall("verify", "demo").expect(0).json["cached"]
+
+    library(ahead / "libinner.so", "")
+
+    env.extinstall("verify", "demo").expect(1, "import-failed")

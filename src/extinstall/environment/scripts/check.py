@@ -20,7 +20,11 @@ import site
 import sys
 import time
 import traceback
-from typing import Any, Callable, Iterator
+from typing import Any, Callable
+
+import loading  # type: ignore[import-not-found]
+
+del sys.modules["loading"]  # The name may be that of a package under test.
 
 
 class Shadowed(Exception):
@@ -35,8 +39,10 @@ class Check:
     def __init__(self, job: dict[str, Any], name: object) -> None:
         self.job, self.files = job, os.path.join(job["folder"], str(name))
         self.module: Any = None
-        #: The compiled modules that importing the top-level package loaded: their files, by module name.
+        #: The compiled modules that importing the package loaded: their files, by module name.
         self.siblings: dict[str, str] = {}
+        #: The native files that the package failed to load while it was imported, by real path.
+        self.failed: dict[str, dict[str, Any]] = {}
 
     def stage(self, name: str, action: Callable[[], object]) -> bool:
         self.report(stage=name, status="started")
@@ -58,13 +64,32 @@ class Check:
 
     def run(self, shared: set[str]) -> None:
         """Import the module and run its smoke tests. `shared` are the files that were loaded before the fork."""
+        self.shared = shared
         log = os.open(f"{self.files}.log", os.O_WRONLY | os.O_APPEND)
         for stream in (1, 2):
             os.dup2(log, stream)
-        if self.stage("import", self.load) and self.job["smoke"] and self.job["loader"] != "torch-alone":
+        self.watcher = loading.LoadWatcher(self.job["native"])
+        if self.job["loader"] == "plain":
+            sys.meta_path.insert(0, loading.BeforeImport("torch", self.end_if_sound))
+            self.stage("import", lambda: self.import_package(self.job["package"]))
+        elif self.stage("import", self.load) and self.job["smoke"] and self.job["loader"] != "torch-alone":
             for device in self.job["devices"]:
                 self.stage(device, lambda device=device: self.smoke(device))  # type: ignore[misc]
-        self.report(stage="loaded", files=sorted(loaded_files() - shared), siblings=self.siblings)
+        self.report_loaded()
+
+    def report_loaded(self) -> None:
+        files = loading.loaded_files() - self.shared
+        libraries = sorted(files.intersection(loading.loaded_libraries()))
+        self.report(
+            stage="loaded", files=sorted(files), libraries=libraries, siblings=self.siblings, failed=self.failed
+        )
+
+    def end_if_sound(self) -> None:
+        """End a plain import as it reaches torch, unless a load has failed that the package may yet try again."""
+        if not self.watcher.failures:
+            self.report(stage="import", status="passed")
+            self.report_loaded()
+            os._exit(0)
 
     def read_siblings(self) -> dict[str, str]:
         """Read `siblings` back from the report, after the child has exited with 0; empty unless its import passed."""
@@ -83,32 +108,57 @@ class Check:
         return os.path.samefile(found, self.job["file"])
 
     def load(self) -> None:
-        name, path = self.job["module"], self.job["file"]
-        if self.job["loader"] == "torch-alone":
+        path, loader = self.job["file"], self.job["loader"]
+        if loader == "torch-alone":
             with contextlib.suppress(OSError):  # If this fails, it may need a library that its package loads first.
                 ctypes.CDLL(path)
-                return self.expect_lasting_libraries()
-        if "." in name or self.job["loader"] == "package":
-            self.expect_inside(importlib.import_module(name.partition(".")[0]))
-            inside = name.partition(".")[0] + "."
-            self.siblings = {
-                key: file for key, file in module_files() if key.startswith(inside) and file.endswith(".so")
-            }
-        if self.job["loader"].startswith("torch"):
+                return self.expect_sound_libraries()
+        if self.job["package"]:
+            self.import_package(self.job["package"])
+        if loader.startswith("torch"):
             importlib.import_module("torch").ops.load_library(path)
-        elif self.job["loader"] == "ctypes":
-            ctypes.CDLL(path)
-        elif self.job["loader"] == "import":
-            self.module = importlib.import_module(name)
+        elif loader == "ctypes":
+            self.load_library(path)
+        elif loader == "import" or (loader == "misnamed" and not self.is_loaded_by_package(path)):
+            self.module = importlib.import_module(self.job["module"])
             found = getattr(self.module, "__file__", None)
             if not found or not os.path.samefile(found, path):
                 raise Shadowed(found or repr(self.module))
         for package in self.job["imports"]:
             self.expect_inside(importlib.import_module(package))
-        self.expect_lasting_libraries()
+        self.expect_sound_libraries()
 
-    def expect_lasting_libraries(self) -> None:
-        for library in loaded_libraries():
+    def import_package(self, name: str) -> None:
+        try:
+            self.expect_inside(importlib.import_module(name))
+        finally:
+            self.failed = {file: {**how, "package": name} for file, how in self.watcher.failures.items()}
+        modules = loading.module_files()
+        self.siblings = {key: file for key, file in modules if key.startswith(f"{name}.") and file.endswith(".so")}
+
+    def is_loaded_by_package(self, path: str) -> bool:
+        """Whether the package has loaded this file in a way of its own, in which its name does not matter."""
+        real = os.path.realpath(path)
+        return real not in self.failed and real in map(os.path.realpath, loading.loaded_libraries())
+
+    def load_library(self, path: str) -> None:
+        """Load a plain library; if need be, after the package's other libraries, which may supply its symbols."""
+        real = os.path.realpath(path)
+        if real in self.failed:  # As when the package imports it, and so takes it for a module.
+            raise ImportError(self.failed[real]["error"])
+        with contextlib.suppress(OSError):
+            ctypes.CDLL(path)
+            return
+        for other in sorted(self.job["native"].keys() - {real}):
+            with contextlib.suppress(OSError):
+                ctypes.CDLL(other, ctypes.RTLD_GLOBAL)
+        ctypes.CDLL(path)
+
+    def expect_sound_libraries(self) -> None:
+        """Fail if a loaded library has a symbol that cannot be bound, or comes from a folder that will not last."""
+        for file, symbol in loading.unbound_symbols(self.job["native"]):
+            raise ImportError(f"{file}: undefined symbol: {symbol}")
+        for library in loading.loaded_libraries():
             for folder, what in self.job["transient"].items():
                 if library.startswith(folder + os.sep):
                     raise ImportError(f"{library} is loaded from {what}, which may be deleted at any time")
@@ -147,31 +197,6 @@ class Check:
             raise AssertionError("the smoke test compared nothing")
         for actual, expected in pairs:
             compare(actual, expected)
-
-
-def loaded_libraries() -> list[str]:
-    """The loaded shared libraries, by the paths that the loader used. /proc/self/maps would resolve their links."""
-    names = []
-
-    def collect(info: Any, size: int, data: int) -> int:
-        names.append(os.fsdecode(ctypes.string_at(info[1])) if info[1] else "")  # dl_phdr_info.dlpi_name
-        return 0
-
-    callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(ctypes.c_void_p), ctypes.c_size_t, ctypes.c_void_p)
-    ctypes.PyDLL(None).dl_iterate_phdr(callback(collect), None)
-    return names
-
-
-def module_files() -> Iterator[tuple[str, str]]:
-    for name, module in list(sys.modules.items()):
-        with contextlib.suppress(AttributeError):  # Not through getattr, which would wake a lazy module.
-            file = object.__getattribute__(module, "__dict__").get("__file__")
-            if isinstance(file, str):
-                yield name, file
-
-
-def loaded_files() -> set[str]:
-    return set(filter(os.path.isabs, (*loaded_libraries(), *(file for _, file in module_files()))))
 
 
 def compare(actual: Any, expected: Any) -> None:
@@ -234,12 +259,14 @@ def run_job(folder: str) -> None:
     sys.path[:0] = job["paths"]
     for path in job["paths"]:
         site.addsitedir(path)  # For its .pth files.
+    if job["paths"]:
+        sys.meta_path.insert(0, loading.StagedFinder(job["paths"]))
     first = Check(job, "shared")
     signal.setitimer(signal.ITIMER_REAL, job["timeout"])
     if job["torch"] and not first.stage("torch", lambda: importlib.import_module("torch")):
         return
     signal.setitimer(signal.ITIMER_REAL, 0)
-    shared = loaded_files()
+    shared = loading.loaded_files()
     first.report(stage="loaded", files=sorted(shared))
     gc.freeze()  # Or each child's collector would touch, and so copy, all of torch.
     check = fork_each(job)

@@ -45,7 +45,8 @@ class ImportWatcher:
         changed = {name for _, name, _, _ in self.before ^ snapshot(self.folders)}
         if any(affects_torch(name, self.sought, order["distribution"]) for name in (*changed, *order["entries"])):
             os._exit(1)
-        if any(not os.path.exists(path) or os.stat(path).st_ctime_ns >= self.begun for path in check.loaded_files()):
+        loaded = check.loading.loaded_files()
+        if any(not os.path.exists(path) or os.stat(path).st_ctime_ns >= self.begun for path in loaded):
             os._exit(1)
         return str(order["job"])
 
