@@ -89,7 +89,7 @@ class Site:
     def receipt(self, **facts):
         kinds = {"str": "", "dict": {}, "list": [], "bool": False}
         blank = {item.name: kinds.get(item.type.partition("[")[0]) for item in fields(Receipt)}
-        return Receipt(**{**blank, **facts})
+        return Receipt(**{**blank, "compiled": None, **facts})
 
     @cached_property
     def target(self):

@@ -12,6 +12,8 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Iterable, Iterator
 
+#: The start of an ELF file, as far as e_machine.
+HEADER_BYTES = 20
 _MAGIC = b"\x7fELF"
 _EXECUTABLE, _SHARED_OBJECT = 2, 3
 _WEAK = 2
@@ -29,7 +31,10 @@ def is_elf(path: Path) -> bool:
 
 def is_native(path: Path) -> bool:
     """Whether this is a library or an executable for this processor. An object file or a cubin is neither."""
-    header = _header(path)
+    return is_native_header(_header(path))
+
+
+def is_native_header(header: bytes) -> bool:
     kind = int.from_bytes(header[16:18], sys.byteorder)
     return kind in (_EXECUTABLE, _SHARED_OBJECT) and _platform(header) == _own_platform()
 
@@ -150,11 +155,11 @@ def _parsing() -> Iterator[None]:
 
 
 def _header(path: Path) -> bytes:
-    """The start of a file, as far as ELF's e_machine; empty if it cannot be read."""
+    """The first `HEADER_BYTES` of a file; empty if it cannot be read."""
     with contextlib.suppress(OSError):
         if path.is_file():
             with path.open("rb") as stream:
-                return stream.read(20)
+                return stream.read(HEADER_BYTES)
     return b""
 
 

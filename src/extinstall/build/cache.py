@@ -123,7 +123,7 @@ class WheelCache:
 def write_entry(built: BuiltWheel, key: str, destination: Path) -> None:
     name = built.wheel.name
     manifest = {"format": FORMAT, "key": key, "wheel": name, "sha256": file_hash(built.wheel), "cuda": built.declared}
-    manifest.update(prefix=str(built.prefix), inputs=built.inputs, variables=built.variables)
+    manifest.update(prefix=str(built.prefix), inputs=built.inputs, variables=built.variables, compiled=built.compiled)
     with zipfile.ZipFile(destination, "w") as bundle:
         bundle.writestr(_MANIFEST, json.dumps(manifest))
         bundle.write(built.wheel, name)
@@ -143,6 +143,8 @@ def read_entry(path: Path, key: str, folder: Path) -> BuiltWheel:
             raise ValueError("its wheel does not have the recorded hash")
         declared = {str(name): bool(cuda) for name, cuda in manifest["cuda"].items()}
         inputs, variables = parse_inputs(manifest.get("inputs")), list(map(str, manifest.get("variables", ())))
-        return BuiltWheel(wheel, declared, Path(manifest["prefix"]), inputs=inputs, variables=variables)
+        compiled = None if manifest.get("compiled") is None else list(map(str, manifest["compiled"]))
+        prefix = Path(manifest["prefix"])
+        return BuiltWheel(wheel, declared, prefix, inputs=inputs, variables=variables, compiled=compiled)
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, AttributeError, RuntimeError) as error:
         raise ValueError(f"it is damaged ({error})") from error

@@ -43,6 +43,7 @@ def receipt_for(plan: Plan, built: BuiltWheel) -> Receipt:
         modules=modules,
         files=hashes_in(built.wheel),
         inputs=built.inputs,
+        compiled=built.compiled,
     )
 
 

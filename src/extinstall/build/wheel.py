@@ -26,6 +26,7 @@ from extinstall.build.observe.inputs import (
     surroundings_of,
     unobserved_parts,
 )
+from extinstall.build.observe.links import compiled_files
 from extinstall.build.observe.observer import MUTED
 from extinstall.model.inputs import UNOBSERVED, Inputs, has_input
 from extinstall.model.receipt import is_library
@@ -52,6 +53,8 @@ class BuiltWheel:
     variables: Sequence[str] = ()
     #: The project's files that did not compile, though the build carried on.
     failed_sources: Sequence[str] = ()
+    #: The base names of the native files that its build made; None if that is not known.
+    compiled: list[str] | None = None
 
     @property
     def distribution(self) -> str:
@@ -84,11 +87,13 @@ def build_wheel(plan: Plan, build_env: BuildEnv, dependencies: Sequence[Path], r
         raise failure(plan.name, log)
     _report_retries(tally, reporter)
     modules = _due_modules(plan, progress.declared, attempted, wheels[0], reporter)
-    built = BuiltWheel(wheels[0], modules, plan.target.prefix, log, tally.trimmed)
+    trace = build_env.observer.trace()
+    compiled = compiled_files(trace, wheels[0], plan.source.tree)
+    built = BuiltWheel(wheels[0], modules, plan.target.prefix, log, tally.trimmed, compiled=compiled)
 
     # The compilers that we name are those of the shell's CC and CXX, so these still count.
     ours = env.keys() - {"CC", "CXX", "NVCC_CCBIN", *(plan.request.earlier_variables.keys() - plan.env.keys())}
-    seen = Observation(build_env.observer.trace(), ours, tally.include_folders)
+    seen = Observation(trace, ours, tally.include_folders)
     around = surroundings_of(plan, built.distribution, build_env.staged)
     inputs = record_inputs(plan, seen, around, build_env.layer, dependencies)
     if has_input(inputs, UNOBSERVED):

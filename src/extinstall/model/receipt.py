@@ -44,6 +44,7 @@ _SCHEMA = Schema(
         "archs": [Match(r"[1-9][0-9]?\.[0-9][af]?(\+PTX)?$")],
         "modules": {Match("[^\0]+$"): bool},
         "inputs": _INPUTS,
+        "compiled": Maybe([_TEXT]),
     }
 )
 
@@ -70,6 +71,8 @@ class Receipt:
     files: dict[str, str]
     #: What the build looked at besides its source. None for upstream's wheel, and in a receipt without this key.
     inputs: Inputs | None = None
+    #: The base names of the native files that the build made and did not only copy. None if that is not known.
+    compiled: list[str] | None = None
 
     @property
     def is_bundled(self) -> bool:

@@ -10,7 +10,7 @@ import shutil
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Collection, Sequence
+from typing import Sequence
 
 from extinstall.build.cache import WheelCache
 from extinstall.build.observe.inputs import surroundings_of
@@ -34,7 +34,6 @@ from extinstall.reporting import Finding
 from extinstall.source.leftovers import remove_build_output
 from extinstall.source.project import Metadata
 from extinstall.verify.checks import verify
-from extinstall.verify.inventory import native_hashes
 from extinstall.verify.model import Outcome, Report
 from extinstall.verify.spec import spec_of_installed
 
@@ -69,9 +68,7 @@ def given_wheel(plan: Plan, overlay: Overlay, context: Context) -> StagedPackage
     """The wheel that the user named. There is no source to fall back on."""
     if plan.source.wheel is None:
         return None
-    vendored = None if plan.source.wheel.receipt else native_hashes(plan.source.tree)
-    package = stage_package(BuiltWheel(plan.source.wheel.path), plan, overlay, context)
-    package, report = _verified(package, context, vendored=vendored)
+    package, report = _verified(stage_package(BuiltWheel(plan.source.wheel.path), plan, overlay, context), context)
     if not report.ok:
         raise ResultRefused(report.result)
     return package
@@ -108,13 +105,12 @@ def cached_wheel(
 
 def built_wheel(plan: Plan, cache: WheelCache, overlay: Overlay, context: Context) -> StagedPackage:
     """Compile the source. If the wheel passes, it is kept in the cache, and the private source tree is deleted."""
-    vendored = native_hashes(plan.source.tree)
     with checking_torch(context.target, context.work, needed=plan.source.project.uses_torch):
         build_env, dependencies = prepare_build(plan, overlay, context)
         needed = [site for wheel in dependencies.wheels for site in wheel.sites]
         built = build_wheel(plan, build_env, needed, context.reporter)
     folders = (plan.source.top, build_env.folder)
-    package, report = _verified(stage_package(built, plan, overlay, context, dependencies), context, folders, vendored)
+    package, report = _verified(stage_package(built, plan, overlay, context, dependencies), context, folders)
     if built.trimmed and report.outcome("symbols").status == "failed":
         # A template whose definition was trimmed away compiles, and links to nothing.
         message = "With trimmed headers the result does not load, so it is built again without."
@@ -122,9 +118,7 @@ def built_wheel(plan: Plan, cache: WheelCache, overlay: Overlay, context: Contex
         remove_build_output(plan.source.tree)
         untrimmed = replace(plan, speed_ups=replace(plan.speed_ups, trim_headers=False))
         built = build_wheel(untrimmed, build_env, needed, context.reporter)
-        package, report = _verified(
-            stage_package(built, plan, overlay, context, dependencies), context, folders, vendored
-        )
+        package, report = _verified(stage_package(built, plan, overlay, context, dependencies), context, folders)
     _require_compiled(built, report)
     cache.keep(built)
     for folder in folders:  # The installed package must work without them too.
@@ -176,14 +170,12 @@ def _require_compiled(built: BuiltWheel, report: Report) -> None:
         raise ResultRefused(report.result, keep_for_study(built))
 
 
-def _verified(
-    package: StagedPackage, context: Context, hiding: Sequence[Path] = (), vendored: Collection[str] | None = None
-) -> tuple[StagedPackage, Report]:
+def _verified(package: StagedPackage, context: Context, hiding: Sequence[Path] = ()) -> tuple[StagedPackage, Report]:
     """Verify a staged wheel with the build's folders renamed: a module that needs them must fail now, not later."""
     assert package.built is not None
     context.reporter.step(f"Verifying {package.built.wheel.name}")
     hidden = {folder: folder.rename(folder.with_name(f"{folder.name}.hidden")) for folder in hiding}
-    report = verify(replace(package.spec, vendored=vendored), context.target, context.options.checks, context.work)
+    report = verify(package.spec, context.target, context.options.checks, context.work)
     for folder, place in hidden.items():
         place.rename(folder)
     return replace(package, report=report), report

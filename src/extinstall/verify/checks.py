@@ -12,9 +12,9 @@ from extinstall.environment.model import Environment
 from extinstall.model.request import CheckOptions
 from extinstall.verify.device_code import check_device_code, runs_on
 from extinstall.verify.driver import is_driverless
-from extinstall.verify.dynamic_loader import search_folders
+from extinstall.verify.dynamic_loader import resident_libraries, search_paths
 from extinstall.verify.files import check_files, shadow_markers
-from extinstall.verify.imports import check_import, check_plain_import
+from extinstall.verify.imports import check_import, check_plain_import, entry_modules
 from extinstall.verify.inventory import Inventory, take_inventory
 from extinstall.verify.load import Loaded, import_plainly, load_all
 from extinstall.verify.model import Outcome, Report, VerifySpec
@@ -31,7 +31,7 @@ def verify(
     inventory = take_inventory(spec)
     binaries = inventory.modules
     report = Report(spec.recipe.name, spec.distribution.version, {}, binaries, _own_files(spec, inventory), begun)
-    if not binaries and not inventory.own_libraries:
+    if not inventory.compiled_code:
         return replace(report, outcomes={"files": check_files(spec, inventory)})
 
     device_code = check_device_code(spec, inventory, () if options.portable else target.gpus, options.archs)
@@ -40,6 +40,7 @@ def verify(
     gpu_for = {item.module for item in binaries if gpu and (not item.archs or runs_on(item, gpu))}
     with ThreadPoolExecutor(1) as pool:  # The files are read while torch is being imported.
         files = pool.submit(check_files, spec, inventory)
+        searched = pool.submit(search_paths, resident_libraries(target))
         loaded = load_all(spec, inventory, target, None if earlier else gpu_for, options.timeout, work)
 
     resolver = Resolver(spec, target, [*(item.path for item in inventory.all), *sorted(loaded.libraries)])
@@ -47,11 +48,11 @@ def verify(
     driverless = is_driverless(target) and not options.require_gpu
     symbols = check_symbols(spec, inventory, target.torch, unresolved, driverless)
     imports = check_import(spec, loaded.import_failures, unresolved, symbols, driverless)
-    consulted = resolver.consulted | _loader_paths(inventory, loaded)
+    consulted = resolver.consulted | searched.result() | _loader_paths(inventory, loaded)
     if imports.status == "passed" and spec.demanded:
-        packages = [name for name in spec.packages if name not in loaded.imported_without_torch]
+        packages = [name for name in entry_modules(spec, inventory) if name not in loaded.imported_without_torch]
         plain = import_plainly(packages, spec, inventory, target, options.timeout, work)
-        imports = Outcome.of(check_plain_import(inventory, loaded, plain))
+        imports = Outcome.of(check_plain_import(spec, inventory, loaded, plain))
         consulted |= plain.files
     outcomes = {"files": files.result(), "symbols": symbols, "device_code": device_code, "import": imports}
     report = replace(report, consulted=report.consulted | {path for path in consulted if work not in path.parents})
@@ -79,7 +80,7 @@ def _find_unresolved(inventory: Inventory, loaded: Loaded, resolver: Resolver) -
 def _loader_paths(inventory: Inventory, loaded: Loaded) -> set[Path]:
     """The files that were loaded, and the folders in which a new library could take the place of one."""
     libraries = {*loaded.libraries, *(item.path for item in inventory.all)}
-    return {*loaded.files, *(path.parent for path in loaded.files if ".so" in path.name), *search_folders(libraries)}
+    return {*loaded.files, *(path.parent for path in loaded.files if ".so" in path.name), *search_paths(libraries)}
 
 
 def _own_files(spec: VerifySpec, inventory: Inventory) -> frozenset[Path]:

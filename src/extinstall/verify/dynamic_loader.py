@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import glob
+import itertools
 import os
 from functools import cached_property
 from pathlib import Path
+from string import Template
 from typing import Iterable, Iterator, Sequence
 
 from extinstall._util.elf import Elf
@@ -16,6 +18,8 @@ from extinstall.environment.staging import StagedWheel
 from extinstall.model.binary import Binary
 
 _CONFIG = ("/etc/ld.so.conf", "/etc/ld.so.conf.d/*.conf")
+#: What $LIB stands for on one distribution or another.
+_LIB = ("lib", "lib64", f"lib/{os.uname().machine}-linux-gnu")
 _SYSTEM = (f"/usr/lib/{os.uname().machine}-linux-gnu", "/lib64", "/usr/lib64", "/lib", "/usr/lib")
 
 
@@ -100,12 +104,29 @@ class Loader:
         return self._opened[path]
 
 
-def search_folders(libraries: Iterable[Path]) -> Iterator[Path]:
-    """The folders on these libraries' RPATH or RUNPATH, whether they exist or not."""
+def search_paths(libraries: Iterable[Path]) -> set[Path]:
+    """The paths whose change could make the loader find other files for these libraries.
+
+    They are the folders that it searches, whether they exist or not, and what is there under a name that it seeks:
+    a broken link, or a file that it passed over.
+    """
+    folders, names = set(filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))), set()
     for path in libraries:
         with contextlib.suppress(ValueError):
             library = Elf(path)
-            yield from (Path(_expand_origin(entry, path.parent)) for entry in library.runpath or library.rpath)
+            names.update(library.needed)
+            for entry, system in itertools.product(library.runpath or library.rpath, _LIB):
+                tokens = {"ORIGIN": str(path.parent), "LIB": system, "PLATFORM": os.uname().machine}
+                folders.add(Template(entry).safe_substitute(tokens))
+    for variants in [os.path.join(folder, "glibc-hwcaps") for folder in folders]:  # They come before their folder.
+        folders.update(glob.glob(glob.escape(variants)), glob.glob(f"{glob.escape(variants)}/*"))
+    present = (os.path.join(folder, name) for folder in filter(os.path.isdir, folders) for name in names)
+    return set(map(Path, (*folders, *filter(os.path.lexists, present))))
+
+
+def resident_libraries(target: Environment) -> list[Path]:
+    """The interpreter and torch's libraries, whose own search decides what a module finds already loaded."""
+    return [target.executable.resolve(), *((target.torch.root / "lib").glob("*.so*") if target.torch else ())]
 
 
 def origin_folders(binary: Binary, staged: Sequence[StagedWheel], outside_only: bool = False) -> tuple[str, ...]:

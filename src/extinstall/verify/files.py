@@ -15,9 +15,10 @@ from extinstall.verify.model import Outcome, VerifySpec
 
 
 def check_files(spec: VerifySpec, inventory: Inventory) -> Outcome:
-    present = {binary.module for binary in (*inventory.modules, *inventory.own_libraries)}
+    present = {binary.module for binary in inventory.compiled_code}
     present |= {name for name, path in spec.libraries.items() if name in spec.modules and path.is_file()}
-    findings = [*_other_copies(spec, inventory.modules), *_missing(spec, present), *_changed(spec), *inventory.invalid]
+    missing = _missing(spec, present, inventory.vendored)
+    findings = [*_other_copies(spec, inventory.modules), *missing, *_changed(spec), *inventory.invalid]
     return Outcome.of(findings, ran=bool(present))
 
 
@@ -49,7 +50,7 @@ def _other_copies(spec: VerifySpec, binaries: Sequence[Binary]) -> Iterator[Find
             )
 
 
-def _missing(spec: VerifySpec, present: set[str]) -> Iterator[Finding]:
+def _missing(spec: VerifySpec, present: set[str], vendored: Sequence[Binary]) -> Iterator[Finding]:
     name, missing = spec.recipe.name, [module for module in spec.modules if module not in present]
     fix = spec.rebuild
     if spec.unused_flags:
@@ -60,6 +61,13 @@ def _missing(spec: VerifySpec, present: set[str]) -> Iterator[Finding]:
     if not present and (missing or not spec.libraries or spec.demanded):
         severity = "error" if spec.demanded or spec.libraries else spec.recipe.python_only
         message = f"{name} holds no compiled module: it is the python-only fallback."
+        if vendored and not missing:
+            message = (
+                f"The build of {name} compiled no module and only copied binaries: it is the python-only fallback."
+            )
+            evidence = tuple(f"copied: {item.module}" for item in vendored[:10])
+            if any(item.importable or item.op_library for item in vendored):
+                fix += " If a ready-made module is what you want, name it with --expect."
         yield Finding("python-only", message, fix, evidence, severity)
     elif missing:
         message = f"{name} lacks {len(missing)} of its {len(spec.modules)} compiled modules: {', '.join(missing)}."

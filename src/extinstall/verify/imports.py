@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import Collection, Iterator, Mapping
 
+from packaging.utils import canonicalize_name
+
+from extinstall._util.storage import text_or_empty
 from extinstall.diagnose.explain import cause_of
 from extinstall.reporting import Finding
 from extinstall.verify.driver import excuse_missing_driver
@@ -14,6 +18,7 @@ from extinstall.verify.model import Outcome, VerifySpec
 
 #: The causes that a load seems to have if it lacks what torch brings into the process.
 _LACKS_TORCH = ("torch-mismatch", "cxx-abi-mismatch", "cuda-runtime-mismatch", "missing-cuda-library")
+_PYTHON_FILE = re.compile(r"(?!__)\w+\.py")
 
 
 def check_import(
@@ -29,7 +34,28 @@ def check_import(
     return Outcome.of(excuse_missing_driver(spec, unexplained) if driverless else unexplained, ran=not failures)
 
 
-def check_plain_import(inventory: Inventory, loaded: Loaded, plain: Loaded) -> Iterator[Finding]:
+def entry_modules(spec: VerifySpec, inventory: Inventory) -> list[str]:
+    """What users import to get the native code: each package that has it below, and each outermost package.
+
+    A top-level Python file may be a script, so it counts only if it names one of the native files.
+    """
+    names = set(spec.packages)
+    for item in inventory.all:
+        parts = item.module.split("/" if "/" in item.module else ".")[:-1]
+        parents = (".".join(parts[:end]) for end in range(1, len(parts) + 1))
+        names.update(name for name in parents if spec.package_of(name) and all(map(str.isidentifier, name.split("."))))
+    stems = {item.path.name.partition(".")[0] for item in inventory.all if not item.is_executable}
+    files = {
+        name[:-3]: spec.distribution.root / name for name in filter(_PYTHON_FILE.fullmatch, spec.distribution.files)
+    }
+    files.update({name: home.with_suffix(".py") for name, home in spec.homes.items()})
+    for name, path in files.items():
+        if not stems.isdisjoint(re.findall(r"\w+", text_or_empty(path))):
+            names.add(name)
+    return sorted(names)
+
+
+def check_plain_import(spec: VerifySpec, inventory: Inventory, loaded: Loaded, plain: Loaded) -> Iterator[Finding]:
     """Warn of each package whose plain import does not get its native code, though every module can be loaded.
 
     `loaded` is the result of `load_all`, and `plain` that of `import_plainly`.
@@ -45,9 +71,19 @@ def check_plain_import(inventory: Inventory, loaded: Loaded, plain: Loaded) -> I
         elif cause != "no-gpu":
             fix = "The package may fall back on other code. The evidence is the loader's error."
             yield Finding("import-failed", f"{message}, which does not load.", fix, (load.error,), "warning")
-    for package in sorted(broken.keys() - {load.package for load in failed_loads.values()}):
-        if any(f"{module}.".startswith(f"{package}.") for module in loaded.stages):  # It did import there, after torch.
-            yield _torch_not_imported(f"`import {package}` fails", package, broken[package].evidence)
+    # These did import in `load_all`, after torch, and so did the packages around them.
+    imported = {*loaded.stages} & {*spec.packages}
+    imported.update(
+        item.module if item.importable else spec.package_of(item.module) or "" for item in inventory.modules
+    )
+    explained = {load.package for load in failed_loads.values()}
+    for package in sorted(name for name in broken.keys() - explained if name.rpartition(".")[0] not in broken):
+        evidence = broken[package].evidence
+        if any(f"{module}.".startswith(f"{package}.") for module in imported):
+            yield _torch_not_imported(f"`import {package}` fails", package, evidence)
+        elif canonicalize_name(package) == canonicalize_name(spec.distribution.name):  # Not `tests` or `examples`.
+            message = f"`import {package}` fails, though the compiled modules load."
+            yield Finding("import-failed", message, broken[package].fix, evidence, "warning")
 
 
 def _torch_not_imported(message: str, package: str, evidence: tuple[str, ...]) -> Finding:

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Iterator, Sequence
 
 from extinstall._util.elf import NotDynamic, is_elf, is_native
-from extinstall._util.storage import file_hash
 from extinstall.model.binary import Binary, read_binary
 from extinstall.reporting import Finding, Severity
 from extinstall.verify.model import VerifySpec
@@ -23,8 +22,9 @@ class Inventory:
     invalid: Sequence[Finding]
     #: The other libraries and the executables, named by their paths. Only a package with a receipt has them listed.
     others: Sequence[Binary] = ()
-    #: Those of `others` that the build is known to have made, and those that it is known to have only copied.
-    compiled: Sequence[Binary] = ()
+    #: Those of `others` that the build is known to have made. Each must resolve.
+    required: Sequence[Binary] = ()
+    #: The files that the build is known to have only copied, other than expected modules.
     vendored: Sequence[Binary] = ()
 
     @property
@@ -33,13 +33,14 @@ class Inventory:
 
     @cached_property
     def own_libraries(self) -> list[Binary]:
-        """The plain libraries that count as the package's compiled code."""
+        """The plain libraries that are not known to be vendored."""
         return [item for item in self.others if not item.is_executable and item not in self.vendored]
 
     @property
-    def required(self) -> Sequence[Binary]:
-        """Those of `others` that must resolve: what the build made, or else the package's only compiled code."""
-        return self.compiled or (self.own_libraries if not self.modules and len(self.own_libraries) == 1 else ())
+    def compiled_code(self) -> list[Binary]:
+        """The files without which the package is a python-only fallback."""
+        libraries = (item for item in self.required if not item.is_executable)
+        return [*(item for item in self.modules if item not in self.vendored), *libraries]
 
     @property
     def optional(self) -> list[Binary]:
@@ -57,16 +58,12 @@ def take_inventory(spec: VerifySpec) -> Inventory:
     modules = [item for item in named if _is_module(spec, item, [*named, *unnamed])]
     if not spec.receipt:
         return Inventory(modules, invalid)
-    others = [*(item for item in named if item not in modules), *unnamed]
-    compiled = [item for item in others if _was_compiled(spec, item.path)]
-    vendored = [] if spec.vendored is None else [item for item in others if item not in compiled]
-    return Inventory(modules, [*invalid, *damaged], others, compiled, vendored)
-
-
-def native_hashes(folder: Path) -> set[str]:
-    """The sha256 of each native file below a folder."""
-    files = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
-    return {file_hash(path) for path in files if is_native(path)}
+    native = [*named, *unnamed]
+    modules += (item for item in unnamed if _has_wrong_suffix(spec, item) and not _is_linked(item, native))
+    others = [item for item in native if item not in modules]
+    required = [item for item in others if _was_compiled(spec, item.path)]
+    copied = [item for item in native if not _was_compiled(spec, item.path) and item.module not in spec.modules]
+    return Inventory(modules, [*invalid, *damaged], others, required, () if spec.receipt.compiled is None else copied)
 
 
 def _read_named(spec: VerifySpec) -> tuple[list[Binary], list[Finding]]:
@@ -127,14 +124,23 @@ def _is_module(spec: VerifySpec, binary: Binary, native: Sequence[Binary]) -> bo
     return (binary.importable or binary.op_library) and (spec.demanded or binary.uses_torch)
 
 
+def _has_wrong_suffix(spec: VerifySpec, binary: Binary) -> bool:
+    """Whether the build made a Python module as `m.pyd` or `m.so.1`, say, and has no `m.so` beside it."""
+    if binary.path.suffix == ".so" or binary.is_executable or not _was_compiled(spec, binary.path):
+        return False
+    beside = binary.path.parent.glob("*.so")
+    has_twin = any(path.name.partition(".")[0] == binary.path.name.partition(".")[0] for path in beside)
+    return binary.misnamed and not has_twin
+
+
 def _is_linked(library: Binary, native: Sequence[Binary]) -> bool:
     """Whether one of `native` links to the library, under its file name or with a version more or less."""
     stem = library.path.name.partition(".so")[0]
-    return any(name.partition(".so")[0] == stem for item in native for name in item.needed)
+    return any(os.path.basename(name).partition(".so")[0] == stem for item in native for name in item.needed)
 
 
 def _was_compiled(spec: VerifySpec, path: Path) -> bool:
-    return spec.vendored is not None and file_hash(path) not in spec.vendored
+    return spec.receipt is not None and path.name in (spec.receipt.compiled or ())
 
 
 def _damaged(spec: VerifySpec, name: str, path: Path, error: ValueError) -> Finding:

@@ -183,7 +183,8 @@ class _Runner:
         summary = events.pop("loaded", {})
         self.loaded.files.update(map(_path, summary.get("files", ())))
         self.loaded.libraries.update(map(_path, summary.get("libraries", ())))
-        self.loaded.failed_loads.update({file: FailedLoad(**how) for file, how in summary.get("failed", {}).items()})
+        for file, how in summary.get("failed", {}).items():  # A package comes before those inside it.
+            self.loaded.failed_loads.setdefault(file, FailedLoad(**how))
         return events
 
 

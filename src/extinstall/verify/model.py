@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Collection, Iterable, Literal, Mapping, Sequence
+from typing import Iterable, Literal, Mapping, Sequence
 
 from extinstall.diagnose.logs.signatures import catalogue
 from extinstall.environment.distributions import Distribution
@@ -56,8 +56,6 @@ class VerifySpec:
     fresh: bool = False
     #: Flags and variables that its setup.py reads and was not given.
     unused_flags: Sequence[str] = ()
-    #: The sha256 of each native file that its source held before the build. None if that is not known.
-    vendored: Collection[str] | None = None
 
     @property
     def fix(self) -> str:

@@ -67,6 +67,8 @@ class Resolver:
                 faults.append(Unresolved(failure.code, "a newer glibc or libstdc++", failure.evidence[-1:]))
             if binary.misnamed:
                 needs = f"the init function {init_function(binary.module)}, which it does not define"
+                if binary.path.suffix != ".so":
+                    needs = "a file name that ends in .so, or Python cannot import it"
                 faults.append(Unresolved("import-failed", needs, (str(binary.path),)))
             if faults:
                 found[binary.module] = min(faults, key=lambda item: item.rank)

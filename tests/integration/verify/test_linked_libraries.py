@@ -1,8 +1,9 @@
 """Modules that link to a library of their own: it must still be there after extinstall has gone."""
 
+import json
 import subprocess
 
-from support.by_hand import library
+from support.by_hand import Site, library
 from support.projects import ONE_MODULE, c_module, project, pure_wheel, write
 
 LINKED = """
@@ -67,12 +68,26 @@ def test_a_library_that_the_build_makes_is_compiled_code_and_must_resolve(env, t
 
 
 def test_a_vendored_library_alone_is_python_only(env, tmp_path):
-    source = project(tmp_path / "demo", "", arguments=SHIPS_LIBRARIES)
-    library(source / "demo" / "libvendored.so.1", "int x;")
-    wheel = pure_wheel(tmp_path, "demo", "1.0", files={"libx.so": (source / "demo/libvendored.so.1").read_bytes()})
+    vendored = library(tmp_path / "outside" / "libvendored.so.1", "int x;")
+    source = project(tmp_path / "demo", f'os.system("strip {vendored} -o demo/libx.so.1")', arguments=SHIPS_LIBRARIES)
+    wheel = pure_wheel(tmp_path, "demo", "1.0", files={"libx.so": vendored.read_bytes()})
 
-    env.extinstall(source).expect(5, "python-only")
+    assert env.extinstall(source).expect(5, "python-only").cause["evidence"][0] == "copied: demo/libx.so.1"
     env.extinstall(wheel).expect(5, "python-only")
+
+
+def test_the_receipt_tells_compiled_files_from_copied_ones_also_after_the_cache(env, tmp_path):
+    body = f'{BUILDS_LIBRARY}\nos.system("cc -shared -fPIC other.c -o x && mv x demo/librenamed.so.1")'
+    source = project(tmp_path / "demo", body, arguments=SHIPS_LIBRARIES, files={"kernel.c": "", "other.c": "int y;"})
+    library(source / "demo/libvendored.so.1", "int gone(void); int call(void) { return gone(); }")
+    subprocess.run("cc -shared -fPIC -w kernel.c -o demo/libkernel.so.1", shell=True, cwd=source, check=True)
+    env.extinstall("build", source, "-o", tmp_path / "wheels").expect(0)
+
+    run = env.extinstall(source).expect(0)
+
+    (receipt,) = env.site.glob("demo-*.dist-info/extinstall.json")
+    assert "from the cache" in run.stderr
+    assert json.loads(receipt.read_text())["compiled"] == ["libkernel.so.1", "librenamed.so.1"]
 
 
 def test_a_pass_ends_when_a_library_appears_in_a_folder_that_is_searched_first(env, tmp_path):
@@ -87,3 +102,21 @@ def test_a_pass_ends_when_a_library_appears_in_a_folder_that_is_searched_first(e
     library(ahead / "libinner.so", "")
 
     env.extinstall("verify", "demo").expect(1, "import-failed")
+
+
+def test_a_verdict_rests_on_every_place_where_the_loader_looks(tmp_path):
+    site, ahead = Site(tmp_path), tmp_path / "ahead"
+    (ahead / "glibc-hwcaps/x86-64-v2").mkdir(parents=True)
+    (ahead / "libm.so.6").symlink_to(tmp_path / "absent")
+    site.module("one", flags=["-Wl,--no-as-needed", "-lm", f"-Wl,-rpath={ahead}:{tmp_path}/$LIB"])
+    site.torch()
+    library(site.path / "torch/lib/libc10.so", "", f"-Wl,-rpath={tmp_path}/of-torch")
+
+    consulted = site.verify().consulted
+
+    assert {
+        ahead / "libm.so.6",
+        ahead / "glibc-hwcaps/x86-64-v2",
+        tmp_path / "lib64",
+        tmp_path / "of-torch",
+    } <= consulted

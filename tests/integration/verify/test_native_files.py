@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import pytest
 
-from extinstall._util.storage import file_hash
 from extinstall.model.request import CheckOptions
 from support.by_hand import Site, codes, device_code, library, module_code
 
@@ -20,9 +19,10 @@ def site(tmp_path):
     return site
 
 
-def verify(site, **changes):
-    """Verify as after a build that made every file, unless `vendored` says otherwise."""
-    return site.verify(**{"receipt": site.receipt(), "vendored": (), **changes})
+def verify(site, vendored=(), **changes):
+    """Verify as after a build that made every file but the `vendored` ones."""
+    compiled = [path.name for path in site.path.rglob("*") if path not in vendored]
+    return site.verify(receipt=site.receipt(compiled=compiled), **changes)
 
 
 def findings(report):
@@ -46,15 +46,24 @@ def test_a_library_must_resolve_if_the_build_made_it(site, name):
     distribution = site.record()
 
     assert findings(verify(site, distribution=distribution)) == [("import-failed", "error")]
-    assert findings(verify(site, distribution=distribution, vendored={file_hash(path)})) == [
-        ("import-failed", "warning")
-    ]
+    assert findings(verify(site, distribution=distribution, vendored=[path])) == [("import-failed", "warning")]
 
 
-def test_a_packages_only_library_must_always_resolve(site):
-    site.library("demo/libx.so.1", CALLS_GONE)
+def test_a_vendored_module_is_compiled_code_only_if_it_is_expected(site):
+    vendored, distribution = [site.module("demo.one")], site.record()
 
-    assert codes(verify(site, vendored=None)) == ["import-failed"]
+    assert codes(verify(site, vendored, distribution=distribution)) == ["python-only"]
+    assert codes(verify(site, vendored, distribution=distribution, modules={"demo.one": False})) == []
+
+
+@pytest.mark.parametrize("name", ["demo/two.pyd", "demo/two.so.1", "demo/two"])
+def test_a_module_under_a_name_that_python_does_not_import(site, name):
+    site.module("demo.one")
+    site.library(name, module_code("two"))
+
+    (error,) = verify(site).errors
+
+    assert error.message.startswith(f"{name} needs a file name that ends in .so")
 
 
 def test_a_package_of_plain_libraries_must_import(site):

@@ -43,6 +43,32 @@ def test_a_package_that_needs_torch_first(site, init, message):
     assert finding.message == f"{message} unless torch is imported first."
 
 
+@pytest.mark.parametrize("file", ["demo/ops/__init__.py", "wrapper.py"])
+def test_a_fallback_in_an_inner_package_or_a_single_file(site, file):
+    site.module("demo.ops.two", flags=["-Wl,--no-as-needed", "-xnone", site.path / "torch/lib/libc10.so"])
+    script = f"open({str(site.path / 'ran')!r}, 'w')"
+    site.write(
+        {"demo/__init__.py": "", "script.py": script, file: TRIES.replace(". import one", "demo.ops import two")}
+    )
+
+    (finding,) = site.verify().findings
+
+    name = "demo.ops" if "/" in file else "wrapper"
+    assert finding.message == f"`import {name}` goes on without demo.ops.two unless torch is imported first."
+    assert not (site.path / "ran").exists()
+
+
+def test_a_broken_package_beside_its_module(tmp_path):
+    site = Site(tmp_path)
+    site.module("_demo")
+    site.write({"demo/__init__.py": "from _demo import gone", "tests/__init__.py": "import not_installed"})
+
+    (finding,) = site.verify().findings
+
+    assert (finding.code, finding.severity) == ("import-failed", "warning")
+    assert finding.message.startswith("`import demo` fails")
+
+
 def test_a_package_that_tries_again_after_torch(site):
     site.write({"demo/__init__.py": f"{TRIES}import torch\n{TRIES}"})
 

@@ -10,6 +10,7 @@ SHELL = re.compile(r"(ba|da|a|k|z)?sh|busybox")
 MAKE = re.compile(r"g?make")
 GIT = re.compile(r"git(-.+)?")
 COMPILER = re.compile(r"(.+-)?(cc|c\+\+|gcc|g\+\+|clang|clang\+\+|nvcc|s?ccache)(-[\d.]+)?(\.real)?")
+LINKER = re.compile(r"(.+-)?(ld(\.\w+)?|lld|mold|wild|zig|tcc)(-[\d.]+)?(\.real)?")
 #: They only decide what to run or when, or edit what the build has made. Which one is here does not shape the result.
 DRIVER = re.compile(r"ninja(-build)?|samu|s?ccache|patchelf|ldconfig(\.real)?|nvidia-smi|uv")
 _OTHERS_BY_NAME = re.compile(
