@@ -23,14 +23,14 @@ def is_source(name: str) -> bool:
     return name.endswith(_SOURCES + _HEADERS)
 
 
-def is_object(name: str) -> bool:
-    """Whether the file is an object, or an archive of them."""
-    return name.endswith((".o", ".a"))
+def is_compiled(name: str) -> bool:
+    """Whether the file is an object, a library or device code."""
+    return _COMPILED.fullmatch(name) is not None
 
 
 def is_code(name: str) -> bool:
     """Whether the file marks its folder as one that a build may work in. A loose script does not."""
-    return name == "__init__.py" or is_source(name) or is_build_file(name) or _COMPILED.fullmatch(name) is not None
+    return name == "__init__.py" or is_source(name) or is_build_file(name) or is_compiled(name)
 
 
 def stem(path: str) -> str:

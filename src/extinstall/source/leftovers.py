@@ -67,7 +67,7 @@ def remove_build_output(tree: Path) -> None:
             path.unlink() if path.is_symlink() else shutil.rmtree(path, ignore_errors=True)
 
 
-def is_extension(path: Path) -> bool:
+def _is_extension(path: Path) -> bool:
     """Whether a file is a compiled module, or a library of torch operators."""
     if path.suffix != ".so" or path.stat().st_size == 0:
         return False
@@ -80,7 +80,7 @@ def built_in_place(folder: Path, files: Mapping[Path, Path], tracked: Collection
 
     `files` maps each file's path in the folder to where it can be read.
     """
-    modules = [name for name, file in files.items() if str(name) not in tracked and is_extension(file)]
+    modules = [name for name, file in files.items() if str(name) not in tracked and _is_extension(file)]
     if not modules:
         return []
     sources = {stem(name.name) for name in files if is_source(name.name)}

@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import os
 import stat
-from bisect import bisect_left
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Collection, Mapping
@@ -13,7 +12,6 @@ from typing import Collection, Mapping
 from extinstall._util.storage import cache_root, file_hash
 from extinstall.source import git
 from extinstall.source.datasets import datasets_in, is_large_file
-from extinstall.source.file_kinds import is_object
 from extinstall.source.leftovers import build_state, built_in_place, is_environment, is_leftover
 
 
@@ -59,10 +57,6 @@ class Listing:
     def digest(self, copy: Path | None = None) -> str:
         """A hash of the links and the files. The content is read from `copy`, if that has been made."""
         entries = {name: _file_state(copy / name if copy else file) for name, file in self.files.items()}
-        # make compiles an object again if a file is newer, so the same content can give another result.
-        if objects := sorted(file.stat().st_mtime_ns for name, file in self.files.items() if is_object(name.name)):
-            for name, file in self.files.items():
-                entries[name] += f" is newer than {bisect_left(objects, file.stat().st_mtime_ns)} objects"
         entries.update(self.links)
         entries.update(dict.fromkeys((*self.bulky, *self.unreadable), "borrowed"))
         text = "".join(f"{name}\0{entries[name]}\0" for name in sorted(entries, key=lambda name: name.parts))

@@ -3,6 +3,8 @@
 import os
 import subprocess
 
+import pytest
+
 from support.environments import snapshot
 from support.projects import ONE_MODULE, commit, project, write
 
@@ -67,6 +69,21 @@ def test_a_build_that_writes_outside_its_folder_changes_nothing_of_the_users(env
 
     assert env.value("demo.one", "demo.one.answer") == "2"
     assert (snapshot(top), (top / "tools/b").stat().st_mtime_ns) == before
+
+
+@pytest.mark.parametrize("runs_make", [True, False])
+def test_what_an_earlier_make_left_is_made_again_or_else_used(env, tmp_path, runs_make):
+    makefile = "libk.a: $(patsubst %.c,%.o,$(wildcard k/*.c))\n\tar rcs $@ $^\nCFLAGS = -fPIC -DK=$(K)\n"
+    body = 'os.system("make")\n' * runs_make
+    body += 'modules.append(Extension("demo.one", ["one.c"], extra_objects=["libk.a"]))'
+    files = {"Makefile": makefile, "k/a.c": "int k(void) { return 1; }", "k/b.c": "int k(void) { return K; }"}
+    source = project(tmp_path / "demo", body, files=files, answer="k()", on_import="int k(void);")
+    subprocess.run(["make", "K=2"], cwd=source, check=True)
+    (source / "k/a.c").unlink()
+
+    env.extinstall(source, env={"K": "3"}).expect(0)
+
+    assert env.value("demo.one", "demo.one.answer") == ("3" if runs_make else "1")
 
 
 def test_a_build_that_stays_in_its_folder_serves_another_copy_of_it(env, tmp_path):

@@ -48,15 +48,13 @@ def test_what_git_tracks_is_kept(tmp_path):
     [
         (lambda source: write(source, {"k.c": "2"}), True),
         (lambda source: (source / "k.c").chmod(0o755), True),
-        (lambda source: os.utime(source / "k.c", (3e9, 3e9)), True),
         (lambda source: os.utime(source / "k.c", (1e9, 1e9)), False),
         (lambda source: write(source, {"build/temp.linux/x.o": "", "env/pyvenv.cfg": ""}), False),
     ],
-    ids=["content", "executable", "newer than the object", "still older", "output and an environment"],
+    ids=["content", "executable", "only its time", "output and an environment"],
 )
 def test_the_digest_follows_what_a_build_would_notice(tmp_path, edit, is_change):
-    source = write(tmp_path / "source", {"k.c": "1", "k.o": ""})
-    os.utime(source / "k.o", (2.5e9, 2.5e9))
+    source = write(tmp_path / "source", {"k.c": "1"})
     before = listed(source).digest()
 
     edit(source)

@@ -18,8 +18,9 @@
 
 #define MAX_PATH 4096
 #define MOST_LINKS 40
-#define BORROWED "/./" /* As in source/folder.py. */
-#define EXCHANGE 2     /* RENAME_EXCHANGE, which old headers lack. */
+#define BORROWED "/./"     /* As in source/folder.py. */
+#define LONG_AGO 320000000 /* Likewise. */
+#define EXCHANGE 2         /* RENAME_EXCHANGE, which old headers lack. */
 
 /* What a call does with its path. */
 enum use {
@@ -247,11 +248,22 @@ WRAP(utimensat, AT(d & AT_SYMLINK_NOFOLLOW ? RELINK : WRITE, a, b))
 WRAP_LISTING(readdir)
 WRAP_LISTING(readdir64)
 
-__attribute__((constructor)) static void start(void) {
+/* `ar r` adds to an archive that is there, so one that an earlier build made would keep the code of deleted sources. */
+static void remove_old_archive(char **words) {
+  const char *program = basename(words[0]), *last_part = strrchr(program, '-');
+  struct stat status;
+  int adds = 0;
+  if (strcmp(last_part ? last_part + 1 : program, "ar")) return;
+  while (*++words && !strchr(*words, '.')) adds |= strncmp(*words, "--", 2) && strpbrk(*words, "rq");
+  if (adds && *words && status_of(*words, &status, 0) && status.st_mtime == LONG_AGO) unlink(*words);
+}
+
+__attribute__((constructor)) static void start(int argument_count, char **words) {
   Dl_info self;
   if (!dladdr(work, &self)) return;
   snprintf(work, MAX_PATH, "%s", self.dli_fname);
   *strrchr(work, '/') = 0;
   strrchr(work, '/')[1] = 0;
   work_length = strlen(work);
+  if (argument_count) remove_old_archive(words);
 }
