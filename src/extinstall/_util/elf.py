@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import mmap
+import os
 import stat
 import struct
 import sys
@@ -37,6 +38,11 @@ def is_native(path: Path) -> bool:
 def is_native_header(header: bytes) -> bool:
     kind = int.from_bytes(header[16:18], sys.byteorder)
     return kind in (_EXECUTABLE, _SHARED_OBJECT) and _platform(header) == _own_platform()
+
+
+def expand_origin(entry: str, origin: Path) -> str:
+    """The folder that an RPATH entry stands for, in a file that lies in `origin`."""
+    return os.path.normpath(entry.replace("${ORIGIN}", str(origin)).replace("$ORIGIN", str(origin)))
 
 
 class Elf:

@@ -127,6 +127,13 @@ def file_hash(path: Path, algorithm: str = "sha256") -> str:
         return stream_hash(stream, algorithm)
 
 
+def files_and_links(top: Path) -> Iterator[Path]:
+    """All but the folders below `top`. No link is followed."""
+    for folder, inner, names in os.walk(top):
+        yield from (Path(folder, name) for name in names)
+        yield from filter(Path.is_symlink, (Path(folder, name) for name in inner))
+
+
 def file_stamp(path: str | Path) -> tuple[int, ...] | None:
     """A path's inode, size, mtime and ctime; None if it is missing. No tool can set the ctime back."""
     try:

@@ -15,6 +15,7 @@ from typing import ContextManager, Sequence
 
 from extinstall._util.locking import exclusive
 from extinstall._util.storage import cache_dir, copy_atomically, file_hash, mark_used
+from extinstall.build.leave_copy import InTree
 from extinstall.build.observe.inputs import surroundings_of
 from extinstall.build.store import Store, Unreachable
 from extinstall.build.wheel import BuiltWheel
@@ -76,6 +77,8 @@ class WheelCache:
         """Add a wheel to the local cache and to the store. It must have passed verification."""
         if has_input(built.inputs, UNOBSERVED):  # It could never be a hit.
             return
+        if built.in_tree.outputs:  # It may need them, and they are in one checkout only.
+            return
         entry = self.work / "entry"
         try:
             write_entry(built, self.key, entry)
@@ -107,6 +110,9 @@ class WheelCache:
         if changes := surroundings_of(self.plan, built.distribution, self.staged).changes(built.inputs or {}):
             self.reporter.step(f"The wheel in {origin} is out of date: {changes[0]}")
             return None
+        if self.plan.checkout and built.in_tree.has_outputs:
+            self.reporter.step(f"The wheel in {origin} is not enough for -e: its build also writes into the folder")
+            return None
         self.reporter.step(f"Using {built.wheel.name} from {origin}")
         return built
 
@@ -124,6 +130,7 @@ def write_entry(built: BuiltWheel, key: str, destination: Path) -> None:
     name = built.wheel.name
     manifest = {"format": FORMAT, "key": key, "wheel": name, "sha256": file_hash(built.wheel), "cuda": built.declared}
     manifest.update(prefix=str(built.prefix), inputs=built.inputs, variables=built.variables, compiled=built.compiled)
+    manifest.update(writes_in_tree=built.in_tree.has_outputs)
     with zipfile.ZipFile(destination, "w") as bundle:
         bundle.writestr(_MANIFEST, json.dumps(manifest))
         bundle.write(built.wheel, name)
@@ -144,7 +151,9 @@ def read_entry(path: Path, key: str, folder: Path) -> BuiltWheel:
         declared = {str(name): bool(cuda) for name, cuda in manifest["cuda"].items()}
         inputs, variables = parse_inputs(manifest.get("inputs")), list(map(str, manifest.get("variables", ())))
         compiled = None if manifest.get("compiled") is None else list(map(str, manifest["compiled"]))
-        prefix = Path(manifest["prefix"])
-        return BuiltWheel(wheel, declared, prefix, inputs=inputs, variables=variables, compiled=compiled)
+        prefix, in_tree = Path(manifest["prefix"]), InTree(has_outputs=bool(manifest.get("writes_in_tree")))
+        return BuiltWheel(
+            wheel, declared, prefix, inputs=inputs, variables=variables, compiled=compiled, in_tree=in_tree
+        )
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, AttributeError, RuntimeError) as error:
         raise ValueError(f"it is damaged ({error})") from error

@@ -17,6 +17,7 @@ from extinstall._util.storage import cache_dir, copy_atomically
 from extinstall.build.build_env import BuildEnv, build_variables
 from extinstall.build.compile.pool import Tally
 from extinstall.build.job_pool import job_pool
+from extinstall.build.leave_copy import InTree, leave_copy
 from extinstall.build.log import failure, new_log
 from extinstall.build.observe.compiles import failed_sources
 from extinstall.build.observe.inputs import (
@@ -55,6 +56,7 @@ class BuiltWheel:
     failed_sources: Sequence[str] = ()
     #: The base names of the native files that its build made; None if that is not known.
     compiled: list[str] | None = None
+    in_tree: InTree = field(default_factory=InTree)
 
     @property
     def distribution(self) -> str:
@@ -88,12 +90,13 @@ def build_wheel(plan: Plan, build_env: BuildEnv, dependencies: Sequence[Path], r
     _report_retries(tally, reporter)
     modules = _due_modules(plan, progress.declared, attempted, wheels[0], reporter)
     trace = build_env.observer.trace()
-    compiled = compiled_files(trace, wheels[0], plan.source.tree)
-    built = BuiltWheel(wheels[0], modules, plan.target.prefix, log, tally.trimmed, compiled=compiled)
+    in_tree = leave_copy(plan, wheels[0], trace.begun, reporter)
+    compiled = compiled_files(trace, wheels[0], plan.source.tree, in_tree.outputs)
+    built = BuiltWheel(wheels[0], modules, plan.target.prefix, log, tally.trimmed, compiled=compiled, in_tree=in_tree)
 
     # The compilers that we name are those of the shell's CC and CXX, so these still count.
     ours = env.keys() - {"CC", "CXX", "NVCC_CCBIN", *(plan.request.earlier_variables.keys() - plan.env.keys())}
-    seen = Observation(trace, ours, tally.include_folders)
+    seen = Observation(trace, ours, tally.include_folders, in_tree.names_the_folder)
     around = surroundings_of(plan, built.distribution, build_env.staged)
     inputs = record_inputs(plan, seen, around, build_env.layer, dependencies)
     if has_input(inputs, UNOBSERVED):
@@ -125,7 +128,7 @@ def _due_modules(
 
 
 def pip_command(plan: Plan, output: str) -> list[str]:
-    """The command to run in the source tree. No index, no cache and no user setting can change what it builds."""
+    """The command to run in the source tree. No index, cache or pip.conf can change what it builds."""
     pip = [str(plan.target.python), "-m", "pip", "wheel", "--verbose", "--isolated", "--disable-pip-version-check"]
     only_this = ["--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir"]
     return [*pip, *only_this, *plan.delivery.arguments, "--wheel-dir", output, "."]

@@ -68,6 +68,12 @@ class Distribution:
         listed = [self.info / line for line in self.lines("installed-files.txt")]
         return {os.path.relpath(path, self.root): "" for path in listed or self._guess_files()}
 
+    @property
+    def files_elsewhere(self) -> list[Path]:
+        """Its scripts, headers and data: the recorded files outside `root`."""
+        names = (name for name in self.files if name.startswith("..") and not name.endswith(".pyc"))
+        return [Path(os.path.normpath(self.root / name)) for name in names]
+
     def lines(self, name: str) -> list[str]:
         """The lines of a metadata file such as RECORD; empty if it cannot be read."""
         try:

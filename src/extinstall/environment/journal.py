@@ -73,7 +73,8 @@ def transaction(
         if any(not name.startswith(".nfs") for name in os.listdir(journal)):  # NFS keeps a file that is still open.
             raise OSError(errno.ENOTEMPTY, "An earlier journal cannot be deleted", str(journal))
         for index, content in enumerate(add.values()):
-            shutil.copy2(content, journal / f"new-{index}")  # Keeps the mtime, which bytecode is checked against.
+            # This keeps the mtime, which bytecode is checked against.
+            shutil.copy2(content, journal / f"new-{index}", follow_symlinks=False)
         (journal / _REMOVING).touch()
         _write_plan(plan, site, keep)
         for index, path in enumerate(plan.old):

@@ -21,7 +21,9 @@ _PACKAGE = re.compile(r"(\w+(?:/\w+)*)/__init__\.(?:pyc?|(?:[\w-]+\.)?so)")
 
 def libraries_of(distribution: Distribution, suffixes: Sequence[str] = ()) -> dict[str, Path]:
     """A distribution's shared libraries, by module name. `suffixes` are the extension suffixes that Python imports."""
-    listed = _by_module(distribution.root, (name for name in distribution.files if name.endswith(".so")), suffixes)
+    listed = libraries_by_module(
+        distribution.root, (name for name in distribution.files if name.endswith(".so")), suffixes
+    )
     return {**libraries_in(editable_homes(distribution), suffixes), **listed}
 
 
@@ -32,7 +34,7 @@ def libraries_in(homes: Mapping[str, Path], suffixes: Sequence[str]) -> dict[str
         files = [path for folder in folders_in(home) for path in folder.glob("*.so")]
         files += home.parent.glob(f"{home.name}.*so")
         relative = [str(path.relative_to(home.parent)) for path in files]
-        for module, path in _by_module(home.parent, relative, suffixes).items():
+        for module, path in libraries_by_module(home.parent, relative, suffixes).items():
             if not suffixes or "".join(path.suffixes) in suffixes:
                 found[name + module[len(home.name) :]] = path
     return found
@@ -108,7 +110,7 @@ def direct_url(distribution: Distribution) -> dict[str, Any]:
     return {}
 
 
-def _by_module(root: Path, files: Iterable[str], suffixes: Sequence[str]) -> dict[str, Path]:
+def libraries_by_module(root: Path, files: Iterable[str], suffixes: Sequence[str]) -> dict[str, Path]:
     """Map module names to `files`, relative to `root`. Of several for one name, take the one that Python would."""
     matches = [match for match in map(_MODULE.fullmatch, files) if match]
     matches.sort(key=lambda match: suffixes.index(match[2]) if match[2] in suffixes else len(suffixes), reverse=True)

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Mapping
 
+from extinstall._util.storage import files_and_links
 from extinstall.environment.distributions import Distribution, wheel_info
 from extinstall.environment.model import Environment
 from extinstall.reporting import StepFailed
@@ -35,8 +36,7 @@ class StagedWheel:
 
     def files(self) -> dict[Path, Path]:
         """Map each file's destination in the target to its staged path."""
-        found = (Path(folder, name) for folder, _, names in os.walk(self.root) for name in names)
-        return {self.home_of(path): path for path in found}
+        return {self.home_of(path): path for path in files_and_links(self.root)}
 
     @property
     def installed(self) -> Distribution:

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import base64
-import copy
-import hashlib
 import json
 import os
 import re
 import shlex
-import shutil
 import zipfile
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
@@ -20,6 +16,7 @@ from voluptuous import ALLOW_EXTRA, Match, Maybe, Schema
 
 from extinstall._util.schema import SchemaError, validate
 from extinstall._util.storage import stream_hash
+from extinstall._util.wheel_file import copy_wheel, info_folder
 from extinstall.model.inputs import Inputs
 from extinstall.reporting import without_login
 
@@ -175,29 +172,8 @@ def hashes_in(wheel: Path) -> dict[str, str]:
 
 def add_receipt(wheel: Path, receipt: Receipt, destination: Path, compress: bool = True) -> None:
     """Copy `wheel` with the receipt in its dist-info and its RECORD, so that `pip uninstall` removes it."""
-    content = receipt.to_bytes()
-    with zipfile.ZipFile(wheel) as old, zipfile.ZipFile(destination, "w", zipfile.ZIP_DEFLATED) as new:
-        record = next(name for name in old.namelist() if name.endswith(".dist-info/RECORD") and name.count("/") == 1)
-        own = f"{record.partition('/')[0]}/{FILE_NAME}"
-        for member in old.infolist():
-            if member.filename not in (record, own):
-                same = copy.copy(member)
-                same.compress_type = member.compress_type if compress else zipfile.ZIP_STORED
-                with old.open(member) as reader, new.open(same, "w") as writer:
-                    shutil.copyfileobj(reader, writer)
-        # As bytes: whether the other rows are valid is for the installer to say.
-        rows = [row for row in old.read(record).splitlines() if row and not row.startswith(f"{own},".encode())]
-        rows.append(f"{own},{record_hash(content)},{len(content)}\n".encode())
-        for name, data in ((own, content), (record, b"\n".join(rows))):
-            member = zipfile.ZipInfo(name, old.getinfo(record).date_time)
-            member.external_attr = 0o100644 << 16
-            new.writestr(member, data, zipfile.ZIP_DEFLATED)
+    copy_wheel(wheel, destination, {f"{info_folder(wheel)}/{FILE_NAME}": receipt.to_bytes()}, compress)
 
 
 def is_library(name: str) -> bool:
     return re.search(r"\.so(\.\d+)*$", name) is not None
-
-
-def record_hash(content: bytes) -> str:
-    """A file's hash, as a wheel's RECORD writes it."""
-    return "sha256=" + base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=").decode()

@@ -6,6 +6,7 @@ Each returns the package once it has passed verification, or None if the next wa
 
 from __future__ import annotations
 
+import os
 import shutil
 import tempfile
 from dataclasses import replace
@@ -42,7 +43,7 @@ def installed_copy(plan: Plan, overlay: Overlay, context: Context) -> StagedPack
     """Keep the installed copy, if it is this very build and is sound."""
     if plan.installed is None or not plan.is_already_installed:
         return None
-    if changes := _changed_inputs(plan, plan.installed, overlay, context):
+    if changes := _changes(plan, plan.installed, overlay, context):
         context.reporter.step(f"The installed {plan.name} is out of date: {'; '.join(changes[:3])}")
         require_installable(plan, context)
         return None
@@ -119,7 +120,10 @@ def built_wheel(plan: Plan, cache: WheelCache, overlay: Overlay, context: Contex
         untrimmed = replace(plan, speed_ups=replace(plan.speed_ups, trim_headers=False))
         built = build_wheel(untrimmed, build_env, needed, context.reporter)
         package, report = _verified(stage_package(built, plan, overlay, context, dependencies), context, folders)
-    _require_compiled(built, report)
+    if not report.ok and not built.failed_sources and _has_unpacked_files(built, package):
+        package = replace(package, report=None)  # It may work once they are beside it, which `commit` finds out.
+    else:
+        _require_compiled(built, report)
     cache.keep(built)
     for folder in folders:  # The installed package must work without them too.
         shutil.rmtree(folder, ignore_errors=True)
@@ -147,15 +151,23 @@ def stage_package(
     return StagedPackage(spec, wheel=wheel, dependencies=dependencies, plan=plan, built=built)
 
 
-def _changed_inputs(plan: Plan, installed: InstalledCopy, overlay: Overlay, context: Context) -> list[str]:
-    """What the installed copy's build read, and is different now."""
+def _changes(plan: Plan, installed: InstalledCopy, overlay: Overlay, context: Context) -> list[str]:
+    """What the installed copy's build read and is different now, or else its scripts that are gone."""
     inputs, own = installed.receipt.inputs if installed.receipt else None, installed.distribution
+    if missing := [path for path in own.files_elsewhere if not os.path.lexists(path)]:
+        return [f"{path} is missing" for path in missing]
     if inputs is None or plan.source.wheel:
         return []
     if (own.info / FILE_NAME).stat().st_ctime_ns >= context.begun:  # Another rank has just built it while we waited.
         inputs = without_input(inputs, UNOBSERVED)
     staged = [site for wheel in overlay.wheels for site in wheel.sites]
     return surroundings_of(plan, own.name, staged).changes(inputs, installed=True)
+
+
+def _has_unpacked_files(built: BuiltWheel, package: StagedPackage) -> bool:
+    """Whether an editable install adds files to the checkout that the wheel does not hold."""
+    packed = {path.name for path in package.wheel.files()} if package.wheel else set()
+    return any(path.name not in packed for path in built.in_tree.outputs)
 
 
 def _require_compiled(built: BuiltWheel, report: Report) -> None:

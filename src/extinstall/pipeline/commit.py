@@ -61,7 +61,10 @@ def _placed(package: StagedPackage, context: Context) -> Placement:
         return Placement(None, spec)
     libraries = {name: wheel.home_of(path) for name, path in spec.libraries.items()}
     spec = replace(spec, distribution=wheel.installed, libraries=libraries, staged=())
-    return make_editable(wheel, spec, checkout, context.target, context.work) if checkout else Placement(wheel, spec)
+    if checkout is None:
+        return Placement(wheel, spec)
+    outputs = package.built.in_tree.outputs if package.built else {}
+    return make_editable(wheel, outputs, spec, checkout, context.target, context.work)
 
 
 def _lost_modules(package: StagedPackage) -> Iterator[Finding]:

@@ -11,12 +11,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Iterator, Mapping, Sequence
 
-from extinstall._util.storage import file_hash
+from extinstall._util.wheel_file import record_hash
 from extinstall.environment.distributions import Distribution
 from extinstall.environment.model import Environment
-from extinstall.environment.modules import libraries_in
+from extinstall.environment.modules import libraries_by_module, libraries_in
 from extinstall.environment.staging import StagedWheel
-from extinstall.model.receipt import FILE_NAME, Receipt, is_library, record_hash
+from extinstall.model.receipt import FILE_NAME, Receipt, is_library
+from extinstall.pipeline.checkout_files import choose_checkout_files, digest_after, has_hash
 from extinstall.pipeline.overlay import Placement
 from extinstall.reporting import Finding, StepFailed
 from extinstall.source.listing import list_folder
@@ -26,33 +27,43 @@ from extinstall.verify.model import VerifySpec
 _DEPTH = 3
 
 
-def make_editable(package: StagedWheel, spec: VerifySpec, checkout: Path, target: Environment, work: Path) -> Placement:
-    """Split a staged wheel between the checkout and site-packages. `spec` is that of an ordinary install."""
+def make_editable(
+    package: StagedWheel,
+    outputs: Mapping[Path, Path],
+    spec: VerifySpec,
+    checkout: Path,
+    target: Environment,
+    work: Path,
+) -> Placement:
+    """Split a staged wheel between the checkout and site-packages. `spec` is that of an ordinary install.
+
+    `outputs` are the files that the build wrote in its folder, by their places in the checkout.
+    """
     assert spec.receipt is not None
     content = _importable(package)
     roots = _source_roots(content, checkout, spec.recipe.name, work)
     places = {file: roots[name.parts[0]] / name for name, file in content.items()}
     earlier = _earlier_receipt(package.distribution.name, target)
-    ours = {file: place for file, place in places.items() if _may_write(place, earlier)}
+    chosen = choose_checkout_files({place: file for file, place in places.items()}, outputs, earlier)
 
-    hashes = {str(place): file_hash(file) for file, place in ours.items()}
-    writes = {place: file for file, place in ours.items() if not _has_hash(place, hashes[str(place)])}
-    source = {**spec.receipt.source, "editable": True, "digest": _digest_after(writes, spec.receipt, work)}
-    receipt = replace(spec.receipt, source=source, files=hashes)
+    source = {**spec.receipt.source, "editable": True, "digest": digest_after(chosen.writes, spec.receipt, work)}
+    receipt = replace(spec.receipt, source=source, files=chosen.hashes)
     rest = {home: file for home, file in package.files().items() if file not in places}
-    staged = _stage({**rest, **writes}, package, work)
+    staged = _stage({**rest, **chosen.writes}, package, work)
     homes = {top.partition(".")[0]: root for top, root in roots.items()}
     _write_metadata(staged, rest, receipt, checkout, homes)
 
     moved = {package.home_of(file): place for file, place in places.items()}
     libraries = {name: moved.get(path, path) for name, path in spec.libraries.items()}
+    for top, root in homes.items():
+        inside = (str(place.relative_to(root)) for place in outputs if root / top in place.parents)
+        libraries = {**libraries_by_module(root, inside, target.suffixes), **libraries}
     present = libraries_in({top: root / top for top, root in homes.items()}, target.suffixes)
     dropped = [path for name, path in _earlier_modules(earlier, checkout).items() if name not in libraries]
     outdated = [*_preferred_builds(libraries, target), *dropped]
     foreign = [path for name, path in present.items() if name not in libraries and path not in outdated]
-    findings = _findings([path for path in writes if not is_library(path.name)], foreign)
     spec = replace(spec, libraries=libraries, receipt=receipt.without_sources())
-    return Placement(staged, spec, outdated, list(findings))
+    return Placement(staged, spec, outdated, [*chosen.findings, *_foreign_warning(foreign)])
 
 
 def _importable(package: StagedWheel) -> dict[Path, Path]:
@@ -101,26 +112,6 @@ def _earlier_receipt(name: str, target: Environment) -> Receipt | None:
     return next((item for item in receipts if item and item.is_editable), None)
 
 
-def _may_write(place: Path, earlier: Receipt | None) -> bool:
-    """Whether a file of the checkout is compiled, absent, or as our last build wrote it. The user's are kept."""
-    written = earlier.files.get(str(place)) if earlier else None
-    return is_library(place.name) or not os.path.lexists(place) or _has_hash(place, written)
-
-
-def _digest_after(writes: Mapping[Path, Path], receipt: Receipt, work: Path) -> str:
-    """The source's digest once the build's files are in it, so that the next run does not take them for an edit."""
-    folder, built = Path(receipt.source["location"]), str(receipt.source["digest"])
-    listing = list_folder(folder, work) if writes and folder.is_dir() else None
-    if listing is None or listing.without_old_modules().digest() != built:
-        return built  # Nothing is written, or the folder's name is masked, or it was edited during the build.
-    added = {Path(os.path.relpath(place, folder)): file for place, file in writes.items()}
-    return listing.adding(added).without_old_modules().digest()
-
-
-def _has_hash(path: Path, digest: str | None) -> bool:
-    return digest is not None and path.is_file() and file_hash(path) == digest
-
-
 def _earlier_modules(earlier: Receipt | None, checkout: Path) -> dict[str, Path]:
     """The modules that our last install compiled into this checkout, as far as they are unchanged."""
     modules, files = (earlier.modules, earlier.files) if earlier else ({}, {})
@@ -129,7 +120,7 @@ def _earlier_modules(earlier: Receipt | None, checkout: Path) -> dict[str, Path]
         for module in modules
         for name, digest in files.items()
         if is_library(name) and f"/{module.replace('.', '/')}." in name
-        if checkout in Path(name).parents and _has_hash(Path(name), digest)
+        if checkout in Path(name).parents and has_hash(Path(name), digest)
     }
 
 
@@ -149,7 +140,7 @@ def _stage(files: Mapping[Path, Path], package: StagedWheel, work: Path) -> Stag
 
     for home, file in files.items():
         staged(home).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(file, staged(home))
+        shutil.copy2(file, staged(home), follow_symlinks=False)
     info = Distribution(package.distribution.name, staged(package.installed.info))
     return StagedWheel(root, (info.root,), staged(package.home_of(package.scripts)), info)
 
@@ -176,10 +167,7 @@ def _write_metadata(
         csv.writer(stream, lineterminator="\n").writerows(rows)
 
 
-def _findings(generated: Sequence[Path], foreign: Sequence[Path]) -> Iterator[Finding]:
-    if generated:
-        message = "The build made these files too, and they are now in the checkout."
-        yield Finding("usage", message, evidence=tuple(map(str, generated[:10])), severity="note")
+def _foreign_warning(foreign: Sequence[Path]) -> Iterator[Finding]:
     if foreign:
         message = "The checkout holds other compiled files, which Python can import and which were not verified."
         yield Finding("stale-build", message, "Delete those that you do not need.", (*map(str, foreign),), "warning")

@@ -49,7 +49,7 @@ class StagedPackage:
     @property
     def is_unverified(self) -> bool:
         """It is a cached wheel that has not been verified in this run."""
-        return self.wheel is not None and self.report is None
+        return self.built is not None and self.built.log is None and self.report is None
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,7 @@ def record_installation(
     variables = {name for plan in plans for name in (*plan.watched, *plan.source.recipe.switches)}
     for package in overlay.packages:
         plan, receipt = package.plan, package.spec.receipt
+        checked.update((package.wheel.installed if package.wheel else package.spec.distribution).files_elsewhere)
         if plan and receipt and receipt.inputs and not plan.source.wheel:
             around = surroundings_of(plan, package.spec.distribution.name, ())
             if around.changes(receipt.inputs, installed=True):  # This very install may have brought what it looked for.

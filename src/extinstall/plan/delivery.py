@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Sequence
 
 from extinstall.model.versions import release
@@ -75,6 +75,15 @@ def choose_delivery(
     else:
         why = f"pip {pip} has no --config-settings" + (", and drops --global-option here" if has_pyproject else "")
     return Delivery("config-settings", why, arguments, private_pip=not pip_from("22.1"), min_setuptools="64")
+
+
+def with_setting(delivery: Delivery, setting: str, pip: str | None) -> Delivery:
+    """Add a `--config-settings` that the user's own pip would have taken from the shell. Ours is run isolated."""
+    is_too_old = pip is None or release(pip) < release("22.1")
+    if delivery.via == "global-option":  # pip runs setup.py itself then, and has no backend to give it to.
+        return delivery
+    arguments = (*delivery.arguments, f"--config-settings={setting}")
+    return replace(delivery, arguments=arguments, private_pip=delivery.private_pip or is_too_old)
 
 
 def _no_global_option(pip: str | None, has_pyproject: bool) -> CannotBuild:

@@ -12,7 +12,7 @@ from extinstall.model.receipt import Receipt
 from extinstall.model.recipe import Feature
 from extinstall.model.request import PackageRequest, RunOptions
 from extinstall.model.versions import applicable
-from extinstall.plan.delivery import Delivery, choose_delivery
+from extinstall.plan.delivery import Delivery, choose_delivery, with_setting
 from extinstall.plan.features import Switches, choose_switches
 from extinstall.plan.flags import choose_replacements
 from extinstall.plan.groups import select_features
@@ -25,6 +25,7 @@ from extinstall.plan.speed import choose_jobs, choose_speed_ups, memory_findings
 from extinstall.plan.toolchain import choose_toolchain, toolchain_if_possible
 from extinstall.plan.upstream import upstream_wheel_url
 from extinstall.plan.variables import (
+    PIP_SETTING,
     choose_variables,
     inherited_variables,
     overridden_variables,
@@ -141,7 +142,9 @@ def _delivery(flags: Sequence[str], request: PackageRequest, source: Source, fac
     is_replaced = any(item.name == "setuptools" for item in build_requirements(source, facts))
     setuptools = None if is_replaced else target.version_of("setuptools")
     capped = caps_setuptools(project, target)
-    return choose_delivery(flags, request.via, target.version_of("pip"), setuptools, project.has_pyproject, capped)
+    pip, setting = target.version_of("pip"), {**facts.environ, **request.env}.get(PIP_SETTING)
+    delivery = choose_delivery(flags, request.via, pip, setuptools, project.has_pyproject, capped)
+    return with_setting(delivery, setting, pip) if setting else delivery
 
 
 def _expected_modules(request: PackageRequest, source: Source, features: Sequence[Feature]) -> tuple[str, ...]:

@@ -14,12 +14,15 @@ from extinstall.reporting import Finding, Severity, redact_variable
 from extinstall.source.model import Source
 from extinstall.toolchain.model import Facts, Toolkit
 
+#: pip reads one `--config-settings` from it.
+PIP_SETTING = "PIP_CONFIG_SETTINGS"
 COMPILER_VARIABLES = (
     *("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "LDSHARED", "LDCXXSHARED"),
     *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS"),
     *("NVCC_CCBIN", "LD_RUN_PATH", "CUDNN_HOME", "CUDNN_PATH", "CUDA_INC_PATH"),
     *("CUDAFLAGS", "CUDAHOSTCXX", "CUDAARCHS"),
     *("CMAKE_ARGS", "CMAKE_BUILD_TYPE", "CMAKE_TOOLCHAIN_FILE", "SKBUILD_CMAKE_ARGS", "SKBUILD_CMAKE_DEFINE"),
+    PIP_SETTING,
 )
 #: These differ from shell to shell, and either do not shape the result or are set by us.
 _INCIDENTAL_VARIABLES = ("PATH", "HOME", "PYTHONPATH", "TMPDIR", "CUDA_HOME", "MAX_JOBS", "TORCH_CUDA_ARCH_LIST")

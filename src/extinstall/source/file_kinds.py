@@ -28,6 +28,11 @@ def is_compiled(name: str) -> bool:
     return _COMPILED.fullmatch(name) is not None
 
 
+def is_intermediate(name: str) -> bool:
+    """Whether the file serves a build alone, so that nothing reads it once the package runs."""
+    return name.endswith((".o", ".a", ".d", ".log", ".ninja")) or is_source(name) or is_build_file(name)
+
+
 def is_code(name: str) -> bool:
     """Whether the file marks its folder as one that a build may work in. A loose script does not."""
     return name == "__init__.py" or is_source(name) or is_build_file(name) or is_compiled(name)

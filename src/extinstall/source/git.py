@@ -108,15 +108,14 @@ def borrow_objects(lender: Path, borrower: Path) -> None:
     (borrower / "objects" / "info" / "alternates").write_bytes(os.fsencode(f"{lender / 'objects'}\n"))
 
 
-def describe_head(folder: Path) -> str:
-    """What a version tool learns from the repository around `folder`: its commit, its branch and its nearest tag."""
-    return ask(folder, "log", "-1", "--format=%H %D", "--decorate-refs-exclude=refs/remotes") + ask(
-        folder, "describe", "--tags", "--long"
-    )
+def describe_state(folder: Path) -> str:
+    """What packaging tools learn from the repository around `folder`: its commit, branch, nearest tag and files."""
+    head = ask(folder, "log", "-1", "--format=%H %D", "--decorate-refs-exclude=refs/remotes")
+    return head + ask(folder, "describe", "--tags", "--long") + ask(folder, "ls-files", "-z")
 
 
 def state_files(folder: Path) -> list[Path]:
-    """The files and folders whose times show a change in `describe_head`."""
-    names = ("HEAD", "logs/HEAD", "packed-refs", "refs/heads", "refs/tags", "reftable")
+    """The files and folders whose times show a change in `describe_state`."""
+    names = ("HEAD", "index", "logs/HEAD", "packed-refs", "refs/heads", "refs/tags", "reftable")
     paths = ask(folder, "rev-parse", *(word for name in names for word in ("--git-path", name)))
     return [folder / ".git", *(folder / path for path in paths.splitlines())]

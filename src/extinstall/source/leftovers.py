@@ -38,6 +38,11 @@ def build_state(relative: Path, names: Collection[str]) -> set[str]:
     return state.union(filter(_SETUPTOOLS_OUTPUT.fullmatch, names)) if relative == Path("build") else state
 
 
+def is_configured(folder: Path) -> bool:
+    """Whether CMake or meson uses the folder to build in."""
+    return any(os.path.exists(folder / marker) for marker in _CONFIGURATION)
+
+
 def is_leftover(path: Path, relative: Path) -> bool:
     """Whether an entry is a tool's cache, or the output of packaging."""
     if path.name in _LEFTOVERS:

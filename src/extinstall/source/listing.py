@@ -49,10 +49,12 @@ class Listing:
         return replace(self, files=files, left_out=tuple(old))
 
     def adding(self, files: Mapping[Path, Path]) -> Listing:
-        """The listing as it will be once these files are in the folder. What lies behind a link is not listed."""
-        linked = {*self.links, *self.borrowed}
-        added = {name: file for name, file in files.items() if linked.isdisjoint((name, *name.parents))}
-        return replace(self, files={**self.files, **added})
+        """The listing as it will be once these files and links are in the folder. Nothing behind a link is listed."""
+        links = {name: os.readlink(file) for name, file in files.items() if file.is_symlink()}
+        linked = {*self.links, *links, *self.borrowed}
+        merged = {**self.files, **files}.items()
+        listed = {name: file for name, file in merged if linked.isdisjoint((name, *name.parents))}
+        return replace(self, files=listed, links={**self.links, **links})
 
     def digest(self, copy: Path | None = None) -> str:
         """A hash of the links and the files. The content is read from `copy`, if that has been made."""

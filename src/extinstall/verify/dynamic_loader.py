@@ -11,7 +11,7 @@ from pathlib import Path
 from string import Template
 from typing import Iterable, Iterator, Sequence
 
-from extinstall._util.elf import Elf
+from extinstall._util.elf import Elf, expand_origin
 from extinstall._util.storage import text_or_empty
 from extinstall.environment.model import Environment
 from extinstall.environment.staging import StagedWheel
@@ -85,9 +85,9 @@ class Loader:
 
     def _folders(self, library: Elf, first: Elf, extra: Sequence[str]) -> Iterator[str]:
         if not library.runpath:  # An RPATH is inherited, and a RUNPATH is not.
-            yield from (_expand_origin(entry, item.path.parent) for item in (library, first) for entry in item.rpath)
+            yield from (expand_origin(entry, item.path.parent) for item in (library, first) for entry in item.rpath)
         yield from filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
-        yield from (_expand_origin(entry, library.path.parent) for entry in library.runpath)
+        yield from (expand_origin(entry, library.path.parent) for entry in library.runpath)
         yield from (*extra, *self._configured, *_SYSTEM)
 
     @cached_property
@@ -137,11 +137,7 @@ def origin_folders(binary: Binary, staged: Sequence[StagedWheel], outside_only: 
     folders = []
     for item in (item for item in staged if item.root in binary.path.parents):
         for entry in (entry for entry in binary.search_path if "ORIGIN" in entry):
-            home = _expand_origin(entry, item.home_of(binary.path.parent))
+            home = expand_origin(entry, item.home_of(binary.path.parent))
             if not (outside_only and os.path.isdir(f"{item.root}{home}")):
                 folders += [*(f"{other.root}{home}" for other in staged), home]
     return tuple(folders)
-
-
-def _expand_origin(entry: str, origin: Path) -> str:
-    return os.path.normpath(entry.replace("${ORIGIN}", str(origin)).replace("$ORIGIN", str(origin)))

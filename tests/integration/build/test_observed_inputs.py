@@ -9,7 +9,7 @@ import pytest
 
 from support.environments import Environment
 from support.processes import finish, start
-from support.projects import ONE_MODULE, c_module, project, write
+from support.projects import ONE_MODULE, PYPROJECT, c_module, commit, git, project, write
 
 
 def answering(folder, expression, before="", **options):
@@ -166,3 +166,39 @@ class Build(build_ext):
     source = project(tmp_path / "demo", body, arguments='cmdclass={"build_ext": Build}', files=files)
 
     assert "demo.two, and chose not to compile" in " ".join(env.extinstall(source).expect(0).stderr.split())
+
+
+def test_what_setup_py_itself_put_into_the_environment_is_put_there_again(install, env, tmp_path):
+    writes = 'import sysconfig\nopen(sysconfig.get_path("purelib") + "/demo_extra.py", "w").write("")'
+    answering(tmp_path / "demo", 1, before=writes)
+    assert [install(), install()] == [(1, True), (1, False)]
+
+    (env.site / "demo_extra.py").unlink()
+
+    assert install() == (1, True) and (env.site / "demo_extra.py").exists()
+
+
+def test_a_deleted_script_is_installed_again(install, env, tmp_path):
+    answering(tmp_path / "demo", 1, arguments='entry_points={"console_scripts": ["demo = demo:main"]}')
+    install()
+
+    (env.folder / "bin/demo").unlink()
+
+    assert install() == (1, False) and (env.folder / "bin/demo").exists()
+
+
+def test_a_build_that_asks_git_for_its_files_notices_git_add(install, tmp_path):
+    source = answering(tmp_path / "demo", 'subprocess.getoutput("git ls-files").count(".cuh")')
+    commit(source)
+    write(source, {"demo/kernel.cuh": ""})
+    assert install() == (0, True)
+
+    git(source, "add", "demo/kernel.cuh")
+
+    assert install() == (1, True)
+
+
+def test_pips_own_variable_for_a_setting_reaches_the_backend(install, tmp_path):
+    answering(tmp_path / "demo", '1 + wanted("--fast")', files={"pyproject.toml": PYPROJECT})
+
+    assert [install(), install(PIP_CONFIG_SETTINGS="--build-option=--fast")] == [(1, True), (2, True)]

@@ -28,12 +28,6 @@ def test_one_beside_the_package_is_found_while_staged(env, tmp_path):
     assert env.value("demo.one", "demo.one.answer") == "42"
 
 
-def test_one_in_the_build_tree_is_refused(env, tmp_path):
-    helper(tmp_path / "demo" / "native")
-
-    env.extinstall(linked(tmp_path, '"native"', 'os.path.abspath("native")')).expect(5, "missing-system-library")
-
-
 def test_one_in_the_cache_is_refused(env, tmp_path):
     folder = helper(tmp_path / "cache" / "cuda" / "lib64")
 

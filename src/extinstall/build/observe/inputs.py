@@ -36,6 +36,8 @@ class Observation:
     ours: Collection[str]
     #: Folders in which the object cache's hits would have looked for headers.
     include_folders: Collection[Path] = ()
+    #: The result holds paths into the user's folder.
+    names_the_folder: bool = False
 
 
 def surroundings_of(plan: Plan, name: str, staged: Sequence[Path]) -> Surroundings:
@@ -54,9 +56,11 @@ def record_inputs(
     with_layer = replace(around, staged=[*layer, *around.staged])
     with_dependencies = replace(around, staged=[*after, *around.staged])
     inputs: Inputs = {}
-    for item in sorted(set(_inputs(plan, seen))):
+    written = PathSorter(plan, seen.trace).installed_on_the_side()
+    for item in sorted({*_inputs(plan, seen), *(Input("file", path) for path in written)}):
         if item.kind in PATH_KINDS:
-            stamp = file_stamp(item.name) if Path(item.name).is_file() else None
+            is_others = Path(item.name).is_file() and item.name not in written
+            stamp = file_stamp(item.name) if is_others else None
             item = item._replace(name=around.portable(item.name))
             state = _CHANGED_MEANWHILE if stamp and stamp[-1] >= seen.trace.begun else around.state(item)
         else:
@@ -88,6 +92,7 @@ def unobserved_parts(trace: Trace) -> list[str]:
 def _inputs(plan: Plan, seen: Observation) -> Iterator[Input]:
     trace, sorter = seen.trace, PathSorter(plan, seen.trace)
     yield from (known.RECIPE, known.BUILD_OPTIONS, *([known.PROCESSOR] if trace.of("native") else []))
+    yield from [known.SOURCE_FOLDER] if seen.names_the_folder else []
     yield from (Input("variable", name) for name in (*named_variables(plan, seen), *plan.request.env))
     found = {
         *sorter.inputs(),

@@ -19,8 +19,8 @@ from extinstall.build.observe.trace import Trace
 _PROBE = re.compile(r"/(CMakeFiles|meson-private)/|/conftest[^/]*$|^/dev/")
 
 
-def compiled_files(trace: Trace, wheel: Path, source: Path) -> list[str]:
-    """The base names of the wheel's native files that its build made.
+def compiled_files(trace: Trace, wheel: Path, source: Path, unpacked: Iterable[Path]) -> list[str]:
+    """The base names of the native files that the build made, among the wheel's and the `unpacked` ones.
 
     Those are the files whose names a linker wrote. If something that was linked is not in the wheel under its own
     name, or a linker may have gone unseen, so is any file whose content was not there before the build.
@@ -30,6 +30,7 @@ def compiled_files(trace: Trace, wheel: Path, source: Path) -> list[str]:
     with zipfile.ZipFile(wheel) as bundle:
         native = [member for member in bundle.infolist() if _is_native(bundle, member)]
         names = {os.path.basename(member.filename) for member in native}
+        names.update(path.name for path in unpacked if path.name in linked)
         unsure = [member for member in native if os.path.basename(member.filename) not in linked]
         if unsure and (linked - names or unobserved_parts(trace)):
             earlier = set(_earlier_hashes(trace, source, {member.file_size for member in unsure}))

@@ -14,6 +14,7 @@ from extinstall.build.observe.trace import PYTHON, Record, Trace
 from extinstall.environment.machine import build_path
 from extinstall.environment.scripts import SCRIPTS
 from extinstall.model.inputs import GIT_STATE, SOURCE_FOLDER, Input
+from extinstall.model.receipt import is_library
 from extinstall.plan.model import Plan
 
 _NEVER_INPUTS = re.compile(
@@ -61,6 +62,16 @@ class PathSorter:
         """Inputs for all the names below these folders, as far as they are outside the source."""
         found = (item for folder in folders for item in self._inputs_of(Record("read", "", str(folder))))
         return {item._replace(kind="tree") if item.kind == "listing" else item for item in found}
+
+    def installed_on_the_side(self) -> set[str]:
+        """What the build itself put into the environment, and any library that it left elsewhere.
+
+        No wheel brings these along, so the wheel is good only while they are there.
+        """
+        homes = tuple(f"{folder}/" for folder in (*self.import_folders, self.plan.target.scheme["scripts"]))
+        left = (path for path in self.written if os.path.isfile(path) and not path.startswith(self.ignored))
+        lasting = (path for path in left if "/__pycache__/" not in path)
+        return {path for path in lasting if path.startswith(homes) or is_library(path)}
 
     def _inputs_of(self, record: Record) -> list[Input]:
         is_in_source, path = record.value.startswith(self.source), self._outside(record.value)

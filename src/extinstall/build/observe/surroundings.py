@@ -51,8 +51,8 @@ _REASONS = {
 _OTHER_REASONS = {
     known.BUILD_OPTIONS: "a secret in its build-options has changed",
     known.RECIPE: "its recipe has changed",
-    known.GIT_STATE: "its build asked git, which now has another commit or tag",
-    known.SOURCE_FOLDER: "its build read files around another copy of the source",
+    known.GIT_STATE: "its build asked git, which now has another commit, tag or list of files",
+    known.SOURCE_FOLDER: "it was built in another copy of the source, and depends on where that is",
     known.PROCESSOR: "it was compiled for the native arch of another processor or GPU",
     known.UNOBSERVED: "not all that its build read could be observed",
 }
@@ -207,7 +207,7 @@ class Surroundings:
         if item == known.RECIPE:
             return _digest(self.recipe.build_settings(self.features))
         if item == known.GIT_STATE:
-            return _digest(git.describe_head(self.folder)) if self.folder else ABSENT
+            return _digest(git.describe_state(self.folder)) if self.folder else ABSENT
         if item == known.PROCESSOR:
             return _digest(
                 [probe_machine(self.target, self.environ).cpu, sorted({gpu.name for gpu in self.target.gpus})]
