@@ -44,7 +44,7 @@ def commit(overlay: Overlay, context: Context) -> list[Report]:
         reporter.committing()
 
     for package, item in zip(overlay.packages, placed):
-        for finding in (*_lost_modules(package), *item.findings):
+        for finding in (*_lost_modules(package, item), *item.findings):
             reporter.finding(finding)
     if target.added_path:
         folders = shlex.quote(os.pathsep.join(map(str, target.added_path)))
@@ -67,11 +67,10 @@ def _placed(package: StagedPackage, context: Context) -> Placement:
     return make_editable(wheel, outputs, spec, checkout, context.target, context.work)
 
 
-def _lost_modules(package: StagedPackage) -> Iterator[Finding]:
+def _lost_modules(package: StagedPackage, placement: Placement) -> Iterator[Finding]:
     """Warn of the compiled modules that the replaced copy had, and that the new one lacks."""
-    old, receipt = package.plan.installed if package.plan else None, package.spec.receipt
-    if old and receipt and package.wheel:
-        kept = {module_name(path.partition(".")[0]) for path in receipt.files if path.endswith(".so")}
-        if lost := [module for module in old.modules if module not in kept]:
+    old = package.plan.installed if package.plan else None
+    if old and package.wheel:
+        if lost := [module for module in old.modules if module not in placement.spec.libraries]:
             message = f"The {old.distribution.name} that Python found until now also had {', '.join(lost)}."
             yield Finding("feature-dropped", message, severity="warning")
