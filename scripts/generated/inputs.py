@@ -112,7 +112,8 @@ def optional_header_on_cpath(scene: Scene, macro: str, digit: int) -> None:
 
 @an_input
 def static_library(scene: Scene, macro: str, digit: int) -> None:
-    scene.code += ["int archived(void);", f"#define {macro} archived()"]
+    # torch compiles every file as C++, which would mangle the name.
+    scene.code += ['int archived(void) __asm__("archived");', f"#define {macro} archived()"]
     scene.archives.append(f"{scene.far}/libfar.a")
     scene.files[f"{scene.far}/libfar.a"] = f"int archived(void) {{ return {digit}; }}\n"
 

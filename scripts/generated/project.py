@@ -31,7 +31,8 @@ FAULTS = {0: "", 1: "this does not compile;", 2: "{ int defined_nowhere(void); d
 _CORE = """\
 #include <Python.h>
 {code}
-__attribute__((visibility("default"))) const char *native(void) {{
+__attribute__((visibility("default"))) const char *native(void) __asm__("native");
+const char *native(void) {{
   static char text[2048];
   {fault}
   sprintf(text, "{formats}", {macros});
