@@ -7,7 +7,6 @@ import shlex
 from dataclasses import replace
 from typing import Iterator
 
-from extinstall.environment.modules import module_name
 from extinstall.environment.transaction import transaction
 from extinstall.model.results import ResultRefused
 from extinstall.pipeline.context import Context
@@ -70,7 +69,7 @@ def _placed(package: StagedPackage, context: Context) -> Placement:
 def _lost_modules(package: StagedPackage, placement: Placement) -> Iterator[Finding]:
     """Warn of the compiled modules that the replaced copy had, and that the new one lacks."""
     old = package.plan.installed if package.plan else None
-    if old and package.wheel:
-        if lost := [module for module in old.modules if module not in placement.spec.libraries]:
-            message = f"The {old.distribution.name} that Python found until now also had {', '.join(lost)}."
-            yield Finding("feature-dropped", message, severity="warning")
+    lost = [module for module in old.modules if module not in placement.spec.libraries] if old else []
+    if old and package.wheel and lost:
+        message = f"The {old.distribution.name} that Python found until now also had {', '.join(lost)}."
+        yield Finding("feature-dropped", message, severity="warning")
