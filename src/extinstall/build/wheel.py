@@ -102,7 +102,7 @@ def build_wheel(plan: Plan, build_env: BuildEnv, dependencies: Sequence[Path], r
     if has_input(inputs, UNOBSERVED):
         message = f"Not all that the build of {plan.name} read could be observed, so every install builds it again."
         reporter.finding(Finding("cache-unusable", message, "", tuple(unobserved_parts(seen.trace)), "note"))
-    failed = failed_sources(seen.trace, plan.source.top)
+    failed = failed_sources(seen.trace, plan.source)
     return replace(built, inputs=inputs, variables=named_variables(plan, seen), failed_sources=failed)
 
 

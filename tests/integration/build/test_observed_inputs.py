@@ -144,7 +144,8 @@ def test_a_static_program_cannot_be_watched_so_each_install_builds_but_ranks_bui
     ],
 )
 def test_a_build_that_goes_on_after_a_failed_compile_is_refused(env, tmp_path, body):
-    source = project(tmp_path / "demo", f"{ONE_MODULE}\n{body}", files={"two.c": "this does not compile"})
+    folder = tmp_path / "test" / "demo"  # Only a name within the project marks a test of the compiler.
+    source = project(folder, f"{ONE_MODULE}\n{body}", files={"two.c": "this does not compile"})
 
     run = env.extinstall(source).expect(5)
 
