@@ -38,25 +38,26 @@ class PathSorter:
 
     def __init__(self, plan: Plan, trace: Trace) -> None:
         self.plan, self.trace = plan, trace
+        self._resolved: dict[str, str] = {}
         self.scratch, self.work, self.source = (
             f"{x}/" for x in (plan.source.work.parent, plan.source.work, plan.source.top)
         )
         self.program_folders = set(map(os.path.normpath, build_path(plan.target, plan.facts.environ).split(os.pathsep)))
-        self.import_folders = {os.path.realpath(folder) for folder in plan.target.path}
+        self.import_folders = {self._real(str(folder)) for folder in plan.target.path}
         self.above = set(plan.source.root.parents)
         self.driver_imports = trace.values("driver-import") - {"torch"}
-        self.written = {os.path.realpath(path) for path in trace.values("write")}
-        self.ignored = tuple(f"{os.path.realpath(folder)}/" for folder in self._covered_by_the_key())
+        self.written = {self._real(path) for path in trace.values("write")}
+        self.ignored = tuple(f"{self._real(str(folder))}/" for folder in self._covered_by_the_key())
 
     def inputs(self) -> set[Input]:
         records = self.trace.of("read", "stat", "exec", "enter")
         found = {item for record in records for item in self._inputs_of(record)}
         found |= {Input("program", name) for name in self.trace.values("which") if not DRIVER.fullmatch(name)}
         # That a folder exists adds nothing to what is known below it, and differs from one machine to the next.
-        passed = {os.path.realpath(path) for path in {*(item.value for item in records), *self.ignored}}
+        passed = {self._real(path) for path in {*(item.value for item in records), *self.ignored}}
         known = set(filter(os.path.isdir, {parent for path in passed for parent in _parents(path)}))
-        known.update(os.path.realpath(item.name) for item in found if item.kind in ("file", "listing"))
-        return {item for item in found if item.kind != "status" or os.path.realpath(item.name) not in known}
+        known.update(self._real(item.name) for item in found if item.kind in ("file", "listing"))
+        return {item for item in found if item.kind != "status" or self._real(item.name) not in known}
 
     def trees(self, folders: Iterable[Path]) -> set[Input]:
         """Inputs for all the names below these folders, as far as they are outside the source."""
@@ -103,7 +104,7 @@ class PathSorter:
         return None
 
     def _input(self, record: Record, path: str) -> Input | None:
-        real, (folder, name) = os.path.realpath(path), os.path.split(os.path.normpath(path))
+        real, (folder, name) = self._real(path), os.path.split(os.path.normpath(path))
         site = _IN_SITE.fullmatch(real)
         if _NEVER_INPUTS.search(real) or real in self.written:
             return None
@@ -117,13 +118,13 @@ class PathSorter:
         if folder in self.program_folders and not os.path.isdir(path):
             return None if DRIVER.fullmatch(name) else Input("program", name)
         if not os.path.exists(path):
-            return Input("status", _first_missing(path))
+            return Input("status", _first_missing(self._tidy(path)))
         if os.path.isdir(path):
-            return Input("listing" if record.kind == "read" else "status", _tidy(path))
+            return Input("listing" if record.kind == "read" else "status", self._tidy(path))
         if is_system_binary(real) or not os.path.isfile(path):
             return None
         # make asks only for a file's time. The system's files have other times on each machine.
-        return Input("status" if record.kind == "stat" and not is_system_path(real) else "file", _tidy(path))
+        return Input("status" if record.kind == "stat" and not is_system_path(real) else "file", self._tidy(path))
 
     def _covered_by_the_key(self) -> Iterator[Path]:
         """Our own folders, and those of the tools, whose exact versions are in the wheel's key."""
@@ -135,11 +136,18 @@ class PathSorter:
                 (*toolkit.parts.headers.values(), *toolkit.parts.libraries.values()) if is_shared else [toolkit.root]
             )
 
+    def _real(self, path: str) -> str:
+        """`os.path.realpath`, which resolves each folder only once: a trace has thousands of paths in a few of them."""
+        if path not in self._resolved:
+            folder, name = os.path.split(path)
+            is_plain = folder and name not in ("", ".", "..") and not os.path.islink(path)
+            self._resolved[path] = os.path.join(self._real(folder), name) if is_plain else os.path.realpath(path)
+        return self._resolved[path]
 
-def _tidy(path: str) -> str:
-    """The path without `..`, where that names the same file. Its links stay, since one may lead elsewhere later."""
-    plain = os.path.normpath(path)
-    return plain if os.path.realpath(plain) == os.path.realpath(path) else path
+    def _tidy(self, path: str) -> str:
+        """The path without `..`, where that names the same file. Its links stay, as one may lead elsewhere later."""
+        plain = os.path.normpath(path)
+        return plain if self._real(plain) == self._real(path) else path
 
 
 def _first_missing(path: str) -> str:
@@ -147,7 +155,6 @@ def _first_missing(path: str) -> str:
 
     It stops below a hidden folder such as ~/.config, which any program may create.
     """
-    path = _tidy(path)
     for parent in _parents(path):
         if os.path.exists(parent) or os.path.basename(parent).startswith("."):
             break
