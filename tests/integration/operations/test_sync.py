@@ -241,6 +241,7 @@ def test_a_variable_that_a_recipe_has_taken_over_makes_nothing_stale(env, app):
 
     write(app, {".extinstall/recipes/demo.toml": f'unset = ["DEBUG"]\n{RECIPE}'})
 
+    assert "its recipe has changed" in env.extinstall("sync", cwd=app, as_json=False).stderr
     assert not env.extinstall("sync", cwd=app, env={"DEBUG": 1}).expect(0).json["changed"]
     env.extinstall("sync", "--check", cwd=app, env={"DEBUG": 1}).expect(0)
 

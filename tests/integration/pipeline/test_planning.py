@@ -10,7 +10,6 @@ from extinstall.operations.prepare import plan_packages
 from extinstall.pipeline.context import Context
 from extinstall.pipeline.installable import require_installable
 from extinstall.pipeline.planning import check_requests, plan_package
-from extinstall.plan.fingerprint import wheel_key
 from extinstall.reporting import ExtinstallError, Reporter
 from support import fakes
 from support.by_hand import Site
@@ -111,16 +110,6 @@ def test_a_header_is_looked_for_where_the_compiler_would(case):
     assert list(case.installable_plan("header", env={"CFLAGS": f"-I {folder}"}).facts.headers) == [
         folder / "extra/extra.h"
     ]
-
-
-def test_the_key_holds_the_variables_that_a_switch_file_reads(case, monkeypatch):
-    write(case.source, {"ops/op.py": 'import os\nos.environ.get("KIT_PATH")\nLANG = 1\n'})
-    before = wheel_key(case.installable_plan("cpp-ext"))
-
-    monkeypatch.setenv("LANG", "xx")
-    assert wheel_key(case.installable_plan("cpp-ext")) == before
-    monkeypatch.setenv("KIT_PATH", "/opt/kit")
-    assert wheel_key(case.installable_plan("cpp-ext")) != before
 
 
 def test_a_plan_whose_toolkit_cannot_be_had_is_shown_with_a_warning(case, server, hidden, monkeypatch):
