@@ -13,7 +13,7 @@ modules.append(CUDAExtension("demo.one", ["one.cpp", "kept.cpp", "kernel.cu"]))
 OPTIONAL_HEADER = '#if __has_include("kernel.h")\n#include "kernel.h"\n#else\n#define ANSWER 2\n#endif\n'
 
 
-@pytest.mark.parametrize("tool", ["ccache", "sccache"])
+@pytest.mark.parametrize("tool", ["ccache", pytest.param("sccache", marks=pytest.mark.slow)])
 def test_only_what_changed_is_compiled(torch_env, tmp_path, request, tool):
     files = {"one.cpp": c_module("one", 1), "kept.cpp": "int kept;", "kernel.cu": "__global__ void kernel() {}"}
     source = project(tmp_path / "demo", BODY, arguments='cmdclass={"build_ext": BuildExtension}', files=files)

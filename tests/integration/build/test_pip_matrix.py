@@ -35,7 +35,13 @@ TABLE = {
     None: [(SETTINGS, "private")] * 4,
 }
 COLUMNS = [(OLD, False), (OLD, True), (NEW, False), (NEW, True)]
-CELLS = [(pip, *column, *cell) for pip, row in TABLE.items() for column, cell in zip(COLUMNS, row)]
+#: Each lies between two that behave as it does.
+IN_BETWEEN = ("pip==23.1.2", "pip==24.0")
+CELLS = [
+    pytest.param(pip, *column, *cell, marks=[pytest.mark.slow] if pip in IN_BETWEEN else [])
+    for pip, row in TABLE.items()
+    for column, cell in zip(COLUMNS, row)
+]
 
 
 def build(tmp_path, packages, pyproject, *options):

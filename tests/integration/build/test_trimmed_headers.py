@@ -70,6 +70,7 @@ def test_a_symbol_that_trimming_left_out_costs_a_second_build_with_whole_headers
     assert run.stderr.count("Building sample") == 2
 
 
+@pytest.mark.slow
 def test_autograd_casters_and_overloads_behave_as_in_a_stock_build(torch_env, source):
     setup = (source / "setup.py").read_text().replace('["csrc/cpp.cpp"]', '["csrc/cpp.cpp", "csrc/plain.cpp"]')
     write(source, {"setup.py": setup, "csrc/cpp.cpp": BINDINGS, "csrc/plain.cpp": PLAIN})

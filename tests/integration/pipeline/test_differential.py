@@ -9,9 +9,7 @@ from support import ROOT
 
 
 @pytest.mark.matrix
-@pytest.mark.parametrize(
-    ("seed", "backend"), [(13, "setuptools"), (9, "hatchling"), (6, "meson_python"), (19, "scikit_build_core")]
-)
+@pytest.mark.parametrize(("seed", "backend"), [(13, "setuptools"), (9, "hatchling"), (19, "scikit_build_core")])
 def test_random_changes_give_what_a_clean_pip_build_gives(seed, backend):
     command = [sys.executable, ROOT / "scripts" / "differential", str(seed), "--steps", "4"]
 

@@ -23,7 +23,11 @@ def plan(torch_env):
     return torch_env.extinstall("plan", "sample", "--cuda-ext").expect(0).plan
 
 
-def test_sample_builds_with_nothing_but_torch_and_is_repaired_when_torch_changes(torch_env, plan, tmp_path):
+def samples_answer(env):
+    return env.value("torch, extinstall_sample._cuda", "extinstall_sample.scale_add(*torch.ones(2, 1), 2).item()")
+
+
+def test_sample_builds_with_nothing_but_torch(torch_env, plan, tmp_path):
     cache = tmp_path / "cache"
 
     run = torch_env.extinstall(
@@ -39,8 +43,7 @@ def test_sample_builds_with_nothing_but_torch_and_is_repaired_when_torch_changes
     assert (receipt["torch"]["version"], receipt["toolkit"]["version"]) == (plan["torch"], plan["nvcc"])
     assert (receipt["features"], receipt["archs"]) == (["cpp-ext", "cuda-ext"], ["8.0"])
     shutil.rmtree(cache)
-    answer = "extinstall_sample.scale_add(torch.ones(1), torch.ones(1), 2).item()"
-    assert torch_env.value("torch, extinstall_sample._cuda", answer) == "3.0"
+    assert samples_answer(torch_env) == "3.0"
 
     assert not torch_env.extinstall("sample", "--cpp-ext").expect(0).json["changed"]
     torch_env.extinstall("verify", "sample", "--require-gpu").expect(1, "no-gpu")
@@ -49,12 +52,17 @@ def test_sample_builds_with_nothing_but_torch_and_is_repaired_when_torch_changes
     torch_env.extinstall("verify", "--arch", "8.6").expect(0)
     torch_env.extinstall("verify", "--arch", "7.5").expect(1, "no-kernel-image")
 
+
+@pytest.mark.slow
+def test_sample_is_repaired_when_torch_changes_to_another_cuda(torch_env):
+    torch_env.extinstall("sample", "--cuda-ext", "--arch", "sm_80").expect(0)
+
     (torch_env.site / "inherited.pth").unlink()
     torch_env.inherit(shared(OLDER_TORCH), shared("pip"))
     assert torch_env.extinstall("verify").expect(1, "torch-mismatch").checks["symbols"] == "failed"
     repaired = torch_env.extinstall("repair").expect(0)
     assert (repaired.plan["features"], repaired.plan["archs"]) == (["cpp-ext", "cuda-ext"], ["8.0"])
-    assert torch_env.value("torch, extinstall_sample._cuda", answer) == "3.0"
+    assert samples_answer(torch_env) == "3.0"
 
 
 def test_a_module_that_computes_wrongly_is_refused(torch_env, tmp_path):
