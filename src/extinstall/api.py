@@ -95,12 +95,13 @@ def plan(
     build_options: Sequence[str] = (),
     env: Mapping[str, str] | None = None,
     offline: bool = False,
+    patches: Sequence[str | os.PathLike[str]] = (),
 ) -> Result:
     """Decide everything for `install`, and compile nothing."""
     from extinstall.operations.prepare import plan_packages
 
     with _collecting() as collector:
-        request = _request(target, features, source, ref, build_options, env)
+        request = _request(target, features, source, ref, build_options, env, patches)
         plan_packages([request], RunOptions(_python(python), arch=arch, offline=offline), collector)
         return collector.result(collector.plans)
 
@@ -117,12 +118,13 @@ def install(
     env: Mapping[str, str] | None = None,
     offline: bool = False,
     require_gpu: bool = False,
+    patches: Sequence[str | os.PathLike[str]] = (),
 ) -> Result:
     """Build, verify and install. If this returns, the compiled code is there and works."""
     from extinstall.operations.install import install_packages
 
     with _collecting() as collector:
-        request = _request(target, features, source, ref, build_options, env)
+        request = _request(target, features, source, ref, build_options, env, patches)
         options = RunOptions(_python(python), arch=arch, offline=offline, checks=CheckOptions(require_gpu))
         done = install_packages([request], options, collector)
         importlib.invalidate_caches()  # The target may be this very process's environment.
@@ -208,6 +210,7 @@ def _request(
     ref: str | None,
     build_options: Sequence[str],
     env: Mapping[str, str] | None,
+    patches: Sequence[str | os.PathLike[str]],
 ) -> PackageRequest:
     for name, value in (env or {}).items():
         if not (isinstance(name, str) and name.isidentifier() and isinstance(value, str)):
@@ -216,6 +219,7 @@ def _request(
         _as_argument(target),
         source=None if source is None else _as_argument(source),
         ref=ref,
+        patches=_strings(patches if isinstance(patches, str) else [_as_argument(path) for path in patches], "patches"),
         features=_strings(features, "features"),
         build_options=_strings(build_options, "build_options"),
         env=dict(env or {}),

@@ -11,7 +11,8 @@ from pyproject_hooks import BackendUnavailable, BuildBackendHookCaller, HookMiss
 
 from extinstall._util import process
 from extinstall.build.build_env import BuildEnv, build_variables
-from extinstall.build.log import failure, new_log
+from extinstall.build.failure import build_failure
+from extinstall.build.log import new_log
 from extinstall.environment.distributions import wheel_info
 from extinstall.plan.model import Plan
 from extinstall.reporting import CannotBuild, redact
@@ -41,7 +42,7 @@ def _backend(plan: Plan, build_env: BuildEnv) -> Iterator[BuildBackendHookCaller
     def run(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
         env = {**build_variables(plan, build_env), **(extra_environ or {})}
         if process.run_logged(cmd, env=env, cwd=tree, log=log) != 0:
-            raise failure(plan.name, log)
+            raise build_failure(plan, log)
 
     try:
         backend = BuildBackendHookCaller(str(tree), project.backend, project.backend_path, run, str(plan.target.python))
@@ -53,5 +54,5 @@ def _backend(plan: Plan, build_env: BuildEnv) -> Iterator[BuildBackendHookCaller
     except BackendUnavailable as error:
         with log.open("a", encoding="utf-8") as stream:
             stream.write(redact(error.traceback or str(error)))
-        raise failure(plan.name, log) from error
+        raise build_failure(plan, log) from error
     log.unlink()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shutil
 from dataclasses import dataclass
@@ -91,16 +92,20 @@ def build_variables(plan: Plan, build_env: BuildEnv) -> dict[str, str | None]:
     if build_env.cuda_home:
         env["CUDA_PATH"] = str(build_env.cuda_home)
         env["PYTORCH_NVCC"] = plan.request.env.get("PYTORCH_NVCC")  # An inherited one may be another toolkit's.
+    capabilities = sorted({arch.capability for arch in plan.archs})
+    pretence = json.dumps({"capabilities": capabilities, "source": f"{plan.source.top}/"})
+    env["EXTINSTALL_GPUS"] = pretence if plan.pretends_gpus else None
     if plan.options.no_cache:
         env.update(CCACHE_DISABLE="1", SCCACHE_RECACHE="1")  # torch uses either if it is on PATH.
     return env
 
 
 def _write_hook(folder: Path) -> Path:
-    """Write our setuptools plugin into `folder`, with the dist-info that makes it look installed."""
+    """Write our modules for the build into `folder`, with a dist-info that registers the setuptools plugin."""
     info = folder / "extinstall_build_hook-1.dist-info"
     info.mkdir(parents=True)
     shutil.copyfile(SCRIPTS / "build_hook.py", folder / "extinstall_build_hook.py")
+    shutil.copyfile(SCRIPTS / "planned_gpus.py", folder / "extinstall_planned_gpus.py")
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: extinstall-build-hook\nVersion: 1\n")
     (info / "entry_points.txt").write_text(
         "[setuptools.finalize_distribution_options]\nextinstall = extinstall_build_hook:observe\n"

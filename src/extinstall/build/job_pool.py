@@ -17,6 +17,7 @@ from extinstall.build.compile.attempts import Tuning
 from extinstall.build.compile.header_names import HeaderNames
 from extinstall.build.compile.object_cache import object_cache
 from extinstall.build.compile.pool import Pool, Tally
+from extinstall.build.compile.porter import Porter
 from extinstall.build.compile.trim import Trimmer
 from extinstall.build.observe.observer import MUTED
 from extinstall.environment.machine import build_path
@@ -32,7 +33,9 @@ _ASSEMBLER_THREADS = 4
 
 
 @contextlib.contextmanager
-def job_pool(plan: Plan, build_env: BuildEnv, reporter: Reporter) -> Iterator[tuple[dict[str, str], Tally]]:
+def job_pool(
+    plan: Plan, build_env: BuildEnv, porter: Porter, reporter: Reporter
+) -> Iterator[tuple[dict[str, str], Tally]]:
     """Run the pool. Yields the variables that send the compilers through it, and its tally of the files compiled."""
     torch, work = plan.target.torch, plan.source.work
     if not plan.speed_ups.pooled or torch is None:
@@ -55,7 +58,7 @@ def job_pool(plan: Plan, build_env: BuildEnv, reporter: Reporter) -> Iterator[tu
             header_names=HeaderNames(plan.source.tree, [torch.root, plan.target.include, cache_root()], environ),
         )
         # An unknown setup.py may expect a compile to fail, as CMake's probes do.
-        pool = Pool(plan.jobs, tuning, stop_at_failure=plan.speed_ups.queue_all and not plan.source.recipe.generic)
+        pool = Pool(plan.jobs, tuning, plan.speed_ups.queue_all and not plan.source.recipe.generic, porter)
         try:
             stack.enter_context(pool.serving(folder / "pool"))
         except OSError as error:

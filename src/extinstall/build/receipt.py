@@ -44,6 +44,8 @@ def receipt_for(plan: Plan, built: BuiltWheel) -> Receipt:
         files=hashes_in(built.wheel),
         inputs=built.inputs,
         compiled=built.compiled,
+        patches=[{"file": str(patch.file), "sha256": patch.sha256} for patch in source.patches] or None,
+        ports=sorted((built.inputs or {}).get("port", ())) or None,
     )
 
 

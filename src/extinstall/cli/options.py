@@ -118,7 +118,7 @@ def add_options(name: str, parser: argparse.ArgumentParser) -> None:
     add("--break-system-packages", action="store_true", help="allow installing into a system Python (PEP 668)")
     if name == "repair":
         return
-    add("--stock", action="store_true", help="compile with upstream's commands exactly, without the speed-ups")
+    add("--stock", action="store_true", help="compile with upstream's commands exactly, without speed-ups or ports")
     add("--force", action="store_true", help="build again even if this build is in place")
     if name == "sync":
         add("--check", action="store_true", help="only report what is missing or stale; exit 1 if anything is")
@@ -143,6 +143,7 @@ def add_options(name: str, parser: argparse.ArgumentParser) -> None:
         default="auto",
         help="how options reach setup.py",
     )
+    repeatable("--patch", dest="patches", metavar="FILE", help="a diff to apply to a copy of the source; repeatable")
     repeatable("--build-option", dest="build_options", metavar="FLAG", help="a flag for setup.py; repeatable")
     repeatable("--env", type=_variable, metavar="K=V", help="a variable for the build; repeatable")
     repeatable("--expect", type=_module, metavar="MODULE", help="a compiled module that must result; repeatable")

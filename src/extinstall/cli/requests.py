@@ -10,7 +10,13 @@ from extinstall.model.request import DEFAULT_CHECK_TIMEOUT, CheckOptions, Packag
 from extinstall.reporting import UsageError
 
 #: The options that describe one source, and so are refused with several targets, by field name.
-_FOR_ONE_TARGET = {"source": "--source", "ref": "--ref", "build_options": "--build-option", "expect": "--expect"}
+_FOR_ONE_TARGET = {
+    "source": "--source",
+    "ref": "--ref",
+    "patches": "--patch",
+    "build_options": "--build-option",
+    "expect": "--expect",
+}
 
 
 def to_options(arguments: Namespace) -> RunOptions:
@@ -26,7 +32,10 @@ def to_options(arguments: Namespace) -> RunOptions:
 
 def to_requests(arguments: Namespace) -> list[PackageRequest]:
     given = _fields_of(PackageRequest, arguments)
-    given.update({name: tuple(given[name]) for name in ("features", "build_options", "expect")}, env=dict(given["env"]))
+    given.update(
+        {name: tuple(given[name]) for name in ("features", "patches", "build_options", "expect")},
+        env=dict(given["env"]),
+    )
     requests = [PackageRequest(text, **given) for text in arguments.targets]
     if len(requests) == 1:
         return requests

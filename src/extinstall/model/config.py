@@ -51,6 +51,8 @@ class Declaration:
     ref: str | None = None
     #: A range, as `==1.6.2`.
     version: str | None = None
+    #: Paths that may be relative to the file's folder.
+    patches: tuple[str, ...] = ()
     build_options: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
     expect: tuple[str, ...] = ()
@@ -62,6 +64,10 @@ class Declaration:
         if self.source is None or _URL.match(self.source):
             return self.source
         return os.path.normpath(self.file.parent / os.path.expanduser(self.source))
+
+    @property
+    def patch_files(self) -> tuple[str, ...]:
+        return tuple(os.path.normpath(self.file.parent / os.path.expanduser(name)) for name in self.patches)
 
     def error(self, key: str | None, message: str, fix: str, code: str = "bad-config") -> UsageError:
         """An error that points to the line of `key` in this package's table, or with None, to the table itself."""
@@ -198,6 +204,7 @@ _KEYS: Mapping[str, tuple[Any, str]] = {
     "version": (All(_TEXT, _version_range), '"1.6.2"'),
     "ref": (All(_TEXT, matching(r"[^\s-]\S*", "a commit, a tag or a branch")), '"v1.0"'),
     "source": (All(_TEXT, lambda text: text if _URL.match(text) else os.path.normpath(text)), '"./my-extension"'),
+    "patches": (list_of(_TEXT), '["patches/fix.diff"]'),
     "build-options": (list_of(_TEXT), '["--cpp_ext"]'),
     "env": (mapping_of(VARIABLE, _VALUE), '{ FORCE_CUDA = "1" }'),
     "expect": (list_of(All(_TEXT, MODULE)), '["my_extension._C"]'),

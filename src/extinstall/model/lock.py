@@ -12,7 +12,7 @@ from typing import Iterator, Mapping
 
 from packaging.version import Version
 
-from extinstall._util.schema import TEXT, SchemaError, matching, parsed_by, table, validate
+from extinstall._util.schema import TEXT, SchemaError, list_of, matching, parsed_by, table, validate
 from extinstall._util.storage import atomic_path
 from extinstall._util.toml import place_of, read_toml
 from extinstall.model.config import Declaration
@@ -29,6 +29,7 @@ _RULES = {
     "commit": matching("[0-9a-f]{40}|[0-9a-f]{64}", "a commit"),
     "sha256": matching("[0-9a-f]{64}", "a SHA-256"),
     "version": parsed_by(Version),
+    "patches": list_of(matching("[0-9a-f]{64}", "a SHA-256")),
 }
 
 
@@ -40,6 +41,8 @@ class Pin:
     commit: str | None = None
     version: str | None = None
     sha256: str | None = None
+    #: The SHA-256 of each declared patch.
+    patches: tuple[str, ...] = ()
 
     @property
     def digest(self) -> str | None:
@@ -108,7 +111,7 @@ def _parse_pin(file: Path, name: str, values: object) -> Pin:
     if isinstance(values, dict) and str(values.get("kind")) in _KINDS:
         keys = ("kind", "declared", *_KINDS[values["kind"]])
         try:
-            return Pin(**validate(table({key: _RULES[key] for key in keys}, required=keys), values))
+            return Pin(**validate(table({key: _RULES[key] for key in (*keys, "patches")}, required=keys), values))
         except SchemaError as error:
             problem = f"has the unknown key '{error.keys[-1]}'" if error.known else f"has no valid '{error.keys[0]}'"
     raise _damaged(place_of(file, ["packages", name]), f"the entry of {name} {problem}")
@@ -128,6 +131,7 @@ def _render(pins: Mapping[str, Pin]) -> str:
         declared = ", ".join(pair(key, pin.declared[key]) for key in _DECLARED if key in pin.declared)
         lines += ["", f"[packages.{name}]", f"declared = {{ {declared} }}" if declared else "declared = {}"]
         lines += [pair(key, getattr(pin, key)) for key in ("kind", *_KINDS[pin.kind])]
+        lines += [f"patches = {json.dumps(pin.patches)}"] if pin.patches else []
     return "\n".join([*lines, ""])
 
 

@@ -42,6 +42,8 @@ _SCHEMA = Schema(
         "modules": {Match("[^\0]+$"): bool},
         "inputs": _INPUTS,
         "compiled": Maybe([_TEXT]),
+        "ports": Maybe([_TEXT]),
+        "patches": Maybe([Schema({"file": _TEXT, "sha256": _TEXT}, required=True, extra=ALLOW_EXTRA)]),
     }
 )
 
@@ -70,6 +72,10 @@ class Receipt:
     inputs: Inputs | None = None
     #: The base names of the native files that the build made and did not only copy. None if that is not known.
     compiled: list[str] | None = None
+    #: The porting rules that the build needed.
+    ports: list[str] | None = None
+    #: The `file` and the `sha256` of each of the user's patches.
+    patches: list[dict[str, str]] | None = None
 
     @property
     def is_bundled(self) -> bool:
@@ -116,6 +122,7 @@ class Receipt:
         target, source = self.origin()
         words = [target, *(["--source", source] if source else [])]
         words += ["-e"] if self.is_editable else []
+        words += [f"--patch={item['file']}" for item in self.patches or ()]
         words += [f"--{name}" for name in self.features]
         words += [f"--build-option={flag}" for flag in self.build_options]
         words += [f"--env={name}={value}" for name, value in self.env.items()]

@@ -18,6 +18,8 @@ class PackageRequest:
     ref: str | None = None
     #: The commit, or the archive's SHA-256, that a lock pins the source to.
     digest: str | None = None
+    #: The files of --patch.
+    patches: tuple[str, ...] = ()
     editable: bool = False
     features: tuple[str, ...] = ()
     exact: bool = False

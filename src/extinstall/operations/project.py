@@ -13,6 +13,7 @@ from packaging.utils import canonicalize_name
 from extinstall._util.network import Artifact
 from extinstall.model.config import Config, Declaration
 from extinstall.model.lock import Pin, declared_source
+from extinstall.model.patch import Patch
 from extinstall.model.recipe import Recipe, generic_recipe
 from extinstall.model.recipe_lookup import all_recipes
 from extinstall.model.request import PackageRequest
@@ -28,6 +29,8 @@ class ProjectPackage:
     #: The request without a pin, which leaves the revision as open as the declaration does.
     request: PackageRequest
     spec: PackageSpec
+    #: The SHA-256 of each of its patches, as they are now.
+    patches: tuple[str, ...] = ()
     #: It is not declared itself: the recipe of a declared package needs it.
     is_implied: bool = False
 
@@ -41,6 +44,7 @@ class ProjectPackage:
         request = PackageRequest(
             f"{name} @ {place}" if place else f"{name}{declared.version or ''}",
             ref=declared.ref,
+            patches=declared.patch_files,
             editable=declared.editable,
             features=declared.features,
             exact=True,
@@ -51,8 +55,10 @@ class ProjectPackage:
             no_binary=True,  # The lock pins a source, and says nothing of upstream's wheels.
         )
         try:
-            package = cls(declared, request, parse_spec(request))
+            package = cls(declared, request, parse_spec(request), tuple(Patch.read(x).sha256 for x in request.patches))
         except UsageError as error:
+            if error.finding.code == "bad-patch":
+                raise declared.error("patches", error.finding.message, error.finding.fix, "bad-patch") from error
             if error.finding.code != "bad-usage":
                 raise
             fix = error.finding.fix if isinstance(error, BadRef) else _SOURCE_FIX

@@ -86,6 +86,10 @@ def _require_same_source(plan: Plan, receipt: Receipt) -> None:
         message = f"{receipt.source.get('location')} has changed since {plan.name} was built from it."
         fix = f"Restore it, or build it as it is now: {receipt.command(target.python)}"
         raise CannotBuild("source-changed", message, fix)
+    for patch, used in zip(plan.source.patches, receipt.patches or ()):
+        if patch.sha256 != used["sha256"]:
+            fix = f"Restore it, or build with it as it is now: {receipt.command(target.python)}"
+            raise CannotBuild("source-changed", f"{patch.file} has changed since {plan.name} was built with it.", fix)
     mismatch = compare_torch(receipt.torch, target.torch) if plan.source.wheel and receipt.torch else None
     if mismatch and mismatch.change in (TorchChange.RELEASE, TorchChange.PATCH) and target.torch:
         message = f"{plan.name} came as a wheel, so it cannot be rebuilt. It was built for {mismatch.built_for}."
@@ -120,6 +124,7 @@ def _request(spec: VerifySpec, receipt: Receipt, no_binary: bool) -> PackageRequ
     held = () if receipt.is_upstreams_wheel else spec.libraries
     return PackageRequest(
         *receipt.origin(),
+        patches=() if receipt.source.get("wheel") else tuple(item["file"] for item in receipt.patches or ()),
         editable=receipt.is_editable,
         features=tuple(receipt.features),
         exact=True,

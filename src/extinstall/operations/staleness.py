@@ -64,6 +64,7 @@ def _declared_identity(package: ProjectPackage, pin: Pin, receipt: Receipt, cont
     return BuildIdentity(
         request=request,
         digest=digest,
+        patches=package.patches,
         location=location,
         is_wheel=package.is_wheel,
         features=[feature.name for feature in features],

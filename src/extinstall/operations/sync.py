@@ -39,9 +39,9 @@ class _Project:
 
     @property
     def pins(self) -> dict[str, Pin]:
-        """The lock's pins that still fit their declarations."""
+        """The lock's pins that still fit their declarations, with today's patches: a new patch moves no revision."""
         stored = ((item, (self.stored or {}).get(item.name)) for item in self.packages)
-        return {item.name: pin for item, pin in stored if pin and item.accepts(pin)}
+        return {item.name: replace(pin, patches=item.patches) for item, pin in stored if pin and item.accepts(pin)}
 
     @property
     def drift(self) -> Finding | None:
@@ -54,6 +54,7 @@ class _Project:
         reasons = (
             *(f"{name} is not in it" for name in names if name not in self.stored),
             *(f"{name} was pinned for another source, ref or version" for name in outdated),
+            *(f"{name} was pinned with other patches" for name, pin in pins.items() if pin != self.stored[name]),
             *(f"{name} is no longer declared" for name in self.stored if name not in names),
         )
         return Finding("lock-outdated", f"{file} does not match pyproject.toml.", fix, reasons) if reasons else None
@@ -91,7 +92,8 @@ def check_project(options: RunOptions, reporter: Reporter, stock: bool = False) 
 def _choose_pins(project: _Project, upgrade: bool, options: RunOptions, reporter: Reporter) -> dict[str, Pin]:
     """The pins that still hold, and a new one for each other package."""
     pins = {} if upgrade else project.pins
-    pins.update({item.name: Pin(declared_source(item.declared), "folder") for item in project.packages if item.folder})
+    for item in (item for item in project.packages if item.folder):
+        pins[item.name] = Pin(declared_source(item.declared), "folder", patches=item.patches)
     unpinned = [item for item in project.packages if item.name not in pins]
     if not unpinned:
         return pins
@@ -105,9 +107,9 @@ def _choose_pins(project: _Project, upgrade: bool, options: RunOptions, reporter
         for package in unpinned:
             name, source = package.name, plan_package(package.request, context).source
             kind = source.location.kind
-            digest = {"commit" if kind == "git" else "sha256": source.digest}
+            commit, sha256 = (source.digest, None) if kind == "git" else (None, source.digest)
             version = source.project.metadata.version if kind == "index" else None
-            pins[name] = Pin(declared_source(package.declared), kind, version=version, **digest)
+            pins[name] = Pin(declared_source(package.declared), kind, commit, version, sha256, package.patches)
             old = (project.stored or {}).get(name)
             if old is None or old.digest != source.digest:
                 reporter.step(f"Pinning {name} to {pins[name]}" + (f", from {old}" if old else ""))

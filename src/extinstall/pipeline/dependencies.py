@@ -20,6 +20,7 @@ from extinstall.reporting import CannotBuild, Finding
 from extinstall.source.checkout import fetch_submodules
 from extinstall.source.model import Source
 from extinstall.source.project import Metadata
+from extinstall.source.submodules import fill_submodules
 
 
 def prepare_build(plan: Plan, overlay: Overlay, context: Context) -> tuple[BuildEnv, Dependencies]:
@@ -27,6 +28,8 @@ def prepare_build(plan: Plan, overlay: Overlay, context: Context) -> tuple[Build
     source, project = plan.source, plan.source.project
     if submodules := {path for feature in plan.features for path in feature.submodules}:
         fetch_submodules(source.root, plan.options.offline, only=submodules)
+    if not source.recipe.shipped:  # A shipped recipe names those that it needs.
+        fill_submodules(source, plan.options.offline, context.reporter)
 
     def build_env_with(requirements: Sequence[Requirement]) -> BuildEnv:
         return make_build_env(plan, _from_index(requirements, plan, overlay), overlay.wheels, context.resolver)

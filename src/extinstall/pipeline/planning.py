@@ -6,6 +6,7 @@ from typing import Sequence
 
 from extinstall.environment.installed import InstalledCopy, find_installed
 from extinstall.model.archs import option_archs
+from extinstall.model.patch import Patch
 from extinstall.model.recipe import Recipe
 from extinstall.model.recipe_lookup import recipe_named
 from extinstall.model.request import PackageRequest, RunOptions
@@ -37,6 +38,9 @@ def check_requests(requests: Sequence[PackageRequest], options: RunOptions) -> N
             why = "so --ref cannot apply" if request.ref else f"and '{given}' does not name one"
             fix = "Check the source out, and name its folder: extinstall -e ./dir"
             raise UsageError("bad-usage", f"-e uses a folder as it stands, {why}.", fix)
+        if [*map(Patch.read, request.patches)] and request.editable:
+            message = "-e uses a folder as it stands, so a patch cannot apply."
+            raise UsageError("bad-usage", message, "Apply it to the folder with `git apply`, or leave -e out.")
         if spec.recipe and spec.location is None and request.ref is None:
             # Only another revision can have features beyond the recipe's, so a typo needs no download.
             named_features(request.features, spec.recipe.features, spec.recipe)
@@ -64,7 +68,7 @@ def plan_package(request: PackageRequest, context: Context) -> Plan:
     options, target, spec = context.options, context.target, parse_spec(request)
     location = spec.location or _upstream(request, spec, context)
     context.reporter.step(f"Reading {location}")
-    source = fetch_source(spec, location, context.index, context.work)
+    source = fetch_source(spec, location, context.index, context.work, [*map(Patch.read, request.patches)])
     if request.digest not in (None, source.digest):
         message = f"{location.where} is not the source that was pinned for {source.recipe.name}."
         fix = "Find out why it changed. To accept it, run `extinstall sync --upgrade`."

@@ -74,6 +74,7 @@ def _files_of(plan: Plan) -> Iterator[Path]:
     """The user's files that the plan was made from."""
     source, location = plan.source, plan.source.location
     yield from (*source.files, *own_recipe_folders(), *filter(None, [source.recipe.file]))
+    yield from (patch.file for patch in source.patches)
     if location.where.startswith("/") and location.kind != "git":  # It may be a link, and lead elsewhere next time.
         yield Path(location.where)
     if plan.options.cuda_home:

@@ -7,10 +7,11 @@ from typing import Iterator, Sequence
 
 from extinstall._util import process
 from extinstall.build.build_env import chosen_variables
-from extinstall.build.wheel import pip_command
+from extinstall.build.run_pip import pip_command
 from extinstall.model.archs import Arch
 from extinstall.pipeline.context import Context
 from extinstall.plan.model import Plan
+from extinstall.plan.ports import expected_ports
 from extinstall.reporting import redact
 from extinstall.toolchain.activate import compose_cuda_home
 from extinstall.toolchain.fetch import Download
@@ -22,7 +23,8 @@ def report_plan(plan: Plan, context: Context, downloads: Sequence[Download] | No
     context.reporter.plan(plan_document(plan, downloads or ()))
     # What is said of a tool that is not here yet may turn out wrong, so it waits for the plan that has the tool.
     of_tools = plan.toolchain.findings if downloads is not None or not plan.toolchain.missing else ()
-    for finding in (*of_tools, *plan.findings):
+    ports = expected_ports(plan.ports, plan.source) if downloads is not None else ()
+    for finding in (*of_tools, *plan.findings, *ports):
         context.reporter.finding(finding)
 
 
@@ -66,6 +68,8 @@ def _reasons(plan: Plan, cuda_home: Path | None, downloads: Sequence[Download]) 
     revision = " ".join(filter(None, [source.project.metadata.version, source.commit and f"at {source.commit[:8]}"]))
     recipe = "no recipe" if source.recipe.generic else f"recipe {plan.name}"
     yield "source", f"{source.location.where} {revision}".strip() + f" ({recipe}; {source.location.why})"
+    if source.patches:
+        yield "patches", ", ".join(str(patch.file) for patch in source.patches)
     yield "features", " ".join(f"--{feature.name}" for feature in plan.features) or "none"
     if plan.required_recipes:
         yield "needs", ", ".join(plan.required_recipes)
@@ -98,6 +102,7 @@ def _reasons(plan: Plan, cuda_home: Path | None, downloads: Sequence[Download]) 
     if target.torch and target.torch.cxx11_abi is not None:
         yield "C++ ABI", "C++11" if target.torch.cxx11_abi else "pre-C++11"
     gpus = ", ".join(gpu.name for gpu in target.gpus) or "none visible"
+    gpus += "; setup.py is shown one of each arch" if plan.pretends_gpus else ""
     yield "GPUs", gpus + (f"; the driver supports CUDA {target.driver}" if target.driver else "")
     yield "build layer", ", ".join(map(str, plan.build_requires)) or "nothing to add"
     yield "expects", ", ".join([*plan.expects, "every module that setup.py declares"])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Collection, Iterable, Iterator, Mapping
+from typing import Collection, Iterable, Iterator, Mapping, Sequence
 
 from extinstall._util.storage import json_digest
 from extinstall.model.archs import Arch, all_built
@@ -22,6 +22,8 @@ class BuildIdentity:
     request: PackageRequest
     #: The source's commit, or the hash of its archive or folder.
     digest: str
+    #: The sha256 of each patch, in order.
+    patches: Sequence[str]
     #: None for a recipe's upstream that has not been fetched.
     location: Location | None
     #: The source is a wheel, so how it was built is not ours to choose.
@@ -48,7 +50,7 @@ class BuildIdentity:
     def cache_key(self, commit: str | None, fingerprint: Mapping[str, object]) -> str:
         """The wheel's key. It is stricter than `differences`: `wheel_key` adds the exact tools as `fingerprint`."""
         own = {
-            "source": [self.digest, self._subdirectory, commit],
+            "source": [self.digest, self._subdirectory, commit, *self.patches],
             "features": sorted(self.features),
             "flags": self.request.build_options,
             "stock": self.request.stock,
@@ -66,6 +68,8 @@ class BuildIdentity:
             yield f"it was not built from {source}"
         elif self.request.editable and receipt.source.get("location") != folder:
             yield f"it was built from {receipt.source.get('location')}"
+        if not self.is_wheel and [item["sha256"] for item in receipt.patches or ()] != list(self.patches):
+            yield "it was built with other patches"
         if receipt.is_editable != self.request.editable:
             yield "it is editable, which is not asked for" if receipt.is_editable else "it is not editable"
         if not self.is_wheel and receipt.source.get("subdirectory") != self._subdirectory:

@@ -13,6 +13,7 @@ from extinstall._util.process import Variables
 from extinstall.environment.installed import InstalledCopy
 from extinstall.environment.model import Environment
 from extinstall.model.archs import Arch
+from extinstall.model.ports import Rule
 from extinstall.model.recipe import Feature
 from extinstall.model.request import PackageRequest, RunOptions
 from extinstall.model.versions import applicable
@@ -59,6 +60,10 @@ class Plan:
     jobs_why: str
     speed_ups: SpeedUps
     replacements: Replacements
+    #: The porting rules that the build may use.
+    ports: tuple[Rule, ...]
+    #: No GPU is visible, and setup.py is shown one for each of the planned archs.
+    pretends_gpus: bool
     #: Warnings and notes, other than those on the tools, which are in `toolchain.findings`.
     findings: tuple[Finding, ...]
 

@@ -18,6 +18,7 @@ from extinstall.plan.flags import choose_replacements
 from extinstall.plan.groups import select_features
 from extinstall.plan.identity import BuildIdentity
 from extinstall.plan.model import Plan
+from extinstall.plan.ports import pretends_gpus, usable_rules
 from extinstall.plan.preconditions import require_buildable, require_gpu, require_named_archs
 from extinstall.plan.requirements import build_requirements, caps_setuptools, runtime_requirements
 from extinstall.plan.shell_switches import switched_on
@@ -72,10 +73,12 @@ def make_plan(
     jobs, jobs_why = choose_jobs(options.jobs, facts.environ.get("MAX_JOBS"), facts.machine, recipe.memory_per_job_gb)
     speed_ups = choose_speed_ups(request, source, features, facts)
     replacements = choose_replacements(source, facts, toolchain, speed_ups)
+    pretending = pretends_gpus(request, source, facts, toolchain)
     expects = _expected_modules(request, source, features)
     identity = BuildIdentity(
         request=request,
         digest=source.digest,
+        patches=[patch.sha256 for patch in source.patches],
         location=source.location,
         is_wheel=source.wheel is not None,
         features=tuple(feature.name for feature in features),
@@ -90,7 +93,7 @@ def make_plan(
         *_switch_notes(request, source, features, facts),
         *selection.warnings,
         *overridden_variables(source, features, facts, env),
-        *unforced_cuda_warning(source, facts, switches, toolchain.toolkit),
+        *(() if pretending else unforced_cuda_warning(source, facts, switches, toolchain.toolkit)),
         *(memory_findings(jobs, jobs_why, facts.machine, recipe) if toolchain.compiler else ()),
         *_dropped_features(request, source, features, present),
         *(Finding("usage", note, severity="note") for note in recipe.notes),
@@ -117,6 +120,8 @@ def make_plan(
         jobs_why=jobs_why,
         speed_ups=speed_ups,
         replacements=replacements,
+        ports=usable_rules(request, facts, toolchain),
+        pretends_gpus=pretending,
         findings=findings,
     )
 
@@ -181,6 +186,7 @@ def _dropped_settings(request: PackageRequest, source: Source, old: Receipt) -> 
         return
     flags = (f"--build-option={flag}" for flag in old.build_options if flag not in map(redact, request.build_options))
     lost = [*flags, *(f"--env {name}" for name in old.env if name not in request.env)]
+    lost += [] if source.patches else [f"--patch {item['file']}" for item in old.patches or ()]
     if lost and not request.exact:
         message = f"The installed {source.recipe.name} was built with {', '.join(lost)}; this build is not."
         yield Finding("feature-dropped", message, "To keep them, give them again.", severity="warning")

@@ -21,7 +21,8 @@ def require_buildable(source: Source, features: Sequence[Feature], target: Envir
     """Refuse a revision that is known to fail, and a feature that links to a package which the target lacks."""
     upstream = source.location if source.is_upstream else None
     commit = source.commit if source.location.kind == "git" else None
-    refuse_known_failure(source.recipe, [item.name for item in features], target, upstream, commit)
+    if not source.patches:  # They may be the cure.
+        refuse_known_failure(source.recipe, [item.name for item in features], target, upstream, commit)
     for feature in features:
         for item in applicable(feature.needs_installed, target.markers):
             if not target.has(item):

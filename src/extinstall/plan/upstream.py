@@ -38,7 +38,8 @@ def choose_upstream(
     if best_revision(recipe, features, target) is None:  # Then the installed features are dropped, with a warning.
         features = required_features(request, recipe, (), target, environ)
     location = upstream_location(recipe, request.ref, spec.specifier, features, target)
-    refuse_known_failure(recipe, features, target, location)
+    if not request.patches:
+        refuse_known_failure(recipe, features, target, location)
     return location
 
 
@@ -52,7 +53,8 @@ def upstream_wheel_url(
         return None
     if any((request.no_binary, request.digest, request.stock, request.editable, request.env, request.build_options)):
         return None
-    if switched_on(recipe, request, facts.environ):  # A switch asks for a build, and some exist only to say that.
+    # A switch asks for a build, and some exist only to say that.
+    if request.patches or switched_on(recipe, request, facts.environ):
         return None
     # The compilers' own variables are set in every conda shell, and say nothing of this package.
     settings = watched_variables(source.project.setup.words, {*recipe.switches, *COMPILER_VARIABLES, VISIBLE_GPUS})

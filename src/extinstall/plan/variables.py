@@ -108,6 +108,6 @@ def unforced_cuda_warning(
         yield Finding(
             "no-gpu",
             "Its setup.py asks torch whether a GPU is available. None is, so it may leave its CUDA code out.",
-            "If the result is refused for that, build where a GPU is visible; or accept a CPU build with --cpp-ext.",
+            "If the result is refused for that, leave --stock out; or accept a CPU build with --cpp-ext.",
             severity="warning",
         )

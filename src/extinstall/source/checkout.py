@@ -53,7 +53,7 @@ def check_out(url: str, ref: str | None, tree: Path, offline: bool) -> str:
 
 def fetch_submodules(tree: Path, offline: bool, only: Collection[str] | None = None) -> None:
     """Check out the empty submodules, recursively. With `only`, just those paths, if this revision declares them."""
-    for path, url in _declared_urls(tree).items():
+    for path, url in declared_submodules(tree).items():
         if not path or (only is not None and path not in only) or any((tree / path).glob("*")):
             continue
         listed = git.ask(tree, "ls-tree", "HEAD", "--", path).split() if (tree / ".git").exists() else []
@@ -184,7 +184,7 @@ def _run_or_fail(repository: Path, *arguments: str, bare: bool = False) -> None:
         )
 
 
-def _declared_urls(tree: Path) -> dict[str, str]:
+def declared_submodules(tree: Path) -> dict[str, str]:
     """Map the path of each submodule in .gitmodules to its URL."""
     if not (tree / ".gitmodules").is_file():
         return {}

@@ -8,6 +8,7 @@ import re
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from typing import Sequence
 
 from packaging.requirements import Requirement
 
@@ -16,24 +17,29 @@ from extinstall._util.network import Artifact
 from extinstall._util.storage import file_hash
 from extinstall._util.toml import MAX_BYTES
 from extinstall.environment.index import Index
+from extinstall.model.patch import Patch
 from extinstall.model.recipe import Recipe, generic_recipe
 from extinstall.model.recipe_lookup import recipe_for, smoke_tested
 from extinstall.model.spec import Location, PackageSpec
 from extinstall.reporting import CannotBuild, UsageError
 from extinstall.source import git
-from extinstall.source.checkout import check_out, fetch_submodules
+from extinstall.source.checkout import check_out, declared_submodules, fetch_submodules
 from extinstall.source.folder import copy_folder, originals_of
 from extinstall.source.leftovers import remove_build_output
 from extinstall.source.listing import list_folder
 from extinstall.source.mirror import mirror_ancestors
 from extinstall.source.model import Source
+from extinstall.source.not_a_project import require_project
+from extinstall.source.patching import apply_patch
 from extinstall.source.project import Project, project_name, read_project
 from extinstall.source.setup_py import variables_read
 from extinstall.source.wheel import read_given_wheel, read_wheel_project
 
 
-def fetch_source(spec: PackageSpec, location: Location, index: Index, scratch: Path) -> Source:
-    """Copy the source at `location` into a new folder under `scratch`, and read its packaging files."""
+def fetch_source(
+    spec: PackageSpec, location: Location, index: Index, scratch: Path, patches: Sequence[Patch] = ()
+) -> Source:
+    """Copy the source at `location` into a new folder under `scratch`, patch it, and read its packaging files."""
     work = Path(tempfile.mkdtemp(prefix="", dir=scratch))
     label = Path(location.subdirectory or location.where).stem
     root = top = work / "source"
@@ -59,7 +65,14 @@ def fetch_source(spec: PackageSpec, location: Location, index: Index, scratch: P
     if leads_outside(tree, root):
         message = f"The subdirectory '{location.subdirectory}' is outside the source."
         raise UsageError("bad-usage", message, "Give a path from the source's top folder.")
+    if wheel and patches:
+        raise UsageError("bad-usage", f"{location} is a wheel, so it cannot be patched.", "Name its source instead.")
+    for patch in patches:
+        if changed := [path for path in declared_submodules(root) if os.fsencode(f"/{path}/") in patch.content]:
+            fetch_submodules(root, index.offline, only=changed)
+        apply_patch(patch, [tree, root], work)
     if wheel is None:
+        require_project(tree, location)
         if listing is None or tree != root or (tree / "build").is_symlink():  # Otherwise the listing left it out.
             remove_build_output(tree)
         _drop_bom(tree / "pyproject.toml")
@@ -81,6 +94,7 @@ def fetch_source(spec: PackageSpec, location: Location, index: Index, scratch: P
         gpu_tested=frozenset(smoke_tested(recipe, "cuda")),
         left_out=tuple(map(str, listing.left_out)) if listing else (),
         files=originals_of(listing) if listing else (),
+        patches=tuple(patches),
         mirrored={place: original for original, place in places.items()},
     )
 

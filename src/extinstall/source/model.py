@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Mapping
 
+from extinstall.model.patch import Patch
 from extinstall.model.receipt import Receipt
 from extinstall.model.recipe import Recipe
 from extinstall.model.spec import Location, PackageSpec
@@ -48,6 +49,8 @@ class Source:
     left_out: tuple[str, ...] = ()
     #: For a folder, the user's own files and folders that were copied. Nothing behind a link is among them.
     files: tuple[Path, ...] = ()
+    #: The user's diffs that were applied to the copy. They are no part of `digest`.
+    patches: tuple[Patch, ...] = ()
     #: For a folder, the user's path that each of these stands for: `root`, the folders above it, and what it borrows.
     mirrored: Mapping[Path, Path] = field(default_factory=dict)
 

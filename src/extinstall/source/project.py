@@ -70,12 +70,6 @@ class Project:
 
 def read_project(tree: Path, shown_as: str) -> Project:
     has_pyproject = (tree / "pyproject.toml").is_file()
-    if not has_pyproject and not (tree / "setup.py").is_file():
-        raise CannotBuild(
-            "wrong-package",
-            f"{shown_as} is not a Python project: it has no setup.py and no pyproject.toml.",
-            "Name the folder that holds one of them.",
-        )
     setup = read_setup_py(tree / "setup.py")
     for name in ("setup.cfg", "PKG-INFO"):
         limits.check_packaging_file(tree / name)

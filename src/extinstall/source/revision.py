@@ -85,7 +85,7 @@ def refuse_known_failure(
                 "source-version-mismatch",
                 f"{name} cannot build --{failure.feature} here: {failure.why}.",
                 f"{nearest_fix(recipe, features, target) if helps else 'Leave that feature out. '}"
-                "To try a patched copy, name it with --source.",
+                "To try a cure of your own, give it with --patch or --source.",
             )
 
 

@@ -62,8 +62,6 @@ def test_cuda_is_forced_where_no_gpu_is_visible_and_headers_stay_whole(torch_env
 @pytest.mark.parametrize(
     ("torch", "cuda", "arguments", "words"),
     [
-        ("2.11.0", "13.0", ["--fmha"], "No known revision of apex with --fmha"),
-        ("2.11.0", "13.0", ["--fast-layer-norm", "--ref", "25.09"], "compute_70"),
         ("2.6.0", "12.6", ["--group-norm", "--ref", "25.04"], "compute_100"),
         ("1.11.0", "11.3", ["--focal-loss"], "No known revision of apex with --focal-loss"),
     ],

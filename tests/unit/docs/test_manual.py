@@ -7,6 +7,7 @@ import pytest
 
 from extinstall.cli.arguments import parse
 from extinstall.cli.options import COMMANDS
+from extinstall.model.ports import RULES
 from support import ROOT
 
 SOURCE = ROOT / "src" / "extinstall"
@@ -55,3 +56,9 @@ def test_each_command_and_option_is_in_the_reference():
 
     assert [name for name in COMMANDS if f"`extinstall {name}" not in reference] == []
     assert {option for option in options if not re.search(rf"[` ]{option}\b", reference)} <= spelled_short
+
+
+def test_each_porting_rule_is_listed():
+    assert re.findall(r"^\| `([\w-]+)` \|", text_of(ROOT / "docs" / "porting.md"), re.M) == sorted(
+        RULES, key=lambda name: bool(RULES[name].instead)
+    )

@@ -204,8 +204,11 @@ def test_a_flag_that_is_replaced():
     assert note.severity == "note" and "is replaced by -O2" in note.message
 
 
-def test_a_setup_py_that_builds_cuda_only_beside_a_gpu():
-    assert "no-gpu" in findings(package=source(words=["CUDAExtension", "is_available"]))
+def test_a_setup_py_that_builds_cuda_only_beside_a_gpu_is_shown_one_unless_the_build_is_stock():
+    package = source(words=["CUDAExtension", "is_available"])
+
+    assert plan(package, MACHINE).pretends_gpus and "no-gpu" not in findings(package=package)
+    assert "no-gpu" in findings(package=package, stock=True)
 
 
 def test_a_machine_that_cannot_compile_is_not_refused_while_upstreams_wheel_may_do():

@@ -24,6 +24,7 @@ def choose(name, torch, cuda, python, *features, ref=None, version="", **shell):
     [
         (("apex", "2.14.1+cu130", "13.0", "3.11.7"), HEAD),
         (("apex", "2.8.0", "12.8", "3.11.7", "amp"), "25.04"),
+        (("apex", "2.14.1+cu130", "13.0", "3.11.7", "amp", "cuda-ext"), "25.04"),
         (("apex", "2.4.0a0+f70bd71a48.nv24.06", "12.5", "3.10.1"), "25.04"),
         (("apex", "1.9.0a0+2ecb2c7", "11.3", "3.8.8"), "22.03"),
         (("monai", "2.14.1", "13.0", "3.11.7"), "monai>=1.6"),
@@ -38,8 +39,8 @@ def test_the_newest_revision_that_suits(arguments, expected):
 def test_a_switch_in_the_shell_chooses_the_revision_as_its_flag_does():
     assert choose("apex", "2.8.0", "12.8", "3.11.7", APEX_FMHA="1") == "25.04"
     assert choose("apex", "2.8.0", "12.8", "3.11.7", "cuda-ext", APEX_FMHA="1") == "25.04"
-    with pytest.raises(CannotBuild, match="apex with --fmha"):
-        choose("apex", "2.14.1", "13.0", "3.11.7", APEX_FMHA="1")
+    with pytest.raises(CannotBuild, match="apex with --focal-loss"):
+        choose("apex", "1.9.0", "11.3", "3.8.8", APEX_FOCAL_LOSS="1")
 
 
 def test_a_group_does_not_go_back_to_an_old_revision_for_a_member():
@@ -47,8 +48,8 @@ def test_a_group_does_not_go_back_to_an_old_revision_for_a_member():
 
 
 def test_none_suits():
-    with pytest.raises(CannotBuild, match="apex with --amp"):
-        choose("apex", "2.14.1", "13.0", "3.11.7", "amp")
+    with pytest.raises(CannotBuild, match="apex with --group-norm"):
+        choose("apex", "1.9.0", "11.3", "3.8.8", "group-norm")
 
 
 def test_a_release_without_an_sdist_is_its_tag():
@@ -63,8 +64,8 @@ def test_a_range_gets_the_newest_in_it_that_suits():
 
 def test_a_ref_that_is_known_to_fail_is_refused_and_any_other_is_tried():
     with pytest.raises(CannotBuild) as raised:
-        choose("apex", "2.14.1", "13.0", "3.11.7", "cuda-ext", ref="25.09")
+        choose("apex", "2.7.0", "12.6", "3.11.7", "group-norm", ref="25.09")
 
     assert f"--ref {HEAD}" in raised.value.finding.fix
-    assert choose("apex", "2.8.0", "12.8", "3.11.7", "cuda-ext", ref="25.09") == "25.09"
-    assert choose("apex", "2.14.1", "13.0", "3.11.7", "cuda-ext", ref="mine") == "mine"
+    assert choose("apex", "2.8.0", "12.8", "3.11.7", "group-norm", ref="25.09") == "25.09"
+    assert choose("apex", "2.7.0", "12.6", "3.11.7", "group-norm", ref="mine") == "mine"

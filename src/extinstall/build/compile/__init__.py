@@ -1,1 +1,1 @@
-"""Compile each file faster, with the same result: one job pool, trimmed headers and an object cache."""
+"""Compile each file through one job pool: faster, with trimmed headers and an object cache, and ported if it fails."""

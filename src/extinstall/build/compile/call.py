@@ -6,7 +6,7 @@ import os
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Iterator, Sequence
+from typing import Iterator, Mapping, Sequence
 
 _INCLUDE = re.compile(r"""^[ \t]*#[ \t]*include\w*[ \t]*(?:[<"]([^>"\n]+)[>"])?""", re.M)
 _NOT_CODE = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'""", re.S)
@@ -41,6 +41,16 @@ class Call:
         pairs = zip(("", *self.arguments), self.arguments)
         kept = (word for before, word in pairs if before not in _ARCH_FLAGS and not word.startswith(_ARCH_FLAGS))
         return replace(self, arguments=tuple(kept))
+
+    def with_includes(self, folders: Mapping[str, str]) -> Call:
+        """The command with other values for -I and -isystem, where `folders` has one."""
+
+        def changed(before: str, word: str) -> str:
+            flag = next((flag for flag in ("-I", "-isystem=", "-isystem") if word.startswith(flag)), "")
+            is_folder = flag or before in ("-I", "-isystem")
+            return flag + folders.get(word[len(flag) :], word[len(flag) :]) if is_folder else word
+
+        return replace(self, arguments=tuple(map(changed, ("", *self.arguments), self.arguments)))
 
     def values(self, *flags: str) -> Iterator[str]:
         """The values given to flags such as -I, whether joined to the flag or in the next argument."""

@@ -10,13 +10,15 @@ import signal
 import socketserver
 import threading
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Callable, Collection, Iterator, Mapping
+from typing import Any, Callable, Collection, Iterator, Mapping, Sequence
 
 from extinstall._util import process
-from extinstall.build.compile.attempts import Tuning
+from extinstall.build.compile.attempts import Attempt, Tuning
 from extinstall.build.compile.call import Call
+from extinstall.build.compile.porter import Porter
+from extinstall.model.ports import Rule
 
 #: Seconds to wait for a build's other files before the first one starts, so that the slowest can go first.
 _GATHERING = 0.5
@@ -39,6 +41,10 @@ class Tally:
     fell_back: list[str] = field(default_factory=list)
     #: Files whose compiler was killed, and ran again with fewer jobs.
     starved: list[str] = field(default_factory=list)
+    #: The porting rules that some file compiled with.
+    ports: list[Rule] = field(default_factory=list)
+    #: Those that were tried, whether they helped or not.
+    tried_ports: list[Rule] = field(default_factory=list)
     #: The folders in which a header could have been sought unobserved, since the object cache answered.
     include_folders: Collection[Path] = ()
 
@@ -86,9 +92,9 @@ class Slots:
 
 
 class Pool:
-    def __init__(self, jobs: int, tuning: Tuning, stop_at_failure: bool = False) -> None:
+    def __init__(self, jobs: int, tuning: Tuning, stop_at_failure: bool = False, porter: Porter | None = None) -> None:
         """`stop_at_failure` is for a build that has started all its files at once, where ninja cannot stop them."""
-        self.slots, self.tuning = Slots(jobs), tuning
+        self.slots, self.tuning, self.porter = Slots(jobs), tuning, porter or Porter()
         self.tally = Tally(include_folders=tuning.header_names.folders.keys() if tuning.header_names else ())
         self._stop_at_failure, self._failed = stop_at_failure, False
 
@@ -127,7 +133,8 @@ class Pool:
 
     def compile(self, call: Call, exchange: Exchange) -> Mapping[str, Any]:
         """Have the launcher try each attempt in a slot. Returns its last order: what to print, and its exit code."""
-        attempts, weight = self.tuning.attempts(call)
+        ports = list(self.porter.everywhere)
+        attempts, weight = self._attempts(call, ports)
         name, notes, fell_back = call.source.name if call.source else "a file", "", False
         while True:
             with self.slots.taken(weight) as limit:
@@ -141,6 +148,11 @@ class Pool:
                 if _was_killed(outcome) and limit > 1:
                     self.tally.starved.append(name)
                     notes += f"extinstall: {name} is tried again, with {self.slots.halve(limit)} jobs at most\n"
+                elif not attempt.trimmed and (more := self.porter.for_file(call, said, ports)):
+                    notes += f"extinstall: {name} is tried again, with the port {', '.join(x.name for x in more)}\n"
+                    ports += more
+                    self.tally.tried_ports += more
+                    attempts, fell_back = self._attempts(call, ports)[0], False
                 elif len(attempts) > 1 and not _was_killed(outcome):
                     notes += f"extinstall: {name} is tried again, with upstream's own command\n"
                     attempts, fell_back = attempts[1:], True
@@ -149,6 +161,7 @@ class Pool:
                     killed = "Killed\n" if code == -signal.SIGKILL else ""
                     return {"say": notes + said + killed, "exit": max(code, 1)}
             weight = float("inf")  # A retry goes ahead of every waiting file.
+        self.tally.ports += ports
         if attempt.trimmed:
             self.tally.trimmed = True
         if fell_back:
@@ -156,6 +169,12 @@ class Pool:
         if call.is_from_ninja:
             said += f"extinstall: {name} took {time.monotonic() - started:.1f} s: {process.describe(attempt.command)}\n"
         return {"say": notes + said, "exit": 0}
+
+    def _attempts(self, call: Call, ports: Sequence[Rule]) -> tuple[list[Attempt], float]:
+        """Headers are not trimmed for a ported file: the trimmer does not know what a port's headers use."""
+        if not ports:
+            return self.tuning.attempts(call)
+        return replace(self.tuning, trimmer=None).attempts(self.porter.apply(call, ports))
 
 
 def _was_killed(outcome: Mapping[str, Any]) -> bool:

@@ -36,8 +36,8 @@ class Observation:
     ours: Collection[str]
     #: Folders in which the object cache's hits would have looked for headers.
     include_folders: Collection[Path] = ()
-    #: The result holds paths into the user's folder.
-    names_the_folder: bool = False
+    #: The inputs that extinstall knows of without the trace, such as the ports that it applied.
+    known: Collection[Input] = ()
 
 
 def surroundings_of(plan: Plan, name: str, staged: Sequence[Path]) -> Surroundings:
@@ -92,7 +92,7 @@ def unobserved_parts(trace: Trace) -> list[str]:
 def _inputs(plan: Plan, seen: Observation) -> Iterator[Input]:
     trace, sorter = seen.trace, PathSorter(plan, seen.trace)
     yield from (known.RECIPE, known.BUILD_OPTIONS, *([known.PROCESSOR] if trace.of("native") else []))
-    yield from [known.SOURCE_FOLDER] if seen.names_the_folder else []
+    yield from seen.known
     yield from (Input("variable", name) for name in (*named_variables(plan, seen), *plan.request.env))
     found = {
         *sorter.inputs(),

@@ -20,6 +20,7 @@ from extinstall.environment.machine import build_path, probe_machine
 from extinstall.environment.model import Environment
 from extinstall.model import inputs as known
 from extinstall.model.inputs import ABSENT, OR, Input, Inputs, each_input
+from extinstall.model.ports import RULES
 from extinstall.model.recipe import Recipe
 from extinstall.model.request import PackageRequest
 from extinstall.reporting import redact_variable
@@ -44,6 +45,7 @@ _REASONS = {
     "setting": "the variable {} has changed",
     "listing": "the folder {} has other files",
     "tree": "the folder {} has other files",
+    "port": "the port {} has changed",
     "program": "the program {} has changed",
     "package": "the package {} has changed",
     "distribution": "the package {} has changed",
@@ -98,6 +100,8 @@ class Surroundings:
             return _path_state(kind, self.expand(name))
         if kind == "program":
             return self._program_state(name)
+        if kind == "port":
+            return RULES[name].digest if name in RULES else ABSENT
         if kind == "package":
             return self._package_state(name)
         if kind == "distribution":

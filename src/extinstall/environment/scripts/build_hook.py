@@ -50,6 +50,8 @@ def prepare(distribution: Any) -> None:
     with open(partial, "w", encoding="utf-8") as stream:
         json.dump(declared, stream)
     os.replace(partial, settings["declared"])
+    if settings["archs"] and hasattr(sys.modules.get("torch.utils.cpp_extension"), "_get_cuda_arch_flags"):
+        enforce_archs(sys.modules["torch.utils.cpp_extension"], settings["archs"])
     command = distribution.cmdclass.get("build_ext")
     if command and may_queue(command, settings):
         distribution.cmdclass["build_ext"] = queueing(command, settings["side_by_side"])
@@ -57,6 +59,33 @@ def prepare(distribution: Any) -> None:
     if "torch" in sys.modules and any(_MISREAD.intersection(str(folder)) for folder in folders):
         links = os.path.join(os.path.dirname(settings["declared"]), "includes")
         distribution.cmdclass["build_ext"] = linking_includes(distribution.get_command_class("build_ext"), links)
+
+
+def enforce_archs(builder: Any, settings: dict[str, Any]) -> None:
+    """Have torch's `cpp_extension` use the planned archs if setup.py has set a list that cannot serve here."""
+    arch_flags = builder._get_cuda_arch_flags
+
+    def with_usable_list(*arguments: Any, **options: Any) -> Any:
+        if not can_serve(os.environ.get("TORCH_CUDA_ARCH_LIST", ""), settings):
+            os.environ["TORCH_CUDA_ARCH_LIST"] = settings["list"]
+            open(settings["marker"], "w").close()
+        return arch_flags(*arguments, **options)
+
+    builder._get_cuda_arch_flags = with_usable_list
+
+
+def can_serve(text: str, settings: dict[str, Any]) -> bool:
+    """Whether nvcc has every arch of the list, and the result would run on every planned one."""
+    if text == settings["list"]:
+        return True
+    matches = [re.fullmatch(r"(\d+)\.(\d)([af]?)(\+PTX)?", word) for word in re.split(r"[; ]+", text.strip("; "))]
+    archs = [([int(match[1]), int(match[2])], match[3], match[4]) for match in matches if match]
+    if len(archs) < len(matches) or any(arch not in settings["compilable"] for arch, _, _ in archs):
+        return False
+    return all(
+        any(gpu == arch or (gpu > arch and not suffix and (ptx or gpu[0] == arch[0])) for arch, suffix, ptx in archs)
+        for gpu in settings["planned"]
+    )
 
 
 def describe(extension: Any, distribution: Any) -> tuple[str, list[str]]:

@@ -29,6 +29,7 @@ DRIVERS = {
     "wheel",
     "torch",
     "extinstall_build_hook",
+    "extinstall_planned_gpus",
 }
 
 
@@ -167,6 +168,8 @@ def run_hidden_sitecustomize() -> None:
 log = Log()
 log.add("hooked", str(os.getpid()))
 try:
+    if "EXTINSTALL_GPUS" in os.environ:
+        __import__("extinstall_planned_gpus")
     run_hidden_sitecustomize()
 finally:
     for loaded in list(sys.modules):  # By .pth files, and by Python itself.

@@ -1,0 +1,80 @@
+"""Choose the rules that a failed compile or build calls for, and change compiler commands to apply them.
+
+No file of the source is edited. A rule adds headers or flags, so that the compiler resolves each use by its type.
+"""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Iterator, Sequence
+
+from extinstall._util.storage import atomic_path
+from extinstall.build.compile.call import Call
+from extinstall.build.compile.complaints import Complaints
+from extinstall.model.ports import Rule
+
+
+@dataclass(frozen=True)
+class Porter:
+    #: The rules that this build may use.
+    rules: Sequence[Rule] = ()
+    #: The project's folder, and the one that the rules' headers are written to.
+    tree: Path = Path()
+    folder: Path = Path()
+    #: The rules that every file gets, since an earlier attempt at the whole build needed them.
+    everywhere: Sequence[Rule] = ()
+
+    def for_file(self, call: Call, output: str, applied: Sequence[Rule]) -> list[Rule]:
+        """The further rules to try for a file that has failed. A test of the compiler gets none: it may be meant to."""
+        if not call.is_from_ninja:
+            return []
+        complaints = Complaints.read(output)
+        untried = [rule for rule in self._cures() if rule not in applied and not rule.whole_build]
+        if any((folder / name).is_file() for folder in self._misled(call).values() for name in complaints.headers):
+            return [rule for rule in untried if rule.edit == "absolute-includes"]
+        return [rule for rule in untried if complaints.sign_of(rule)]
+
+    def for_build(self, log: str, applied: Sequence[Rule]) -> list[Rule]:
+        """The further rules for all files, after a failure at the link or in a file that ninja did not compile."""
+        complaints = Complaints.read(log)
+        return [rule for rule in self._cures() if rule not in applied and not rule.edit and complaints.sign_of(rule)]
+
+    def apply(self, call: Call, rules: Sequence[Rule]) -> Call:
+        edits = {rule.edit for rule in rules}
+        if "planned-archs" in edits:
+            call = call.without_archs()  # The job pool gives the plan's to a command that names none.
+        if "absolute-includes" in edits:
+            call = call.with_includes({given: str(folder) for given, folder in self._misled(call).items()})
+        is_c = call.source is None or call.source.suffix == ".c"
+        return replace(call, arguments=(*([] if is_c else self.flags(rules, call.is_nvcc)), *call.arguments))
+
+    def flags(self, rules: Sequence[Rule], is_nvcc: bool) -> list[str]:
+        """Write the rules' headers, and return the flags that bring them into a compile."""
+        flags = []
+        for rule in rules:
+            folder = self._written(rule)
+            flags += [f"-I{folder}"] if rule.headers else []
+            flags += ["-include", str(folder / "prelude.h")] if rule.prelude else []
+            flags += rule.nvcc_flags if is_nvcc else []
+        return flags
+
+    def _cures(self) -> Iterator[Rule]:
+        return (part for rule in self.rules if not rule.instead for part in rule.parts())
+
+    def _misled(self, call: Call) -> dict[str, Path]:
+        """The relative include folders that exist in the project's folder, and not in the one that ninja runs in."""
+        relative = (name for name in call.values("-I", "-isystem") if not os.path.isabs(name))
+        is_elsewhere = call.folder != self.tree
+        return {name: self.tree / name for name in relative if is_elsewhere and (self.tree / name).is_dir()}
+
+    def _written(self, rule: Rule) -> Path:
+        folder = self.folder / f"{rule.name}-{rule.digest}"
+        if not folder.is_dir():
+            self.folder.mkdir(exist_ok=True)
+            with atomic_path(folder) as fresh:
+                for name, text in {**rule.headers, "prelude.h": rule.prelude}.items():
+                    (fresh / name).parent.mkdir(parents=True, exist_ok=True)
+                    (fresh / name).write_text(f"#pragma once\n{text}\n", encoding="utf-8")
+        return folder

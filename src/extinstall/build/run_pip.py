@@ -1,0 +1,144 @@
+"""Run `pip wheel` on the private copy, follow its progress, and run it again if the whole source needs a port."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Collection, Mapping, Sequence
+
+from extinstall._util import process
+from extinstall._util.storage import text_or_empty
+from extinstall.build.build_env import BuildEnv, build_variables, chosen_variables
+from extinstall.build.compile.pool import Tally
+from extinstall.build.compile.porter import Porter
+from extinstall.build.failure import build_failure
+from extinstall.build.job_pool import job_pool
+from extinstall.build.log import new_log
+from extinstall.build.observe.observer import MUTED
+from extinstall.model.ports import Rule
+from extinstall.plan.model import Plan
+from extinstall.reporting import Finding, Reporter
+from extinstall.source.leftovers import remove_build_output
+
+_ARCH_LIST = "planned-arch-list"
+
+
+@dataclass(frozen=True)
+class PipRun:
+    """A run of pip that made a wheel."""
+
+    wheel: Path
+    log: Path
+    #: The sources of each module that setup.py declared, and of each that it began to compile.
+    declared: Mapping[str, Sequence[str]]
+    begun: Mapping[str, Sequence[str]]
+    #: The variables that extinstall set or removed for it.
+    variables: Collection[str]
+    tally: Tally
+    ports: Sequence[Rule]
+
+
+def run_pip(plan: Plan, build_env: BuildEnv, reporter: Reporter, everywhere: Sequence[Rule] = ()) -> PipRun:
+    """Build the wheel, or raise the reason why not. `everywhere` are the ports that every file gets."""
+    work, porter = plan.source.work, Porter(plan.ports, plan.source.tree, plan.source.work / "ports", everywhere)
+    output, attempted, log = work / "built", work / "attempted", new_log(plan.name)
+    shutil.rmtree(output, ignore_errors=True)
+    attempted.write_bytes(b"")
+    reporter.step(f"Building {plan.name}; the log is {log}")
+    progress, command = _BuildProgress(work / "declared.json", log, reporter), pip_command(plan, str(output))
+    with job_pool(plan, build_env, porter, reporter) as (launchers, tally):
+        queue_all = plan.speed_ups.queue_all and bool(launchers)
+        hook = {
+            "declared": str(progress.declaration),
+            "attempted": str(attempted),
+            "launchers": launchers,
+            "queue_all": queue_all,
+            "side_by_side": queue_all and plan.speed_ups.side_by_side,
+            "archs": _arch_settings(plan),
+        }
+        env = {**build_variables(plan, build_env), **launchers, **MUTED, "EXTINSTALL_HOOK": json.dumps(hook)}
+        for_nvcc = _nvcc_variables(plan, porter)
+        code = process.run_logged(command, env={**env, **for_nvcc}, cwd=plan.source.tree, log=log, tick=progress.tick)
+    progress.tick(finished=code == 0)
+    wheels = list(output.glob("*.whl"))
+    if code != 0 or len(wheels) != 1:
+        can_port = bool(launchers) or plan.toolchain.toolkit is not None
+        more = porter.for_build(text_or_empty(log), [*everywhere, *tally.tried_ports]) if can_port else []
+        if not more:
+            raise build_failure(plan, log)
+        reporter.step(f"Starting again, with the port {', '.join(rule.name for rule in more)}")
+        remove_build_output(plan.source.tree)
+        return run_pip(plan, build_env, reporter, [*everywhere, *more])
+    _report_retries(tally, reporter)
+    begun = dict(map(json.loads, attempted.read_text(encoding="utf-8").splitlines()))
+    in_hook = [rule for rule in plan.ports if rule.edit == _ARCH_LIST and (work / _ARCH_LIST).exists()]
+    return PipRun(wheels[0], log, progress.declared, begun, env.keys(), tally, [*everywhere, *tally.ports, *in_hook])
+
+
+def pip_command(plan: Plan, output: str) -> list[str]:
+    """The command to run in the source tree. No index, cache or pip.conf can change what it builds."""
+    pip = [str(plan.target.python), "-m", "pip", "wheel", "--verbose", "--isolated", "--disable-pip-version-check"]
+    only_this = ["--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir"]
+    return [*pip, *only_this, *plan.delivery.arguments, "--wheel-dir", output, "."]
+
+
+def _arch_settings(plan: Plan) -> dict[str, object] | None:
+    """What our setuptools plugin needs to judge setup.py's own arch list. It leaves a marker if it replaces that."""
+    toolkit = plan.toolchain.toolkit
+    if toolkit is None or all(rule.edit != _ARCH_LIST for rule in plan.ports):
+        return None
+    return {
+        "list": chosen_variables(plan, None).get("TORCH_CUDA_ARCH_LIST"),
+        "planned": [arch.capability for arch in plan.archs],
+        "compilable": toolkit.capabilities,
+        "marker": str(plan.source.work / _ARCH_LIST),
+    }
+
+
+def _nvcc_variables(plan: Plan, porter: Porter) -> dict[str, str]:
+    """Bring the ports for the whole build to an nvcc that is not started through the job pool, as CMake's is not."""
+    flags = porter.flags(porter.everywhere, is_nvcc=True)
+    return {"NVCC_PREPEND_FLAGS": " ".join([*flags, plan.facts.environ.get("NVCC_PREPEND_FLAGS", "")])} if flags else {}
+
+
+class _BuildProgress:
+    """Reports a build's output, and its progress as a count of .o files, which works with any build tool."""
+
+    def __init__(self, declaration: Path, log: Path, reporter: Reporter) -> None:
+        self.declaration, self.log, self.reporter = declaration, log, reporter
+        self.declared: dict[str, list[str]] = {}
+        self._offset = 0
+        self._shown = (0, 0)
+
+    def tick(self, finished: bool = False) -> None:
+        """Report what is new since the last call. `declaration` is where our setuptools plugin lists the sources."""
+        with self.log.open("rb") as stream:
+            stream.seek(self._offset)
+            for line in stream:
+                if line.endswith(b"\n"):
+                    self._offset += len(line)
+                    self.reporter.output(line.decode("utf-8", "replace").rstrip())
+        if not self.declaration.is_file():
+            return
+        declaration = json.loads(self.declaration.read_text(encoding="utf-8"))
+        self.declared = declaration["modules"]
+        total = sum(map(len, self.declared.values()))
+        walk = os.walk(os.path.join(declaration["folder"], "build"))
+        objects = sum(name.endswith(".o") for _, _, names in walk for name in names)
+        now = (total if finished else min(total, max(objects, self._shown[0])), total)
+        if now != self._shown:
+            self._shown = now
+            self.reporter.progress(*now)
+
+
+def _report_retries(tally: Tally, reporter: Reporter) -> None:
+    if tally.starved:
+        message = "Compilers were killed, most likely for memory, and ran again with fewer jobs."
+        fix = "A lower --jobs would save that time."
+        reporter.finding(Finding("compiler-killed", message, fix, tuple(tally.starved), "note"))
+    if tally.fell_back:
+        message = "These files did not compile with the speed-ups, and were compiled as upstream does."
+        reporter.finding(Finding("stock-fallback", message, "", tuple(tally.fell_back), "note"))

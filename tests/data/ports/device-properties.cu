@@ -1,0 +1,1 @@
+int rate(cudaDeviceProp &device) { return device.clockRate; }

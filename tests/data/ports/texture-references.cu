@@ -1,0 +1,1 @@
+texture<float, 1> table;

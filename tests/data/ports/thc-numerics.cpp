@@ -1,0 +1,1 @@
+#include <THC/THCNumerics.cuh>

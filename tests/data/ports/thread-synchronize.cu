@@ -1,0 +1,2 @@
+void wait_for_the_gpu() { cudaThreadSynchronize(); }
+long ANSWER() { return 42; }

@@ -1,0 +1,1 @@
+__global__ void next(int *x) { *x = __shfl_down(*x, 1); }
