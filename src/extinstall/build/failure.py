@@ -19,7 +19,7 @@ from extinstall.source.model import Source
 _PATCH_FIX = "Edit the source, or give your change as a diff with --patch FILE."
 #: What a failure may be about, each with the names of the project's variables that settle it.
 _OWN_VARIABLES = (
-    (r"(?i)compute capabilit|\barch(s|itectures?)?\b", r"ARCH(S|ITECTURES?|_LIST)?$|COMPUTE_CAP", "its archs"),
+    (r"(?i)compute capabilit|\barch(s|itectures?)?\b(?!=)", r"ARCH(S|ITECTURES?|_LIST)?$|COMPUTE_CAP", "its archs"),
     (r"URLError|HTTPError|Guessing wheel URL", r"FORCE_BUILD", "whether it downloads a wheel or compiles"),
 )
 
@@ -28,7 +28,8 @@ def build_failure(plan: Plan, log: Path) -> StepFailed:
     """The error for a failed build. The log is rewritten to name the user's files, since the copy will be gone."""
     log.write_bytes(_with_users_paths(log.read_bytes(), plan.source))
     complaints, error = Complaints.read(text_or_empty(log)), failure(plan.name, log)
-    cause = _changed_api(plan, complaints) or _own_header(plan, complaints)
+    is_unexplained = error.finding.code == "build-failed"
+    cause = _changed_api(plan, complaints) or (_own_header(plan, complaints) if is_unexplained else None)
     if cause:
         error.finding = replace(
             cause, message=f"Building {plan.name} failed. {cause.message} The whole log is in {log}"

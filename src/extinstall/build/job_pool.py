@@ -58,7 +58,8 @@ def job_pool(
             header_names=HeaderNames(plan.source.tree, [torch.root, plan.target.include, cache_root()], environ),
         )
         # An unknown setup.py may expect a compile to fail, as CMake's probes do.
-        pool = Pool(plan.jobs, tuning, plan.speed_ups.queue_all and not plan.source.recipe.generic, porter)
+        stop_at_failure = plan.speed_ups.queue_all and not plan.source.recipe.generic
+        pool = Pool(plan.jobs, tuning, stop_at_failure, porter)
         try:
             stack.enter_context(pool.serving(folder / "pool"))
         except OSError as error:

@@ -23,7 +23,7 @@ from extinstall.plan.model import Plan
 from extinstall.reporting import Finding, Reporter
 from extinstall.source.leftovers import remove_build_output
 
-_ARCH_LIST = "planned-arch-list"
+_ARCH_LIST = "replace-arch-list"
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def run_pip(plan: Plan, build_env: BuildEnv, reporter: Reporter, everywhere: Seq
     wheels = list(output.glob("*.whl"))
     if code != 0 or len(wheels) != 1:
         can_port = bool(launchers) or plan.toolchain.toolkit is not None
-        more = porter.for_build(text_or_empty(log), [*everywhere, *tally.tried_ports]) if can_port else []
+        more = porter.for_build(text_or_empty(log), [*everywhere, *tally.failed_ports]) if can_port else []
         if not more:
             raise build_failure(plan, log)
         reporter.step(f"Starting again, with the port {', '.join(rule.name for rule in more)}")

@@ -26,7 +26,7 @@ from extinstall.model.inputs import GIT_STATE, SOURCE_FOLDER, UNOBSERVED, Input,
 from extinstall.model.receipt import is_library
 from extinstall.plan.model import Plan
 from extinstall.reporting import Finding, Reporter
-from extinstall.source.submodules import has_fetched_submodules
+from extinstall.source.submodules import empty_submodules, has_fetched_submodules
 
 
 @dataclass(frozen=True)
@@ -72,10 +72,12 @@ def build_wheel(plan: Plan, build_env: BuildEnv, dependencies: Sequence[Path], r
     ours = {*run.variables} - {"CC", "CXX", "NVCC_CCBIN", *(plan.request.earlier_variables.keys() - plan.env.keys())}
     known = [*(Input("port", rule.name) for rule in run.ports), *([SOURCE_FOLDER] if in_tree.names_the_folder else [])]
     known += [GIT_STATE] if has_fetched_submodules(plan.source) else []  # The commit says which of theirs.
+    unfetched = [] if plan.source.recipe.shipped else empty_submodules(plan.source)
+    known += [UNOBSERVED] if unfetched else []  # The next fetch may work, and give the build more to read.
     seen = Observation(trace, ours, tally.include_folders, known)
     around = surroundings_of(plan, built.distribution, build_env.staged)
     inputs = record_inputs(plan, seen, around, build_env.layer, dependencies)
-    if has_input(inputs, UNOBSERVED):
+    if has_input(inputs, UNOBSERVED) and not unfetched:
         message = f"Not all that the build of {plan.name} read could be observed, so every install builds it again."
         reporter.finding(Finding("cache-unusable", message, "", tuple(unobserved_parts(seen.trace)), "note"))
     failed = failed_sources(seen.trace, plan.source)

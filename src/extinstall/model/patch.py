@@ -20,6 +20,9 @@ class Patch:
     @classmethod
     def read(cls, name: str) -> Patch:
         file = Path(os.path.abspath(os.path.expanduser(name)))
+        if file.is_fifo():
+            fix = "Save it as a file first, so that `repair` can apply it again."
+            raise UsageError("bad-patch", f"The patch {file} is a pipe.", fix)
         try:
             content = file.read_bytes()
         except OSError as error:
@@ -28,7 +31,7 @@ class Patch:
         if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             fix = "Write it with `git diff --output=FILE`, or save it as UTF-8."
             raise UsageError("bad-patch", f"The patch {file} is in UTF-16, as PowerShell's > writes files.", fix)
-        lines = content[len(codecs.BOM_UTF8) * content.startswith(codecs.BOM_UTF8) :].splitlines()
+        lines = content.decode("utf-8-sig", "surrogateescape").encode("utf-8", "surrogateescape").splitlines()
         return cls(file, b"\n".join([*lines, b""]))
 
     @property

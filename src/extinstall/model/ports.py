@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Iterator, Mapping, Sequence
+from typing import Iterator, Literal, Mapping, Sequence
 
 from extinstall._util.storage import json_digest
 from extinstall._util.toml import read_toml
@@ -33,8 +33,8 @@ class Rule(Conditions):
     #: Headers that used to come along with others, each with a pattern for its names. Only those needed are included.
     includes: Mapping[str, str] = field(default_factory=dict)
     nvcc_flags: Sequence[str] = ()
-    #: A change that the build makes in code: "absolute-includes", "planned-archs" or "planned-arch-list".
-    edit: str = ""
+    #: A change that is made in code: to a command's -I flags, to its -gencode flags, or to TORCH_CUDA_ARCH_LIST.
+    edit: Literal["", "absolute-includes", "replace-gencode", "replace-arch-list"] = ""
     #: The fault shows only when the files are linked, so all of them are compiled again.
     whole_build: bool = False
 

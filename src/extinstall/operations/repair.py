@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 import shlex
 from dataclasses import replace
+from pathlib import Path
 from typing import Iterator, Sequence
 
 from extinstall.environment.model import Environment
 from extinstall.environment.modules import libraries_of
 from extinstall.environment.transaction import require_changeable
+from extinstall.model.patch import Patch
 from extinstall.model.receipt import Receipt
 from extinstall.model.request import PackageRequest, RunOptions
 from extinstall.model.results import Installation
@@ -70,6 +72,8 @@ def _repair(found: EnvironmentReport, no_binary: bool, context: Context) -> Inst
 def _plans_from_receipts(specs: Sequence[VerifySpec], no_binary: bool, context: Context) -> list[Plan]:
     orders = [(_request(spec, spec.receipt, no_binary), spec.receipt) for spec in specs if spec.receipt]
     requests = [request for request, _ in orders]
+    for request, receipt in orders:
+        _require_same_patches(request, receipt, context.target.python)
     check_requests(requests, context.options)
     plans = plan_all(requests, context)
     for plan in plans:
@@ -79,6 +83,13 @@ def _plans_from_receipts(specs: Sequence[VerifySpec], no_binary: bool, context: 
     return plans
 
 
+def _require_same_patches(request: PackageRequest, receipt: Receipt, python: Path) -> None:
+    for file, used in zip(request.patches, receipt.patches or ()):
+        if not Path(file).is_file() or Patch.read(file).sha256 != used["sha256"]:
+            fix = f"Restore it, or install again with the patch as it is now: {receipt.command(python)}"
+            raise CannotBuild("source-changed", f"The patch {file} is gone or has changed since the build.", fix)
+
+
 def _require_same_source(plan: Plan, receipt: Receipt) -> None:
     """Refuse a source that has changed since the receipt was written, and a wheel for another torch."""
     target = plan.target
@@ -86,10 +97,6 @@ def _require_same_source(plan: Plan, receipt: Receipt) -> None:
         message = f"{receipt.source.get('location')} has changed since {plan.name} was built from it."
         fix = f"Restore it, or build it as it is now: {receipt.command(target.python)}"
         raise CannotBuild("source-changed", message, fix)
-    for patch, used in zip(plan.source.patches, receipt.patches or ()):
-        if patch.sha256 != used["sha256"]:
-            fix = f"Restore it, or build with it as it is now: {receipt.command(target.python)}"
-            raise CannotBuild("source-changed", f"{patch.file} has changed since {plan.name} was built with it.", fix)
     mismatch = compare_torch(receipt.torch, target.torch) if plan.source.wheel and receipt.torch else None
     if mismatch and mismatch.change in (TorchChange.RELEASE, TorchChange.PATCH) and target.torch:
         message = f"{plan.name} came as a wheel, so it cannot be rebuilt. It was built for {mismatch.built_for}."

@@ -23,6 +23,7 @@ from extinstall.plan.upstream import choose_upstream
 from extinstall.reporting import CannotBuild, UsageError
 from extinstall.source.fetch import fetch_source
 from extinstall.source.model import Source
+from extinstall.source.submodules import unfilled_in_checkout
 from extinstall.source.wheel import require_fitting_wheel
 from extinstall.toolchain.facts import build_environ, probe_facts, without_local_tools
 from extinstall.toolchain.fetch import ensure_toolchain
@@ -38,7 +39,8 @@ def check_requests(requests: Sequence[PackageRequest], options: RunOptions) -> N
             why = "so --ref cannot apply" if request.ref else f"and '{given}' does not name one"
             fix = "Check the source out, and name its folder: extinstall -e ./dir"
             raise UsageError("bad-usage", f"-e uses a folder as it stands, {why}.", fix)
-        if [*map(Patch.read, request.patches)] and request.editable:
+        patches = [Patch.read(name) for name in request.patches]
+        if patches and request.editable:
             message = "-e uses a folder as it stands, so a patch cannot apply."
             raise UsageError("bad-usage", message, "Apply it to the folder with `git apply`, or leave -e out.")
         if spec.recipe and spec.location is None and request.ref is None:
@@ -73,6 +75,8 @@ def plan_package(request: PackageRequest, context: Context) -> Plan:
         message = f"{location.where} is not the source that was pinned for {source.recipe.name}."
         fix = "Find out why it changed. To accept it, run `extinstall sync --upgrade`."
         raise CannotBuild("source-changed", message, fix, [f"pinned: {request.digest}", f"found: {source.digest}"])
+    for finding in unfilled_in_checkout(source) if request.editable else ():
+        context.reporter.finding(finding)
     if source.wheel:
         require_fitting_wheel(source.wheel, source.tree, target, options)
     installed = _installed(source.recipe, source.location, context)

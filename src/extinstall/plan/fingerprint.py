@@ -92,7 +92,8 @@ def _build_of(distribution: Distribution) -> object:
     receipt = distribution.receipt
     if receipt is None:
         return distribution.version
-    return [receipt.source.get("digest"), sorted(receipt.features), receipt.build_options, receipt.env]
+    patches = (item["sha256"] for item in receipt.patches or ())
+    return [receipt.source.get("digest"), sorted(receipt.features), receipt.build_options, receipt.env, *patches]
 
 
 def _without_prefix(variables: Variables, target: Environment) -> dict[str, str | None]:

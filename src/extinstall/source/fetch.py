@@ -70,7 +70,7 @@ def fetch_source(
     for patch in patches:
         if changed := [path for path in declared_submodules(root) if os.fsencode(f"/{path}/") in patch.content]:
             fetch_submodules(root, index.offline, only=changed)
-        apply_patch(patch, [tree, root], work)
+        apply_patch(patch, location, root, tree, work)
     if wheel is None:
         require_project(tree, location)
         if listing is None or tree != root or (tree / "build").is_symlink():  # Otherwise the listing left it out.

@@ -31,9 +31,19 @@ def fill_submodules(source: Source, offline: bool, reporter: Reporter) -> None:
         try:
             fetch_submodules(source.root, offline, only=[path])
         except ExtinstallError as error:
-            message = f"The submodule {path} is empty and could not be fetched, so the build will probably fail."
+            message = (
+                f"The submodule {path} is empty and could not be fetched. Until it is, every install builds again."
+            )
             fix = _fetch_command(Path(source.location.where), path, declared_submodules(source.root)[path])
             reporter.finding(Finding("missing-submodule", message, fix, (error.finding.message,), "warning"))
+
+
+def unfilled_in_checkout(source: Source) -> Iterator[Finding]:
+    """Warn of each of `empty_submodules`, for an install that imports from the user's folder and not from the copy."""
+    for path in empty_submodules(source):
+        message = f"The submodule {path} is empty in the folder that -e imports from."
+        fix = _fetch_command(Path(source.location.where), path, declared_submodules(source.root)[path])
+        yield Finding("missing-submodule", message, fix, severity="warning")
 
 
 def has_fetched_submodules(source: Source) -> bool:

@@ -1,2 +1,2 @@
 #include <cub/warp/warp_reduce.cuh>
-long ANSWER() { return cub::Sum()(cub::Max()(40, 3), cub::Min()(2, 9)); }
+long ANSWER() { return cub::Sum()(cub::Max()(40, 1), (long)cub::Min()(2.0, __builtin_nan(""))); }

@@ -40,6 +40,21 @@ def test_a_submodule_that_cannot_be_fetched_is_named_with_its_command(env, tmp_p
     assert [item["fix"] for item in findings if item["code"] == "missing-submodule"] == [f"To fetch it: {command}"]
 
 
+def test_what_was_built_without_a_submodule_is_built_again_once_that_can_be_fetched(env, tmp_path, clone):
+    optional = '#if __has_include("glm.h")\n#include "glm.h"\n#else\n#define FROM_GLM 1\n#endif'
+    (clone / "one.c").write_text((clone / "one.c").read_text().replace('#include "glm.h"', optional))
+    (tmp_path / "glm").rename(tmp_path / "away")
+    env.extinstall(clone).expect(0)
+    assert env.value("demo.one", "demo.one.answer") == "1"
+
+    (tmp_path / "away").rename(tmp_path / "glm")
+    run = env.extinstall(clone).expect(0)
+
+    assert env.value("demo.one", "demo.one.answer") == "7"
+    assert "missing-submodule" not in run.codes
+    assert "missing-submodule" in env.extinstall("plan", "-e", clone).expect(0).codes
+
+
 def test_an_empty_submodule_that_is_named_as_the_project_gets_its_command(env, clone):
     run = env.extinstall(clone / "third_party/glm").expect(3, "wrong-package")
 

@@ -71,6 +71,48 @@ def test_a_diff_of_the_whole_repository_applies_to_a_project_in_it_whose_files_h
     assert answer(env) == "7"
 
 
+def adding(path, text="answer = 7"):
+    return f"diff --git a/{path} b/{path}\nnew file mode 100644\n--- /dev/null\n+++ b/{path}\n@@ -0,0 +1 @@\n+{text}\n"
+
+
+@pytest.mark.parametrize("path", ["demo/extra.py", "models/ops/demo/extra.py"])
+def test_a_new_file_lands_in_the_project_wherever_the_diffs_paths_start(env, tmp_path, path):
+    source = project(tmp_path / "repo/models/ops")
+    commit(tmp_path / "repo")
+
+    env.extinstall(source, "--patch", write(tmp_path, {"fix.diff": adding(path)}) / "fix.diff").expect(0)
+
+    assert env.value("demo.extra", "demo.extra.answer") == "7"
+
+
+@pytest.mark.parametrize(
+    ("folder", "diff", "said"),
+    [
+        ("ops", adding("demo/__init__.py"), "does not apply"),
+        ("ops", adding("ops/extra.py") + adding("README.md"), "outside the project"),
+        ("demo", adding("demo/extra.py"), "two places"),
+        (
+            "ops",
+            "--- a/other/one.c\n+++ b/other/one.c\n@@ -1,2 +1,2 @@\n-#include <Python.h>\n+\n #include <signal.h>\n",
+            "does not apply",
+        ),
+        (
+            "ops",
+            "--- a/setup.py\n+++ b/setup.py\n@@ -1,2 +1,3 @@\n   import os\n+  pass\n   import sys\n",
+            "does not apply",
+        ),
+    ],
+    ids=["adds what exists", "reaches outside", "ambiguous", "for a sibling", "other indentation"],
+)
+def test_a_diff_is_not_made_to_fit(env, tmp_path, folder, diff, said):
+    source = project(tmp_path / "repo" / folder, files={"demo/__init__.py": "old = 1\n"})
+    commit(tmp_path / "repo")
+
+    run = env.extinstall(source, "--patch", write(tmp_path, {"fix.diff": diff}) / "fix.diff").expect(3, "bad-patch")
+
+    assert said in run.cause["message"]
+
+
 @pytest.mark.parametrize(
     ("save", "code", "said"),
     [
@@ -111,8 +153,10 @@ def test_the_lock_pins_a_patch_and_repair_uses_it_again(env, tmp_path):
     env.extinstall("repair", "demo", cwd=tmp_path).expect(0)
     assert answer(env) == "7"
 
-    write(app, {"fix.diff": diff.replace(", 7)", ", 8)")})
     next(env.site.glob("demo/one*.so")).write_bytes(b"damaged")
+    (app / "fix.diff").unlink()
+    env.extinstall("repair", "demo", cwd=tmp_path).expect(3, "source-changed")
+    write(app, {"fix.diff": diff.replace(", 7)", ", 8)")})
     env.extinstall("repair", "demo", cwd=tmp_path).expect(3, "source-changed")
     assert "other patches" in env.extinstall("sync", "--locked", cwd=app).cause["evidence"][0]
     assert env.extinstall("sync", cwd=app).expect(0).json["lock_changed"]

@@ -48,12 +48,13 @@ class Tuning:
 
     def attempts(self, call: Call) -> tuple[list[Attempt], float]:
         """The commands to try for `call`, in order, and the file's weight: a relative guess at its compile time."""
+        gencode = self._gencode_for(call)
         call = call.without_archs() if self.replaces_archs and call.is_nvcc else call
         kept = (word for word in call.arguments if self.replaced_flags.get(word) != "")
         arguments = [self.replaced_flags.get(word, word) for word in kept]
         # torch drops the arch list when any flag holds "arch", as a path like /research does.
         if call.is_nvcc and not call.names_archs:
-            arguments += self.gencode
+            arguments += gencode
         stock = Attempt([*call.program, *arguments], call.folder)
         if call.source is None:
             return [stock], 0
@@ -68,6 +69,11 @@ class Tuning:
             env = self.objects.variables_for(self.header_names.digest(call) if self.header_names else "")
         ours = Attempt(command, call.folder, env, bool(trim))
         return [ours, stock] if ours != stock else [stock], _weight(call, unit.code if unit else None, bool(trim))
+
+    def _gencode_for(self, call: Call) -> list[str]:
+        """The planned archs, with the suffix that the command gives one: code for 90a may do nothing on plain 90."""
+        suffixes = dict(re.findall(r"\b(?:compute|sm)_(\d+)([af])\b", " ".join(call.arguments)))
+        return [re.sub(r"(?<=_)\d+\b", lambda arch: arch[0] + suffixes.get(arch[0], ""), x) for x in self.gencode]
 
     def _cacheable(self, arguments: Sequence[str], folder: Path) -> list[str]:
         """Rewrite arguments for the object cache. Paths in the scratch folder, new in each run, become relative."""

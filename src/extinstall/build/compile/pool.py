@@ -43,8 +43,8 @@ class Tally:
     starved: list[str] = field(default_factory=list)
     #: The porting rules that some file compiled with.
     ports: list[Rule] = field(default_factory=list)
-    #: Those that were tried, whether they helped or not.
-    tried_ports: list[Rule] = field(default_factory=list)
+    #: Those that a file had, and failed all the same.
+    failed_ports: list[Rule] = field(default_factory=list)
     #: The folders in which a header could have been sought unobserved, since the object cache answered.
     include_folders: Collection[Path] = ()
 
@@ -151,12 +151,12 @@ class Pool:
                 elif not attempt.trimmed and (more := self.porter.for_file(call, said, ports)):
                     notes += f"extinstall: {name} is tried again, with the port {', '.join(x.name for x in more)}\n"
                     ports += more
-                    self.tally.tried_ports += more
                     attempts, fell_back = self._attempts(call, ports)[0], False
                 elif len(attempts) > 1 and not _was_killed(outcome):
                     notes += f"extinstall: {name} is tried again, with upstream's own command\n"
                     attempts, fell_back = attempts[1:], True
                 else:
+                    self.tally.failed_ports += ports
                     self._failed |= self._stop_at_failure and call.is_from_ninja
                     killed = "Killed\n" if code == -signal.SIGKILL else ""
                     return {"say": notes + said + killed, "exit": max(code, 1)}
@@ -174,7 +174,10 @@ class Pool:
         """Headers are not trimmed for a ported file: the trimmer does not know what a port's headers use."""
         if not ports:
             return self.tuning.attempts(call)
-        return replace(self.tuning, trimmer=None).attempts(self.porter.apply(call, ports))
+        replaces_archs = self.tuning.replaces_archs or any(rule.edit == "replace-gencode" for rule in ports)
+        return replace(self.tuning, trimmer=None, replaces_archs=replaces_archs).attempts(
+            self.porter.apply(call, ports)
+        )
 
 
 def _was_killed(outcome: Mapping[str, Any]) -> bool:

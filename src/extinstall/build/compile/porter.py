@@ -6,14 +6,18 @@ No file of the source is edited. A rule adds headers or flags, so that the compi
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Iterator, Sequence
 
-from extinstall._util.storage import atomic_path
+from extinstall._util.storage import atomic_path, text_or_empty
 from extinstall.build.compile.call import Call
 from extinstall.build.compile.complaints import Complaints
 from extinstall.model.ports import Rule
+
+#: A macro that the headers of the compiler, torch or CUDA may ask about.
+_SETS_A_MACRO = re.compile(r"^\s*#\s*(define|undef)\s+(NDEBUG\b|_|(TORCH|AT|C10|CUB|THRUST)_)", re.M)
 
 
 @dataclass(frozen=True)
@@ -42,11 +46,10 @@ class Porter:
         return [rule for rule in self._cures() if rule not in applied and not rule.edit and complaints.sign_of(rule)]
 
     def apply(self, call: Call, rules: Sequence[Rule]) -> Call:
-        edits = {rule.edit for rule in rules}
-        if "planned-archs" in edits:
-            call = call.without_archs()  # The job pool gives the plan's to a command that names none.
-        if "absolute-includes" in edits:
+        if any(rule.edit == "absolute-includes" for rule in rules):
             call = call.with_includes({given: str(folder) for given, folder in self._misled(call).items()})
+        if call.source and _configures_headers(call.source):
+            rules = [rule for rule in rules if "#include" not in rule.prelude]
         is_c = call.source is None or call.source.suffix == ".c"
         return replace(call, arguments=(*([] if is_c else self.flags(rules, call.is_nvcc)), *call.arguments))
 
@@ -64,7 +67,7 @@ class Porter:
         return (part for rule in self.rules if not rule.instead for part in rule.parts())
 
     def _misled(self, call: Call) -> dict[str, Path]:
-        """The relative include folders that exist in the project's folder, and not in the one that ninja runs in."""
+        """The relative include folders that exist in the project's folder, if the command runs in another one."""
         relative = (name for name in call.values("-I", "-isystem") if not os.path.isabs(name))
         is_elsewhere = call.folder != self.tree
         return {name: self.tree / name for name in relative if is_elsewhere and (self.tree / name).is_dir()}
@@ -78,3 +81,8 @@ class Porter:
                     (fresh / name).parent.mkdir(parents=True, exist_ok=True)
                     (fresh / name).write_text(f"#pragma once\n{text}\n", encoding="utf-8")
         return folder
+
+
+def _configures_headers(source: Path) -> bool:
+    """Whether the file sets such a macro before its first #include. A header put ahead of it would miss that."""
+    return bool(_SETS_A_MACRO.search(re.split(r"#\s*include", text_or_empty(source))[0]))

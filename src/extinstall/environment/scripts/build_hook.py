@@ -6,6 +6,7 @@ stay untouched. Its settings arrive as JSON in EXTINSTALL_HOOK.
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import hashlib
 import json
@@ -66,23 +67,27 @@ def enforce_archs(builder: Any, settings: dict[str, Any]) -> None:
     arch_flags = builder._get_cuda_arch_flags
 
     def with_usable_list(*arguments: Any, **options: Any) -> Any:
-        if not can_serve(os.environ.get("TORCH_CUDA_ARCH_LIST", ""), settings):
-            os.environ["TORCH_CUDA_ARCH_LIST"] = settings["list"]
-            open(settings["marker"], "w").close()
+        own = os.environ.get("TORCH_CUDA_ARCH_LIST", "")
+        if own == settings["list"]:
+            return arch_flags(*arguments, **options)
+        with contextlib.suppress(ValueError, IndexError):  # torch knows no such arch, or has no GPU to ask.
+            flags = arch_flags(*arguments, **options)
+            if not flags or can_serve(flags, settings):
+                return flags
+        suffixes = dict(re.findall(r"(\d+\.\d)([af])", own))  # Code for 9.0a may do nothing on plain 9.0.
+        planned = re.sub(r"\d+\.\d\b", lambda arch: arch[0] + suffixes.get(arch[0], ""), settings["list"])
+        os.environ["TORCH_CUDA_ARCH_LIST"] = planned
+        open(settings["marker"], "w").close()
         return arch_flags(*arguments, **options)
 
     builder._get_cuda_arch_flags = with_usable_list
 
 
-def can_serve(text: str, settings: dict[str, Any]) -> bool:
-    """Whether nvcc has every arch of the list, and the result would run on every planned one."""
-    if text == settings["list"]:
-        return True
-    matches = [re.fullmatch(r"(\d+)\.(\d)([af]?)(\+PTX)?", word) for word in re.split(r"[; ]+", text.strip("; "))]
-    archs = [([int(match[1]), int(match[2])], match[3], match[4]) for match in matches if match]
-    if len(archs) < len(matches) or any(arch not in settings["compilable"] for arch, _, _ in archs):
-        return False
-    return all(
+def can_serve(flags: list[str], settings: dict[str, Any]) -> bool:
+    """Whether nvcc has every arch of these -gencode flags, and the result would run on every planned one."""
+    found = re.findall(r"code=(sm|compute)_(\d+)(\d)([af]?)", " ".join(flags))
+    archs = [([int(major), int(minor)], suffix, kind == "compute") for kind, major, minor, suffix in found]
+    return all(arch in settings["compilable"] for arch, _, _ in archs) and all(
         any(gpu == arch or (gpu > arch and not suffix and (ptx or gpu[0] == arch[0])) for arch, suffix, ptx in archs)
         for gpu in settings["planned"]
     )

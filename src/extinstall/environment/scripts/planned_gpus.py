@@ -18,11 +18,18 @@ SETTINGS = json.loads(os.environ["EXTINSTALL_GPUS"])
 CAPABILITIES = [tuple(item) for item in SETTINGS["capabilities"]]
 
 
-def properties(device: Any = None) -> SimpleNamespace:
+class Properties(SimpleNamespace):
+    def __getattr__(self, name: str) -> Any:
+        """A made-up amount of memory or count of cores could end up in the binary."""
+        fix = "Build where one is, or give --stock to tell setup.py that there is none."
+        raise AttributeError(f"No GPU is visible, so its {name} is not known. {fix}")
+
+
+def properties(device: Any = None) -> Properties:
     """`device` is a number, a torch.device, or a text such as "cuda:1"."""
     number = str(device).rpartition(":")[2]
     major, minor = CAPABILITIES[int(number) if number.isdigit() else 0]
-    return SimpleNamespace(name=f"NVIDIA sm_{major}{minor}", major=major, minor=minor)
+    return Properties(name=f"NVIDIA sm_{major}{minor}", major=major, minor=minor)
 
 
 ANSWERS: dict[str, Callable[..., object]] = {
