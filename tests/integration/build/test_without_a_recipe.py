@@ -24,11 +24,11 @@ def test_setup_requires_goes_into_the_build_layer(env, tmp_path):
     assert plan["build_requires"] == ["demo_helper"]
 
 
-def test_a_setup_py_that_needs_to_see_a_gpu_is_warned_of(env, tmp_path):
+def test_a_setup_py_that_needs_to_see_a_gpu_is_warned_of_only_if_it_will_be_shown_none(env, tmp_path):
     fakes.vendor_torch(env.site, "2.9.0", "13.7")
     body = "import torch\nkind = 'CUDAExtension' if torch.cuda.is_available() else 'CppExtension'"
     source = project(tmp_path / "demo", body, files={"kernel.cu": ""})
+    command = ("plan", source, "--cuda-home", fakes.toolkit(tmp_path / "cuda", "13.7"))
 
-    run = env.extinstall("plan", source, "--cuda-home", fakes.toolkit(tmp_path / "cuda", "13.7")).expect(0)
-
-    assert "no-gpu" in run.codes
+    assert "no-gpu" in env.extinstall(*command, "--stock").expect(0).codes
+    assert "no-gpu" not in env.extinstall(*command).expect(0).codes
