@@ -17,7 +17,7 @@ from extinstall.environment.machine import build_path
 from extinstall.environment.model import READ_ONLY
 from extinstall.environment.resolver import DependencyResolver, private_pip
 from extinstall.environment.scripts import SCRIPTS
-from extinstall.environment.staging import StagedWheel, stage_wheel
+from extinstall.environment.staging import StagedWheel, stage_together
 from extinstall.plan.model import Plan
 from extinstall.source.git import GIT_ENV
 from extinstall.toolchain.activate import compiler_scripts, compose_cuda_home, toolchain_variables
@@ -49,15 +49,15 @@ def make_build_env(
     folder.mkdir()
     if requirements:
         index.reporter.step(f"Getting {', '.join(map(str, requirements))} for the build alone")
-    tools = [stage_wheel(wheel, plan.target, folder) for wheel in resolver.for_building(requirements)]
+    sites, scripts = stage_together(resolver.for_building(requirements), plan.target, folder)
     pip = private_pip(index, work) if plan.delivery.private_pip else None
-    tool_path = [_write_hook(folder / "hook"), *(site for item in tools for site in item.sites), *filter(None, [pip])]
+    tool_path = [_write_hook(folder / "hook"), *sites, *filter(None, [pip])]
     caches_objects = plan.speed_ups.pooled and not plan.options.no_cache
     return BuildEnv(
         folder=folder,
         layer=tuple(tool_path),
         staged=tuple(site for item in staged for site in item.sites),
-        programs=tuple(item.scripts for item in tools if item.scripts.is_dir()),
+        programs=(scripts,) if scripts.is_dir() else (),
         observer=prepare_observer(work, plan.toolchain.compiler.cc if plan.toolchain.compiler else ["cc"]),
         cuda_home=compose_cuda_home(toolkit, work) if toolkit else None,
         object_cache=find_object_cache(Conda(index, work)) if caches_objects else None,

@@ -22,10 +22,11 @@ _COMPILER = re.compile(
     r"|\w+ (fatal|error) +:"  # nvcc and ptxas themselves
     r"|.*\bld: (cannot|error)|.*undefined reference to)"
 )
+_CONFIGURE = re.compile(r"CMake Error\b|\S*meson\.build:\d+:\d+: ERROR:")
 _EXCEPTION = re.compile(r"[\w.]*(Error|Exception)\b(:|$)")
 _LAST_RESORT = re.compile(r"(error|ERROR):(?! (subprocess-exited|metadata-generation|failed-wheel|Command errored))")
 #: (pattern, lines to quote), best first. pip, setuptools and ninja only repeat the compiler's or setup.py's error.
-_ERRORS = ((_COMPILER, 3), (_EXCEPTION, 1), (_LAST_RESORT, 1))
+_ERRORS = ((_COMPILER, 3), (_CONFIGURE, 1), (_EXCEPTION, 1), (_LAST_RESORT, 1))
 
 
 def new_log(name: str) -> Path:
@@ -60,7 +61,7 @@ def _first_error(stream: BinaryIO) -> list[str]:
             tail.append(line)
             for pattern, context in _ERRORS:
                 if pattern not in first and pattern.match(line):
-                    # torch's longer messages start on the line after the exception's name.
+                    # The longer messages of torch and CMake start on the next line.
                     following = list(filter(None, block.lines[index : index + 8]))
                     first[pattern] = following[: 3 if line.endswith(":") else context]
             if _COMPILER in first:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import configparser
 import csv
 import os
+import shutil
 import tempfile
 import warnings
 import zipfile
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Mapping
+from typing import Iterable, Mapping
 
 from extinstall._util.storage import files_and_links
 from extinstall.environment.distributions import Distribution, wheel_info
@@ -76,9 +77,22 @@ def stage_wheel(
             "Build or download it again.",
             [str(error)],
         ) from error
+    sites, scripts = _layout(root, target)
+    return StagedWheel(root, sites, scripts, wheel_info(sites)[0])
 
-    def staged(key: str) -> Path:
-        return root / Path(target.scheme[key]).relative_to("/")
 
-    sites = tuple(site for site in dict.fromkeys([staged("platlib"), staged("purelib")]) if site.is_dir())
-    return StagedWheel(root, sites, staged("scripts"), wheel_info(sites)[0])
+def stage_together(wheels: Iterable[Path], target: Environment, work: Path) -> tuple[tuple[Path, ...], Path]:
+    """Install the wheels into one site-packages under `work`. Returns the folders to import from, and that of scripts.
+
+    A build tool may look for the others beside itself, as scikit-build-core does for their CMake files.
+    """
+    root = work / "staged"
+    for wheel in wheels:
+        shutil.copytree(stage_wheel(wheel, target, work).root, root, copy_function=os.replace, dirs_exist_ok=True)
+    return _layout(root, target)
+
+
+def _layout(root: Path, target: Environment) -> tuple[tuple[Path, ...], Path]:
+    """The site folders that exist under `root`, and the folder for scripts there."""
+    *sites, scripts = (root / Path(target.scheme[key]).relative_to("/") for key in ("platlib", "purelib", "scripts"))
+    return tuple(filter(Path.is_dir, dict.fromkeys(sites))), scripts

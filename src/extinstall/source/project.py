@@ -22,6 +22,7 @@ from extinstall.source.setup_py import SetupPy, read_setup_py
 
 _PACKAGING_FILES = ("setup.py", "setup.cfg", "pyproject.toml")
 _HAS_SCRIPTS = re.compile(r"console_scripts|\[project\.(gui-)?scripts\]|^\s*scripts\s*=", re.M)
+_FINDS_TORCH = re.compile(r"^[^#\n]*\bfind_package\s*\(\s*Torch\b", re.I | re.M)
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ class Project:
     has_pyproject: bool = False
     has_project_table: bool = False
     has_cuda_sources: bool = False
+    #: Its CMakeLists.txt looks for torch.
+    cmake_finds_torch: bool = False
     #: Its Python packages, two levels deep.
     packages: frozenset[str] = frozenset()
     build_requires: tuple[str, ...] = ()
@@ -65,7 +68,10 @@ class Project:
 
     @property
     def uses_torch(self) -> bool:
-        return "torch" in self.setup.imports or any(_requirement_name(line) == "torch" for line in self.build_requires)
+        """Whether it builds against torch. CMake's search for it may be optional, so it must depend on torch too."""
+        dependencies = [line for line in self.metadata.requires or () if ";" not in line]
+        lines = [*self.build_requires, *(dependencies if self.cmake_finds_torch else ())]
+        return "torch" in self.setup.imports or any(_requirement_name(line) == "torch" for line in lines)
 
 
 def read_project(tree: Path, shown_as: str) -> Project:
@@ -87,6 +93,7 @@ def read_project(tree: Path, shown_as: str) -> Project:
             has_pyproject=has_pyproject,
             has_project_table="project" in document,
             has_cuda_sources=any(name.endswith(".cu") for _, _, names in os.walk(tree) for name in names),
+            cmake_finds_torch=bool(_FINDS_TORCH.search(text_or_empty(tree / "CMakeLists.txt"))),
             packages=packages_in(tree),
             build_requires=tuple(str(Requirement(line)) for line in system.get("requires", ())),
             backend=backend,

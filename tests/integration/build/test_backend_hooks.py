@@ -67,3 +67,15 @@ def test_a_backend_that_does_not_import_is_named_with_its_cause(env, tmp_path):
 
 def test_a_backend_path_outside_the_project_is_refused(env, tmp_path):
     env.extinstall(with_backend(tmp_path, "", path="../elsewhere")).expect(3, "bad-source")
+
+
+def test_build_requirements_share_one_folder_as_under_pip(env, links, tmp_path):
+    finder = "import pathlib\nanswer = pathlib.Path(__file__).with_name('found.txt').read_text()"
+    pure_wheel(links, "finder", "1", files={"finder.py": finder, "in_both.txt": "finder"})
+    pure_wheel(links, "found", "1", files={"found.txt": "7", "in_both.txt": "found"})
+    body = 'from finder import answer\nmodules = [Extension("demo.one", ["one.c"], define_macros=[("V", answer)])]'
+    source = project(tmp_path / "demo", body, arguments="setup_requires=['finder', 'found']", answer="V")
+
+    env.extinstall(source).expect(0)
+
+    assert env.value("demo.one", "demo.one.answer") == "7"

@@ -1,7 +1,9 @@
 """What a source without a recipe is given, and what its refusal says."""
 
+import pytest
+
 from support import fakes
-from support.projects import project
+from support.projects import project, write
 
 
 def test_a_refusal_names_the_variable_that_would_build_the_module(env, tmp_path):
@@ -32,3 +34,22 @@ def test_a_setup_py_that_needs_to_see_a_gpu_is_warned_of_only_if_it_will_be_show
 
     assert "no-gpu" in env.extinstall(*command, "--stock").expect(0).codes
     assert "no-gpu" not in env.extinstall(*command).expect(0).codes
+
+
+@pytest.mark.parametrize(
+    ("dependency", "cmake", "archs"),
+    [
+        ("torch", "FIND_PACKAGE ( Torch CONFIG REQUIRED )", ["9.0"]),
+        ("torch", "# find_package(Torch)", []),
+        ("torch; extra == 'torch'", "find_package(Torch QUIET)", []),
+    ],
+)
+def test_a_cmake_project_that_builds_against_torch_is_given_its_toolkit(env, tmp_path, dependency, cmake, archs):
+    fakes.vendor_torch(env.site, "2.9.0", "13.7")
+    pyproject = f'[project]\nname = "demo"\nversion = "1"\ndependencies = ["{dependency}"]\n'
+    source = write(tmp_path / "demo", {"pyproject.toml": pyproject, "CMakeLists.txt": cmake, "kernel.cu": ""})
+    toolkit = fakes.toolkit(tmp_path / "cuda", "13.7")
+
+    plan = env.extinstall("plan", source, "--cuda-home", toolkit, "--arch", "9.0").expect(0).plan
+
+    assert plan["archs"] == archs

@@ -48,6 +48,8 @@ def test_the_first_real_error_comes_first(tmp_path, line, code):
         "a.cpp:3:9: error: no matching function for call to 'at::Tensor::size()'",
         "SyntaxError: invalid syntax",
         "error: option --nonsense not recognized",
+        "CMake Error at CMakeLists.txt:40 (find_package):",
+        '../meson.build:3:0: ERROR: Unknown function "projekt".',
     ],
 )
 def test_a_fault_in_the_source_is_only_a_failed_build(tmp_path, line):
