@@ -28,6 +28,7 @@ from extinstall.reporting import Finding, Reporter
 from extinstall.toolchain.activate import script_name
 
 _OBJECT_CACHES = ("ccache", "sccache")
+_CMAKE_LAUNCHER = "CMAKE_CUDA_COMPILER_LAUNCHER"
 #: A constant, because the count is part of the command, and so of the object cache's key.
 _ASSEMBLER_THREADS = 4
 
@@ -43,6 +44,7 @@ def job_pool(
         return
     folder, environ = work / "launchers", {**os.environ, **plan.request.env}
     folder.mkdir(exist_ok=True)
+    cuda_includes = [build_env.cuda_home / "include"] if build_env.cuda_home else []
     with contextlib.ExitStack() as stack:
         objects = stack.enter_context(object_cache(build_env.object_cache, toolchain_key(plan), work, reporter))
         tuning = Tuning(
@@ -50,10 +52,12 @@ def job_pool(
             gencode=[flag for arch in plan.archs for flag in arch.gencode],
             replaces_archs=plan.replacements.archs,
             replaced_flags=plan.replacements.flags,
+            # CMake asks nvcc for its toolkit, and so misses the headers that CUDA_HOME has from torch's wheels.
+            added_includes=cuda_includes if plan.source.project.cmake_finds_torch else (),
             keep_debug=bool(re.search(r"(^|\s)-g", f"{environ.get('CFLAGS', '')} {environ.get('CXXFLAGS', '')}")),
             trimmer=Trimmer(torch.root / "include", work / "headers") if plan.speed_ups.trim_headers else None,
             nvcc_flags=_assembler_flags(plan, build_env),
-            skip_includes=[plan.target.include, *([build_env.cuda_home / "include"] if build_env.cuda_home else [])],
+            skip_includes=[plan.target.include, *cuda_includes],
             objects=objects,
             header_names=HeaderNames(plan.source.tree, [torch.root, plan.target.include, cache_root()], environ),
         )
@@ -95,4 +99,6 @@ def _write_launchers(plan: Plan, build_env: BuildEnv, folder: Path) -> dict[str,
     if build_env.cuda_home and "PYTORCH_NVCC" not in plan.request.env:
         nvcc = str(build_env.cuda_home / "bin" / "nvcc")
         env["PYTORCH_NVCC"] = str(process.write_script(folder / "nvcc", [*launch, "nvcc", nvcc, "--"], MUTED))
+        for_cmake = process.write_script(folder / "cmake-nvcc", [*launch, "nvcc", "--"], MUTED)
+        env[_CMAKE_LAUNCHER] = plan.request.env.get(_CMAKE_LAUNCHER, str(for_cmake))
     return env

@@ -18,7 +18,7 @@ from extinstall.build.failure import build_failure
 from extinstall.build.job_pool import job_pool
 from extinstall.build.log import new_log
 from extinstall.build.observe.observer import MUTED
-from extinstall.model.ports import Rule
+from extinstall.model.ports import Rule, names_of
 from extinstall.plan.model import Plan
 from extinstall.reporting import Finding, Reporter
 from extinstall.source.leftovers import remove_build_output
@@ -43,7 +43,8 @@ class PipRun:
 
 def run_pip(plan: Plan, build_env: BuildEnv, reporter: Reporter, everywhere: Sequence[Rule] = ()) -> PipRun:
     """Build the wheel, or raise the reason why not. `everywhere` are the ports that every file gets."""
-    work, porter = plan.source.work, Porter(plan.ports, plan.source.tree, plan.source.work / "ports", everywhere)
+    work, torch = plan.source.work, plan.target.torch
+    porter = Porter(plan.ports, plan.source.tree, work / "ports", everywhere, torch.cxx_standard if torch else None)
     output, attempted, log = work / "built", work / "attempted", new_log(plan.name)
     shutil.rmtree(output, ignore_errors=True)
     attempted.write_bytes(b"")
@@ -69,7 +70,7 @@ def run_pip(plan: Plan, build_env: BuildEnv, reporter: Reporter, everywhere: Seq
         more = porter.for_build(text_or_empty(log), [*everywhere, *tally.failed_ports]) if can_port else []
         if not more:
             raise build_failure(plan, log)
-        reporter.step(f"Starting again, with the port {', '.join(rule.name for rule in more)}")
+        reporter.step(f"Starting again, with the port {names_of(more)}")
         remove_build_output(plan.source.tree)
         return run_pip(plan, build_env, reporter, [*everywhere, *more])
     _report_retries(tally, reporter)
@@ -99,7 +100,7 @@ def _arch_settings(plan: Plan) -> dict[str, object] | None:
 
 
 def _nvcc_variables(plan: Plan, porter: Porter) -> dict[str, str]:
-    """Bring the ports for the whole build to an nvcc that is not started through the job pool, as CMake's is not."""
+    """Bring the ports for the whole build to an nvcc that is not started through the job pool, as a Makefile's."""
     flags = porter.flags(porter.everywhere, is_nvcc=True)
     return {"NVCC_PREPEND_FLAGS": " ".join([*flags, plan.facts.environ.get("NVCC_PREPEND_FLAGS", "")])} if flags else {}
 

@@ -33,8 +33,8 @@ class Rule(Conditions):
     #: Headers that used to come along with others, each with a pattern for its names. Only those needed are included.
     includes: Mapping[str, str] = field(default_factory=dict)
     nvcc_flags: Sequence[str] = ()
-    #: A change that is made in code: to a command's -I flags, to its -gencode flags, or to TORCH_CUDA_ARCH_LIST.
-    edit: Literal["", "absolute-includes", "replace-gencode", "replace-arch-list"] = ""
+    #: A change that is made in code: to a command's -I, -std or -gencode flags, or to TORCH_CUDA_ARCH_LIST.
+    edit: Literal["", "absolute-includes", "raise-standard", "replace-gencode", "replace-arch-list"] = ""
     #: The fault shows only when the files are linked, so all of them are compiled again.
     whole_build: bool = False
 
@@ -51,6 +51,11 @@ class Rule(Conditions):
             yield replace(self, why=f"{self.why}: <{header}>", names=names, prelude=f"#include <{header}>", includes={})
         if not self.includes:
             yield self
+
+
+def names_of(rules: Sequence[Rule]) -> str:
+    """The rules' names for a message. The parts of one rule share a name, which is given once."""
+    return ", ".join(dict.fromkeys(rule.name for rule in rules))
 
 
 RULES = {

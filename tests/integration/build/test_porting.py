@@ -24,7 +24,31 @@ setup(name="demo", version="1.0", packages=["demo"], ext_modules=[module], cmdcl
 """
 IN_SETUP = {
     "own-arch-list": 'os.environ["TORCH_CUDA_ARCH_LIST"] = "3.7+PTX;6.0"',
+    "cxx-standard": 'nvcc += ["-std=c++%d" % 14]',
     "dropped-archs": 'nvcc += ["-gencode", "arch=compute_%d,code=sm_%d" % (60, 60)]',
+}
+FOR_CMAKE = {
+    "uses_a_header_of_torchs_wheels.cu": "#include <cusparse.h>",
+    "pyproject.toml": """
+[build-system]
+requires = ["scikit-build-core"]
+build-backend = "scikit_build_core.build"
+[project]
+name = "demo"
+version = "1.0"
+dependencies = ["torch"]
+""",
+    "CMakeLists.txt": """
+cmake_minimum_required(VERSION 3.18)
+project(demo LANGUAGES CUDA CXX)
+set(CMAKE_CUDA_STANDARD 14)
+set(CMAKE_CUDA_ARCHITECTURES 90-real)
+find_package(Torch QUIET NO_DEFAULT_PATH)
+find_package(Python COMPONENTS Development.Module REQUIRED)
+file(GLOB sources *.cpp *.cu)
+python_add_library(one MODULE ${sources} WITH_SOABI)
+install(TARGETS one DESTINATION demo)
+""",
 }
 KERNEL = """
 template <int N> __global__ void defined_elsewhere(int *out) { *out = N; }
@@ -70,6 +94,18 @@ def test_old_source_builds_with_no_gpu_though_its_setup_asks_for_one(cuda_env, t
     assert run.json["packages"][0]["modules"] == {"demo.one": ["9.0"]}
     assert ports_in(cuda_env) == sorted(QUICK) and "ported" in run.codes
     assert snapshot(source) == before
+
+
+def test_the_compilers_that_cmake_starts_get_ports_and_the_whole_toolkit(cuda_env, tmp_path):
+    names = ["cxx-standard", "standard-headers"]
+    source = write(old_project(tmp_path / "demo", names), FOR_CMAKE)
+    (source / "setup.py").unlink()
+
+    run = cuda_env.extinstall(source, "--arch", "9.0").expect(0)
+
+    assert cuda_env.value("demo.one", "demo.one.answer") == "42"
+    assert run.json["packages"][0]["modules"] == {"demo.one": ["9.0"]}
+    assert ports_in(cuda_env) == names
 
 
 @pytest.mark.slow

@@ -29,6 +29,22 @@ def test_no_header_goes_ahead_of_a_macro_that_it_may_ask_about(tmp_path, start, 
     assert ("-include" in ported.arguments) == is_ported
 
 
+@pytest.mark.parametrize(
+    ("is_nvcc", "given", "raised"),
+    [
+        (False, "-std=gnu++17 -Ic++17", "-std=gnu++20 -Ic++17"),
+        (False, "-std=c++1z", "-std=c++20"),
+        (False, "-O2", "-std=gnu++20 -O2"),
+        (True, "--std c++14", "--std c++20"),
+        (True, "-O2", "-std=c++20 -O2"),
+    ],
+)
+def test_a_raised_standard_keeps_its_dialect(tmp_path, is_nvcc, given, raised):
+    call = Call(("compiler",), tuple(given.split()), tmp_path, is_nvcc)
+
+    assert " ".join(Porter(cxx_standard=20).apply(call, [RULES["cxx-standard"]]).arguments) == raised
+
+
 def test_a_planned_arch_keeps_the_suffix_that_the_command_gave_it(tmp_path):
     tuning = Tuning(tmp_path, gencode("sm_80", "sm_90"), replaces_archs=True)
 

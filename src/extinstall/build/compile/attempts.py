@@ -36,6 +36,8 @@ class Tuning:
     #: Upstream's own arch flags are dropped, so that `gencode` applies.
     replaces_archs: bool = False
     replaced_flags: Mapping[str, str] = field(default_factory=dict)
+    #: Header folders that every file gets, after those that its command names.
+    added_includes: Sequence[Path] = ()
     #: The user's own CFLAGS ask for debug information.
     keep_debug: bool = False
     trimmer: Trimmer | None = None
@@ -55,6 +57,7 @@ class Tuning:
         # torch drops the arch list when any flag holds "arch", as a path like /research does.
         if call.is_nvcc and not call.names_archs:
             arguments += gencode
+        arguments += [word for folder in self.added_includes for word in ("-isystem", str(folder))]
         stock = Attempt([*call.program, *arguments], call.folder)
         if call.source is None:
             return [stock], 0

@@ -10,6 +10,8 @@ from typing import Iterator, Mapping, Sequence
 
 _INCLUDE = re.compile(r"""^[ \t]*#[ \t]*include\w*[ \t]*(?:[<"]([^>"\n]+)[>"])?""", re.M)
 _NOT_CODE = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'""", re.S)
+#: Without the flag's name too, since nvcc takes `-std c++14`.
+_STANDARD = re.compile(r"^((?:--?std=)?(?:c|gnu)\+\+)\d[\da-z]$")
 _SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu")
 _ARCH_FLAGS = ("-gencode", "--generate-code", "-arch", "--gpu-architecture", "-code", "--gpu-code")
 
@@ -41,6 +43,12 @@ class Call:
         pairs = zip(("", *self.arguments), self.arguments)
         kept = (word for before, word in pairs if before not in _ARCH_FLAGS and not word.startswith(_ARCH_FLAGS))
         return replace(self, arguments=tuple(kept))
+
+    def with_standard(self, year: int) -> Call:
+        """The command with another C++ standard, such as 20. GNU extensions stay on or off."""
+        if any(map(_STANDARD.fullmatch, self.arguments)):
+            return replace(self, arguments=tuple(_STANDARD.sub(rf"\g<1>{year}", word) for word in self.arguments))
+        return replace(self, arguments=(f"-std={'c' if self.is_nvcc else 'gnu'}++{year}", *self.arguments))
 
     def with_includes(self, folders: Mapping[str, str]) -> Call:
         """The command with other values for -I and -isystem, where `folders` has one."""

@@ -18,7 +18,7 @@ from extinstall._util import process
 from extinstall.build.compile.attempts import Attempt, Tuning
 from extinstall.build.compile.call import Call
 from extinstall.build.compile.porter import Porter
-from extinstall.model.ports import Rule
+from extinstall.model.ports import Rule, names_of
 
 #: Seconds to wait for a build's other files before the first one starts, so that the slowest can go first.
 _GATHERING = 0.5
@@ -149,7 +149,7 @@ class Pool:
                     self.tally.starved.append(name)
                     notes += f"extinstall: {name} is tried again, with {self.slots.halve(limit)} jobs at most\n"
                 elif not attempt.trimmed and (more := self.porter.for_file(call, said, ports)):
-                    notes += f"extinstall: {name} is tried again, with the port {', '.join(x.name for x in more)}\n"
+                    notes += f"extinstall: {name} is tried again, with the port {names_of(more)}\n"
                     ports += more
                     attempts, fell_back = self._attempts(call, ports)[0], False
                 elif len(attempts) > 1 and not _was_killed(outcome):

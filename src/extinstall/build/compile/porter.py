@@ -29,6 +29,8 @@ class Porter:
     folder: Path = Path()
     #: The rules that every file gets, since an earlier attempt at the whole build needed them.
     everywhere: Sequence[Rule] = ()
+    #: The C++ standard that torch's headers need, such as 20.
+    cxx_standard: int | None = None
 
     def for_file(self, call: Call, output: str, applied: Sequence[Rule]) -> list[Rule]:
         """The further rules to try for a file that has failed. A test of the compiler gets none: it may be meant to."""
@@ -48,6 +50,8 @@ class Porter:
     def apply(self, call: Call, rules: Sequence[Rule]) -> Call:
         if any(rule.edit == "absolute-includes" for rule in rules):
             call = call.with_includes({given: str(folder) for given, folder in self._misled(call).items()})
+        if self.cxx_standard and any(rule.edit == "raise-standard" for rule in rules):
+            call = call.with_standard(self.cxx_standard)
         if call.source and _configures_headers(call.source):
             rules = [rule for rule in rules if "#include" not in rule.prelude]
         is_c = call.source is None or call.source.suffix == ".c"

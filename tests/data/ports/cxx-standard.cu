@@ -1,0 +1,2 @@
+#include <cuda/std/limits>
+long ANSWER() { return cuda::std::numeric_limits<int>::digits + 11; }
