@@ -11,7 +11,14 @@ from support.projects import c_module, write
 
 FIXTURES = {path.stem: path for path in (ROOT / "tests/data/ports").iterdir()}
 #: These include none of torch's large headers.
-QUICK = ["standard-headers", "relative-includes", "thc-arithmetic", "template-kernel-linkage", "own-arch-list"]
+QUICK = [
+    "standard-headers",
+    "relative-includes",
+    "thc-arithmetic",
+    "template-kernel-linkage",
+    "own-arch-list",
+    "own-lerp",
+]
 CURED = [name for name, rule in RULES.items() if not rule.instead]
 SETUP = """
 import os, torch
