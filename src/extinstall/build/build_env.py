@@ -91,7 +91,8 @@ def build_variables(plan: Plan, build_env: BuildEnv) -> dict[str, str | None]:
     }
     if build_env.cuda_home:
         env["CUDA_PATH"] = str(build_env.cuda_home)
-        env["PYTORCH_NVCC"] = plan.request.env.get("PYTORCH_NVCC")  # An inherited one may be another toolkit's.
+        for name in ("PYTORCH_NVCC", "CUDACXX"):  # An inherited one may name another toolkit's nvcc.
+            env[name] = plan.request.env.get(name)
     capabilities = sorted({arch.capability for arch in plan.archs})
     pretence = json.dumps({"capabilities": capabilities, "source": f"{plan.source.top}/"})
     env["EXTINSTALL_GPUS"] = pretence if plan.pretends_gpus else None

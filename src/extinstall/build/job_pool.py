@@ -44,6 +44,8 @@ def job_pool(
         return
     folder, environ = work / "launchers", {**os.environ, **plan.request.env}
     folder.mkdir(exist_ok=True)
+    uses_cmake = plan.source.project.cmake_finds_torch
+    users_flags = f"{environ.get('CFLAGS', '')} {environ.get('CXXFLAGS', '')}"
     cuda_includes = [build_env.cuda_home / "include"] if build_env.cuda_home else []
     with contextlib.ExitStack() as stack:
         objects = stack.enter_context(object_cache(build_env.object_cache, toolchain_key(plan), work, reporter))
@@ -53,8 +55,8 @@ def job_pool(
             replaces_archs=plan.replacements.archs,
             replaced_flags=plan.replacements.flags,
             # CMake asks nvcc for its toolkit, and so misses the headers that CUDA_HOME has from torch's wheels.
-            added_includes=cuda_includes if plan.source.project.cmake_finds_torch else (),
-            keep_debug=bool(re.search(r"(^|\s)-g", f"{environ.get('CFLAGS', '')} {environ.get('CXXFLAGS', '')}")),
+            added_includes=cuda_includes if uses_cmake else (),
+            keep_debug=uses_cmake or bool(re.search(r"(^|\s)-g", users_flags)),
             trimmer=Trimmer(torch.root / "include", work / "headers") if plan.speed_ups.trim_headers else None,
             nvcc_flags=_assembler_flags(plan, build_env),
             skip_includes=[plan.target.include, *cuda_includes],
@@ -99,6 +101,6 @@ def _write_launchers(plan: Plan, build_env: BuildEnv, folder: Path) -> dict[str,
     if build_env.cuda_home and "PYTORCH_NVCC" not in plan.request.env:
         nvcc = str(build_env.cuda_home / "bin" / "nvcc")
         env["PYTORCH_NVCC"] = str(process.write_script(folder / "nvcc", [*launch, "nvcc", nvcc, "--"], MUTED))
-        for_cmake = process.write_script(folder / "cmake-nvcc", [*launch, "nvcc", "--"], MUTED)
+        for_cmake = process.write_script(folder / "cmake-nvcc", [*launch, "cmake-nvcc", nvcc, "--"], MUTED)
         env[_CMAKE_LAUNCHER] = plan.request.env.get(_CMAKE_LAUNCHER, str(for_cmake))
     return env

@@ -69,7 +69,7 @@ class Project:
     @property
     def uses_torch(self) -> bool:
         """Whether it builds against torch. CMake's search for it may be optional, so it must depend on torch too."""
-        dependencies = [line for line in self.metadata.requires or () if ";" not in line]
+        dependencies = [line for line in self.metadata.requires or () if "extra" not in line.partition(";")[2]]
         lines = [*self.build_requires, *(dependencies if self.cmake_finds_torch else ())]
         return "torch" in self.setup.imports or any(_requirement_name(line) == "torch" for line in lines)
 

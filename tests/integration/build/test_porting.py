@@ -1,6 +1,7 @@
 """Source for an older torch, CUDA or compiler builds unedited. tests/data/ports has a fixture for each rule."""
 
 import json
+import re
 
 import pytest
 
@@ -52,6 +53,11 @@ set(CMAKE_CUDA_STANDARD 14)
 set(CMAKE_CUDA_ARCHITECTURES 90-real)
 find_package(Torch QUIET NO_DEFAULT_PATH)
 find_package(Python COMPONENTS Development.Module REQUIRED)
+include(CheckCXXSourceCompiles)
+check_cxx_source_compiles("int main() { return FLT_MAX < 0; }" HAS_FLT_MAX)
+if(HAS_FLT_MAX)
+  message(FATAL_ERROR "a test of the compiler was ported")
+endif()
 file(GLOB sources *.cpp *.cu)
 python_add_library(one MODULE ${sources} WITH_SOABI)
 install(TARGETS one DESTINATION demo)
@@ -107,12 +113,14 @@ def test_the_compilers_that_cmake_starts_get_ports_and_the_whole_toolkit(cuda_en
     names = ["cxx-standard", "standard-headers"]
     source = write(old_project(tmp_path / "demo", names), FOR_CMAKE)
     (source / "setup.py").unlink()
+    inherited = {"CUDACXX": "/another/toolkit/nvcc", "SKBUILD_CMAKE_BUILD_TYPE": "RelWithDebInfo"}
 
-    run = cuda_env.extinstall(source, "--arch", "9.0").expect(0)
+    run = cuda_env.extinstall(source, "--arch", "9.0", "-v", env=inherited).expect(0)
 
     assert cuda_env.value("demo.one", "demo.one.answer") == "42"
     assert run.json["packages"][0]["modules"] == {"demo.one": ["9.0"]}
     assert ports_in(cuda_env) == names
+    assert re.search(r"one\.cpp took .* -g ", run.stderr)
 
 
 @pytest.mark.slow

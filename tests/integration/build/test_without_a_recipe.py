@@ -40,6 +40,7 @@ def test_a_setup_py_that_needs_to_see_a_gpu_is_warned_of_only_if_it_will_be_show
     ("dependency", "cmake", "archs"),
     [
         ("torch", "FIND_PACKAGE ( Torch CONFIG REQUIRED )", ["9.0"]),
+        ("torch; sys_platform == 'linux'", "find_package(Torch)", ["9.0"]),
         ("torch", "# find_package(Torch)", []),
         ("torch; extra == 'torch'", "find_package(Torch QUIET)", []),
     ],

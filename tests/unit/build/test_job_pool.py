@@ -63,6 +63,12 @@ def test_archs_are_added_only_where_a_compile_has_none(build):
     assert ["-gencode=ours" in out for out, _, _ in results] == [True, False, False]
 
 
+def test_of_the_cuda_compilers_that_cmake_may_choose_only_the_planned_one_is_pooled(build):
+    _, results = build('echo "$@"', "sh compiler x.cu -c", "echo x.cu -c", name="cmake-nvcc")
+
+    assert [out for out, _, _ in results] == ["x.cu -c -gencode=ours\n", "x.cu -c\n"]
+
+
 def test_only_pythons_own_debug_flag_is_dropped(build):
     _, results = build('echo "$@"', "-g -O3 -c a.cpp", "-g -c a.cpp -g")
 

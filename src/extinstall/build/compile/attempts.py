@@ -38,7 +38,7 @@ class Tuning:
     replaced_flags: Mapping[str, str] = field(default_factory=dict)
     #: Header folders that every file gets, after those that its command names.
     added_includes: Sequence[Path] = ()
-    #: The user's own CFLAGS ask for debug information.
+    #: A -g was asked for, by the user's CFLAGS or by CMake's build type, and is not just Python's default.
     keep_debug: bool = False
     trimmer: Trimmer | None = None
     #: Further flags for nvcc, which change only how long it takes.

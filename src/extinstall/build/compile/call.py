@@ -36,8 +36,8 @@ class Call:
 
     @property
     def is_from_ninja(self) -> bool:
-        """Whether ninja issued the command. If not, it may be setup.py's test of the compiler, which may fail."""
-        return (self.folder / "build.ninja").is_file()
+        """Whether the build's own ninja issued the command. If not, it may be a test of the compiler, meant to fail."""
+        return (self.folder / "build.ninja").is_file() and "CMakeFiles" not in self.folder.parts
 
     def without_archs(self) -> Call:
         pairs = zip(("", *self.arguments), self.arguments)

@@ -1,4 +1,4 @@
-"""Stand in for a compiler, and run what extinstall's job pool says. Usage: SOCKET NAME [COMPILER...] -- ARGS...
+"""Stand in for a compiler, and run what extinstall's job pool says. Usage: SOCKET NAME COMPILER... -- ARGS...
 
 The launcher sends its arguments as a line of JSON. The pool answers with commands to run, and gets each outcome back,
 until it sends an exit code. The open connection holds the job slot, so the slot is freed however the launcher ends.
@@ -27,10 +27,12 @@ def main() -> None:
     os.environ.pop("EXTINSTALL_MUTED", None)  # The build's observer leaves this script out, but not the compiler.
     path, name, *words = sys.argv[1:]
     program, arguments = words[: words.index("--")], words[words.index("--") + 1 :]
-    if not program:  # CMake gives a launcher the compiler as its first argument.
-        program = [arguments.pop(0)]
+    is_planned = True
+    if name == "cmake-nvcc":  # CMake's first argument is the compiler that it chose, which may not be the planned one.
+        is_planned = os.path.realpath(arguments[0]) == os.path.realpath(program[0])
+        name, program = "nvcc", [arguments.pop(0)]
     # nvcc may call the host compiler through us, from within a slot.
-    connection = connect(path) if "-c" in arguments and "EXTINSTALL_IN_SLOT" not in os.environ else None
+    connection = connect(path) if is_planned and "-c" in arguments and "EXTINSTALL_IN_SLOT" not in os.environ else None
     if connection is None:
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         os.execvp(program[0], [*program, *arguments])
