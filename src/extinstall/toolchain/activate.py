@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import takewhile
 from pathlib import Path
 from typing import Mapping, Sequence
 
@@ -78,7 +79,12 @@ def compiler_scripts(toolchain: Toolchain, folder: Path, environ: Mapping[str, s
 
 def script_name(command: Sequence[str]) -> str:
     """The file name for a script that wraps this compiler: the compiler's own, since torch judges it by its name."""
-    return Path([word for word in command if not word.startswith("-")][-1]).name
+    return Path(without_flags(command)[-1]).name
+
+
+def without_flags(command: Sequence[str]) -> list[str]:
+    """The words that start a compiler, such as `ccache gcc`. A later word may be a flag's value, as in `-B DIR`."""
+    return [command[0], *takewhile(lambda word: not word.startswith("-"), command[1:])]
 
 
 def _with_linker_names(libraries: Mapping[str, Path]) -> dict[str, Path]:

@@ -125,6 +125,14 @@ def test_machines_with_other_logins_share_a_wheel_until_an_input_differs(tmp_pat
     assert [builds_on("a"), builds_on("b", EDITOR="ed"), builds_on("c", DEMO_LEVEL=2)] == [True, False, True]
 
 
+def test_a_compiler_whose_flags_have_values_is_watched_too(install, tmp_path):
+    answering(tmp_path / "demo", "1")
+    shell = {"CC": f"gcc -pthread -B {tmp_path / 'compat'}", "EXTINSTALL_CACHE_DIR": tmp_path / "cache"}  # As conda's.
+    (tmp_path / "compat").mkdir()
+
+    assert [install(**shell), install(**shell)] == [(1, True), (1, False)]
+
+
 def test_a_static_program_cannot_be_watched_so_each_install_builds_but_ranks_build_once(install, env, tmp_path):
     code = '#include <stdio.h>\n#include <stdlib.h>\nint main(void) { puts(getenv("DEMO_LEVEL")); }'
     subprocess.run(["cc", "-static", "-xc", "-", "-o", tmp_path / "tool"], input=code, text=True, check=True)

@@ -13,6 +13,7 @@ from extinstall._util import process
 from extinstall._util.storage import atomic_path, cache_dir, key_of, mark_used
 from extinstall.build.observe.trace import Trace
 from extinstall.environment.scripts import SCRIPTS
+from extinstall.toolchain.activate import without_flags
 
 #: Set for pip itself, whose reads do not shape the wheel. Its backend is observed.
 MUTED = {"EXTINSTALL_MUTED": "1"}
@@ -65,7 +66,7 @@ def _compiled(name: str, cc: Sequence[str], work: Path) -> Path | None:
     system = os.uname().machine, os.confstr("CS_GNU_LIBC_VERSION")
     library = cache_dir("tools") / f"{name}-{key_of(system, source.read_bytes())}.so"
     if not library.exists():
-        program = [word for word in cc if not word.startswith("-")]  # The user's flags are for their own code.
+        program = without_flags(cc)  # The user's flags are for their own code.
         if not process.run([*program, "-std=gnu99", "-O1", "-shared", "-fPIC", source, "-o", built, "-ldl"]).ok:
             return None
         with atomic_path(library) as fresh:
