@@ -56,8 +56,6 @@ def refusal(tmp_path, data):
 TWO = tar(("a", FILE, "1"), ("b", FILE, "2"))
 BAD = {
     "zip member above": zipped("../outside"),
-    "link made to escape by a later one": tar(("a", LINK, "b/.."), ("b", LINK, ".")),
-    "file through such a link": tar(("a", LINK, "b/.."), ("b", LINK, "."), ("a/outside", FILE, "")),
     "absolute link": tar(("a", LINK, "/")),
     "hard link above": tar(("a", HARD, "../../a.tar")),
     "hard link to nothing": tar(("a", HARD, "b")),
@@ -80,6 +78,22 @@ BAD = {
 @pytest.mark.parametrize("case", BAD)
 def test_a_bad_archive_is_refused(tmp_path, case):
     assert "damaged or unsafe" in refusal(tmp_path, BAD[case]).message
+
+
+@pytest.mark.parametrize("through_it", [[], [("a/outside", FILE, "")]], ids=["alone", "with a file"])
+def test_a_later_link_cannot_make_an_earlier_one_escape(tmp_path, through_it):
+    """The newest tarfile shortens `b/..` to `.`, which is harmless. With an older one, the archive is refused."""
+    (tmp_path / "a.tar").write_bytes(tar(("a", LINK, "b/.."), ("b", LINK, "."), *through_it))
+    out = tmp_path / "in" / "out"
+
+    try:
+        unpack(tmp_path / "a.tar", out)
+    except StepFailed as error:
+        assert "damaged or unsafe" in error.finding.message
+    else:
+        assert (out / "a").resolve() == out
+
+    assert os.listdir(out.parent) == ["out"]
 
 
 def test_links_times_and_a_zip_of_another_name(tmp_path):
