@@ -84,6 +84,7 @@ def test_a_torch_that_does_not_import(env):
 
 
 @pytest.mark.torch
+@pytest.mark.slow
 def test_cuda_ext_on_a_cpu_torch(tmp_path):
     try:
         env = Environment(tmp_path / "env", "torch==2.13.0+cpu")

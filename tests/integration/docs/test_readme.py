@@ -25,6 +25,7 @@ def shell(command, folder, **variables):
     return subprocess.run(command, shell=True, cwd=folder, env=env, capture_output=True, text=True, timeout=1500)
 
 
+@pytest.mark.slow
 def test_every_command_after_the_two_scripts(torch_env, tmp_path):
     log = "ModuleNotFoundError: No module named 'fused_layer_norm_cuda'\n"
     folder = write(tmp_path / "app", {"pyproject.toml": blocks("toml")[0], "build.log": log})

@@ -234,6 +234,7 @@ def test_a_driver_that_is_too_old_is_noticed(env, tmp_path):
     assert "driver-too-old" in env.extinstall("doctor", env=fakes.driver(tmp_path / "driver", 9, 0)).codes
 
 
+@pytest.mark.slow
 def test_a_machine_with_no_toolkit_and_no_compiler_builds_a_kernel(torch_env, hidden, tmp_path):
     """The real downloads, and a JIT build through `run` with them."""
     for name in ("c++", "cc", "gcc", "g++"):
