@@ -83,7 +83,10 @@ def script_name(command: Sequence[str]) -> str:
 
 
 def without_flags(command: Sequence[str]) -> list[str]:
-    """The words that start a compiler, such as `ccache gcc`. A later word may be a flag's value, as in `-B DIR`."""
+    """A compiler's command up to its first flag: `ccache gcc` for `ccache gcc -pthread -B DIR`.
+
+    Dropping only the words that begin with a dash would keep a flag's value, such as DIR.
+    """
     return [command[0], *takewhile(lambda word: not word.startswith("-"), command[1:])]
 
 
