@@ -83,7 +83,7 @@ def _flag_finding(old: str, new: str, why: str, is_replaced: bool) -> Finding:
 
 def _arch_findings(source: Source, ours: ArchChoice, own: list[Arch], is_replaced: bool) -> Iterator[Finding]:
     if is_replaced:
-        message = f"The archs that its setup.py sets are replaced by {ours}."
+        message = f"Any archs that its setup.py sets are replaced by {ours}."
         yield Finding("flag-replaced", message, evidence=hard_coded_archs(source), severity="note")
     elif source.recipe.replace_archs or (own and source.recipe.generic):
         message = f"Its setup.py sets archs of its own, which may replace {ours}."
