@@ -43,7 +43,7 @@ def prepare_build(plan: Plan, overlay: Overlay, context: Context) -> tuple[Build
     build_env = build_env_with(plan.build_requires)
     if not project.states_build_requires:
         asked = ask_build_requires(plan, build_env)
-        requirements = build_requirements(source, plan.facts, plan.delivery.min_setuptools, asked)
+        requirements = build_requirements(source, plan.facts, plan.options, plan.delivery.min_setuptools, asked)
         if set(requirements) != set(plan.build_requires):
             build_env = build_env_with(requirements)
     metadata = None if _states_enough(source, context) else ask_metadata(plan, build_env)

@@ -21,7 +21,7 @@ from extinstall.plan.identity import BuildIdentity
 from extinstall.plan.model import Plan
 from extinstall.plan.ports import pretends_gpus, usable_rules
 from extinstall.plan.preconditions import require_buildable, require_gpu, require_named_archs
-from extinstall.plan.requirements import build_requirements, caps_setuptools, runtime_requirements
+from extinstall.plan.requirements import build_requirements, caps_setuptools, runtime_requirements, unsupplied_note
 from extinstall.plan.shell_switches import switched_on
 from extinstall.plan.speed import choose_jobs, choose_speed_ups, memory_findings
 from extinstall.plan.toolchain import choose_toolchain, toolchain_if_possible
@@ -62,8 +62,8 @@ def make_plan(
             raise CannotBuild.from_finding(refusal)
         require_buildable(source, features, target)
         switches = choose_switches(features, source, request)
-        delivery = _delivery(switches.flags, request, source, facts)
-        build_requires = build_requirements(source, facts, delivery.min_setuptools)
+        delivery = _delivery(switches.flags, request, options, source, facts)
+        build_requires = build_requirements(source, facts, options, delivery.min_setuptools)
         choose = toolchain_if_possible if upstream_wheel else choose_toolchain
         toolchain = choose(with_archs, options, source, features, facts)
         require_named_archs(toolchain, installed.receipt if installed else None, facts)
@@ -97,6 +97,7 @@ def make_plan(
         *_source_notes(request, source),
         *_switch_notes(request, source, features, facts),
         *selection.warnings,
+        *unsupplied_note(source, target, options),
         *given_arch_variables(source, facts, toolchain, env),
         *overridden_variables(source, features, facts, env),
         *(() if pretending else unforced_cuda_warning(source, facts, switches, toolchain.toolkit)),
@@ -149,9 +150,11 @@ def in_build_order(plans: Sequence[Plan]) -> list[Plan]:
     return list(ordered.values())
 
 
-def _delivery(flags: Sequence[str], request: PackageRequest, source: Source, facts: Facts) -> Delivery:
+def _delivery(
+    flags: Sequence[str], request: PackageRequest, options: RunOptions, source: Source, facts: Facts
+) -> Delivery:
     target, project = facts.target, source.project
-    is_replaced = any(item.name == "setuptools" for item in build_requirements(source, facts))
+    is_replaced = any(item.name == "setuptools" for item in build_requirements(source, facts, options))
     setuptools = None if is_replaced else target.version_of("setuptools")
     capped = caps_setuptools(project, target)
     pip = target.version_of("pip")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Iterable, Sequence
+from typing import Iterable, Iterator, Sequence
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -10,9 +10,10 @@ from packaging.utils import canonicalize_name
 
 from extinstall.environment.model import Environment
 from extinstall.model.recipe import Feature, Recipe
+from extinstall.model.request import RunOptions
 from extinstall.model.spec import PackageSpec
 from extinstall.model.versions import allows, applicable, release
-from extinstall.reporting import CannotBuild, UsageError, suggest
+from extinstall.reporting import CannotBuild, Finding, UsageError, suggest
 from extinstall.source.model import Source
 from extinstall.source.project import Metadata, Project
 from extinstall.source.revision import nearest_fix
@@ -20,6 +21,8 @@ from extinstall.toolchain.model import Facts
 
 #: A setup.py that imports one of these seldom declares it, as older environments all had them.
 _BUILD_TOOLS = ("wheel", "packaging")
+#: The build requirements that extinstall sees to even with --no-build-isolation.
+_ALWAYS_SUPPLIED = ("setuptools", "ninja", "torch", *_BUILD_TOOLS)
 
 
 def runtime_requirements(
@@ -45,12 +48,17 @@ def runtime_requirements(
 
 
 def build_requirements(
-    source: Source, facts: Facts, min_setuptools: str | None = None, asked_by_backend: Iterable[str] = ()
+    source: Source,
+    facts: Facts,
+    options: RunOptions,
+    min_setuptools: str | None = None,
+    asked_by_backend: Iterable[str] = (),
 ) -> list[Requirement]:
     """The requirements of the build that the target lacks, or has in an unsuitable version."""
     project, recipe, target, has_ninja = source.project, source.recipe, facts.target, facts.machine.ninja is not None
-    stated = [*stated_build_requirements(project, recipe, target), *applicable(asked_by_backend, target.markers)]
-    needs = _without_torch(stated, recipe, target)
+    left_out = _left_to_the_user(source, target, options)
+    stated = (item for item in stated_build_requirements(project, recipe, target) if item not in left_out)
+    needs = _without_torch([*stated, *applicable(asked_by_backend, target.markers)], recipe, target)
     if project.backend.startswith("setuptools") or project.setup.words:
         # 42 brought the plugin hook that shows us the declared modules; 61 reads [project].
         floor = min_setuptools or ("61" if project.has_project_table else "42")
@@ -75,6 +83,12 @@ def stated_build_requirements(project: Project, recipe: Recipe, target: Environm
     return applicable([*project.build_requires, *recipe.build_requires, *setup_requires], target.markers)
 
 
+def unsupplied_note(source: Source, target: Environment, options: RunOptions) -> Iterator[Finding]:
+    if lacking := [str(item) for item in _left_to_the_user(source, target, options) if not target.has(item)]:
+        message = f"With --no-build-isolation, the build goes without {', '.join(lacking)}, as it would with pip."
+        yield Finding("usage", message, "To have them fetched for the build, leave that option out.", severity="note")
+
+
 def caps_setuptools(project: Project, target: Environment) -> bool:
     """Whether the project's own build requirements rule out setuptools 64 and everything after it."""
     return any(
@@ -84,6 +98,13 @@ def caps_setuptools(project: Project, target: Environment) -> bool:
         if canonicalize_name(item.name) == "setuptools"
         for limit in item.specifier
     )
+
+
+def _left_to_the_user(source: Source, target: Environment, options: RunOptions) -> list[Requirement]:
+    """The `build-system.requires` that --no-build-isolation leaves out. A recipe was tested with all of them."""
+    is_as_pip = "no-build-isolation" in options.pip_settings and source.recipe.generic
+    declared = applicable(source.project.build_requires if is_as_pip else (), target.markers)
+    return [item for item in declared if canonicalize_name(item.name) not in _ALWAYS_SUPPLIED]
 
 
 def _setuptools_ceiling(project: Project, target: Environment) -> str | None:

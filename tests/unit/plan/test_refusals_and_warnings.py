@@ -202,6 +202,21 @@ def test_archs_that_upstream_sets():
     assert "fixed-archs" in findings("cuda-ext", package=source(words=["arch=compute_90"]), arch="9.0")
 
 
+@pytest.mark.parametrize(
+    ("recipe", "settings", "is_supplied"),
+    [(None, {}, True), (None, {"no-build-isolation": "1"}, False), (RECIPE, {"no-build-isolation": "1"}, True)],
+)
+def test_no_build_isolation_leaves_the_build_requirements_to_the_user(recipe, settings, is_supplied):
+    package = source(recipe, WORDS)
+    package = replace(package, project=replace(package.project, build_requires=("jax>=0.5", "setuptools>=99")))
+
+    made = plan(package, MACHINE, features=("cpp-ext",), pip_settings=settings)
+
+    names = {item.name for item in made.build_requires}
+    assert "setuptools" in names and ("jax" in names) == is_supplied
+    assert any("goes without jax>=0.5," in item.message for item in made.findings) != is_supplied
+
+
 def test_a_flag_that_is_replaced():
     flag = ReplacedFlag(old="-O9", new="-O2", why="there is no such level")
 
