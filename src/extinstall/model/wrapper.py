@@ -89,3 +89,10 @@ def wrappers_in(project: Path) -> dict[str, Wrapper]:
     """The wrappers of the project in this folder, by the name of their declaration."""
     found = ((folder.name, read_wrapper(folder)) for folder in sorted((project / WRAPPERS).glob("*")))
     return {name: wrapper for name, wrapper in found if wrapper}
+
+
+def uses_wrappers(project: Path) -> bool:
+    """Whether the project has a folder of wrappers, or has lost one that its [tool.uv.sources] still names."""
+    sources = value_at(read_config_file(project / "pyproject.toml"), "tool", "uv", "sources")
+    paths = (value_at(item, "path") for item in sources.values()) if isinstance(sources, dict) else ()
+    return (project / WRAPPERS).is_dir() or any(Path(str(path)).parent == WRAPPERS for path in paths)

@@ -25,7 +25,7 @@ from extinstall.model.recipe_lookup import all_recipes
 from extinstall.model.request import PackageRequest, RunOptions
 from extinstall.model.results import Installation
 from extinstall.model.spec import Location, PackageSpec, parse_spec
-from extinstall.model.wrapper import WRAPPERS
+from extinstall.model.wrapper import WRAPPERS, uses_wrappers
 from extinstall.operations.project import project_packages
 from extinstall.operations.sync import sync
 from extinstall.operations.wrappers.sync import create_environment
@@ -59,8 +59,7 @@ def add_packages(
 ) -> Added:
     """`wrap` says whether the project gets wrappers, if it has none yet. With None, it does if it is a uv project."""
     file, uv_project = require_project_file(), managed_uv_project()
-    wrappers = file.parent / WRAPPERS
-    wrap = _decide_wrapping(wrap, wrappers, uv_project, options)
+    wrap = _decide_wrapping(wrap, file.parent, uv_project, options)
     check_requests(requests, options)
     specs = [parse_spec(request) for request in requests]
     for request, spec in zip(requests, specs):
@@ -88,7 +87,7 @@ def add_packages(
                 if spec.extras:
                     depend_on(document, name, spec.extras)
         if wrap:
-            edits.make_folder(wrappers)
+            edits.make_folder(file.parent / WRAPPERS)
         installation, lock_changed = sync(
             options,
             reporter,
@@ -100,13 +99,14 @@ def add_packages(
     return Added(file, names, installation, lock_changed)
 
 
-def _decide_wrapping(wanted: bool | None, wrappers: Path, uv_project: UvProject | None, options: RunOptions) -> bool:
-    if wanted is False and wrappers.is_dir():
-        message = f"This project has wrappers, in {wrappers}, and each of its packages gets one."
+def _decide_wrapping(wanted: bool | None, project: Path, uv_project: UvProject | None, options: RunOptions) -> bool:
+    has_wrappers = uses_wrappers(project)
+    if wanted is False and has_wrappers:
+        message = f"This project has wrappers, in {project / WRAPPERS}, and each of its packages gets one."
         raise UsageError("bad-usage", message, "Leave --no-wrapper out.")
-    wrap = wrappers.is_dir() or (uv_project is not None if wanted is None else wanted)
+    wrap = has_wrappers or (uv_project is not None if wanted is None else wanted)
     if wrap and uv_project and Uv.find(uv_project, options.offline) is None:
-        fix = "Put uv on PATH." + ("" if wrappers.is_dir() else " Or give --no-wrapper, to leave uv's files alone.")
+        fix = "Put uv on PATH." + ("" if has_wrappers else " Or give --no-wrapper, to leave uv's files alone.")
         raise UsageError("bad-usage", f"{uv_project.folder} is a uv project, and uv was not found.", fix)
     return wrap
 

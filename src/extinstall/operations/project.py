@@ -18,7 +18,7 @@ from extinstall.model.recipe import Recipe, generic_recipe
 from extinstall.model.recipe_lookup import all_recipes
 from extinstall.model.request import PackageRequest
 from extinstall.model.spec import BadRef, Location, PackageSpec, parse_spec
-from extinstall.model.wrapper import WRAPPERS
+from extinstall.model.wrapper import WRAPPERS, uses_wrappers
 from extinstall.reporting import UsageError, suggest
 
 _SOURCE_FIX = "Give a URL, or a path from the folder of pyproject.toml."
@@ -105,7 +105,7 @@ class ProjectPackage:
     def is_wrapped(self) -> bool:
         """Whether it is to have a wrapper. In a project with wrappers, each package has one that can."""
         is_the_project = self.folder is not None and Path(self.folder.where) == self.declared.file.parent
-        return self.wrapper_folder.parent.is_dir() and not (self.declared.editable or is_the_project)
+        return uses_wrappers(self.declared.file.parent) and not (self.declared.editable or is_the_project)
 
     def accepts(self, pin: Pin) -> bool:
         """Whether the pin was chosen for this declaration, and is one that the declaration allows."""

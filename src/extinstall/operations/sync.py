@@ -21,7 +21,7 @@ from extinstall.model.lock import Pin, declared_source, read_lock, replacing_loc
 from extinstall.model.request import PackageRequest, RunOptions
 from extinstall.model.results import Installation, Verification
 from extinstall.model.spec import parse_spec
-from extinstall.model.wrapper import WRAPPERS
+from extinstall.model.wrapper import WRAPPERS, uses_wrappers
 from extinstall.operations.install import install_packages
 from extinstall.operations.project import ProjectPackage, project_packages
 from extinstall.operations.verify import verify_packages
@@ -53,7 +53,7 @@ class _Project:
 
     @property
     def has_wrappers(self) -> bool:
-        return (self.config.file.parent / WRAPPERS).is_dir()
+        return uses_wrappers(self.config.file.parent)
 
     def wrapped(self, pins: Mapping[str, Pin]) -> WrappedProject:
         from extinstall.operations.wrappers.sync import WrappedProject

@@ -151,6 +151,21 @@ def test_a_package_in_an_extra_is_installed_and_a_lost_source_line_is_noticed(uv
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("is_fresh_clone", [False, True])
+def test_deleted_wrappers_are_noticed_and_written_again(uv, is_fresh_clone):
+    extinstall("add", "./kernels").expect(0)
+    shutil.rmtree(".extinstall")
+    extinstall("sync", "--check").expect(1, "lock-outdated")
+    extinstall("sync", "--locked").expect(3, "lock-outdated")
+    if is_fresh_clone:
+        shutil.rmtree(".venv")
+
+    extinstall("sync").expect(0)
+
+    assert answer() == 1 and "demo" not in uv("sync", "--locked")
+
+
+@pytest.mark.slow
 def test_upgrade_package_moves_one_pin_and_its_wrapper(uv, tmp_path):
     repositories = {name: tmp_path / name for name in ("demo", "other")}
 
