@@ -7,8 +7,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Mapping, Sequence
 
-from packaging.utils import canonicalize_name
-
 from extinstall._util.storage import cache_dir, copy_atomically
 from extinstall.build.build_env import BuildEnv
 from extinstall.build.leave_copy import InTree, leave_copy
@@ -22,6 +20,7 @@ from extinstall.build.observe.inputs import (
 )
 from extinstall.build.observe.links import compiled_files
 from extinstall.build.run_pip import PipRun, run_pip
+from extinstall.environment.distributions import project_of
 from extinstall.model.inputs import GIT_STATE, SOURCE_FOLDER, UNOBSERVED, Input, Inputs, has_input
 from extinstall.model.receipt import is_library
 from extinstall.plan.model import Plan
@@ -57,7 +56,7 @@ class BuiltWheel:
 
     @property
     def distribution(self) -> str:
-        return canonicalize_name(self.wheel.name.partition("-")[0])
+        return project_of(self.wheel.name)
 
 
 def build_wheel(plan: Plan, build_env: BuildEnv, dependencies: Sequence[Path], reporter: Reporter) -> BuiltWheel:

@@ -118,6 +118,12 @@ def wheel_info(folders: Iterable[Path]) -> list[Distribution]:
     return [item for item in scan(folders) if item.info.suffix == ".dist-info"]
 
 
+def project_of(file_name: str) -> str:
+    """The canonical name of the project that a wheel or an sdist belongs to."""
+    name = file_name.partition("-")[0] if file_name.endswith(".whl") else file_name.rpartition("-")[0]
+    return canonicalize_name(name)
+
+
 def bytecode_of(path: Path) -> Iterable[Path]:
     return (path.parent / "__pycache__").glob(f"{glob.escape(path.stem)}.*.pyc") if path.suffix == ".py" else ()
 

@@ -14,16 +14,17 @@ from pathlib import Path
 from typing import Any, Iterator, Mapping
 
 from packaging.requirements import Requirement
-from packaging.utils import parse_wheel_filename
+from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
 from extinstall._util import process
 from extinstall._util.archive import reading
 from extinstall._util.network import NETWORK_FIX, PIP_CONFIG_FIX, Artifact, Network, Transient, as_url, best_hash
 from extinstall._util.storage import cache_dir
+from extinstall.environment.distributions import project_of
 from extinstall.environment.local_index import serving
 from extinstall.environment.model import READ_ONLY, Environment
-from extinstall.environment.routing import NotOnAnIndex, Router, logged_warnings
+from extinstall.environment.routing import NotOnAnIndex, Router, logged_warnings, read_page
 from extinstall.environment.uv_settings import UvSettings, read_uv_settings
 from extinstall.model.label import is_labelled, is_labelled_for
 from extinstall.model.versions import release
@@ -70,11 +71,24 @@ class Index(Network):
         return [*super().trusted_hosts, *(re.sub(r"^\w+://([^/]*@)?|/.*", "", host) for host in hosts)]
 
     @property
-    def local_links(self) -> list[str]:
-        """The find-links that need no network: extinstall's cached downloads, and the user's own folders."""
+    def own_links(self) -> list[str]:
+        """The user's find-links, for a lookup that asks no index. Those on the network count only under --no-index."""
         links = [*self.settings.get("find-links", "").split(), *self._uv.find_links]
+        remote = [link for link in links if link.startswith("http")] if self._no_index and not self.offline else []
         links += [index.url for index in self._uv.indexes if index.flat and not index.explicit]
-        return [cache_dir("downloads").as_uri(), *(link for link in links if not link.startswith("http"))]
+        return [*(link for link in links if not link.startswith("http")), *remote]
+
+    def may_use_cached(self, name: str) -> bool:
+        """False if --no-index is on and `own_links` hold this project: a cached download may be an index's namesake."""
+        return not (self._no_index and canonicalize_name(name) in self._linked_projects)
+
+    @property
+    def _no_index(self) -> bool:
+        return self.is_on("no-index") or self._uv.no_index
+
+    @cached_property
+    def _linked_projects(self) -> set[str]:
+        return {project_of(file.filename) for link in self.own_links for file in read_page(self, link, flat=True)[0]}
 
     @contextlib.contextmanager
     def for_pip(self, env: process.Variables, offline: bool) -> Iterator[process.Variables]:
@@ -136,24 +150,13 @@ class Index(Network):
 
     def _places(self, name: str, is_target: bool) -> tuple[list[str], list[str]]:
         """The indexes and the find-links to look for this package in."""
-        if self.offline:
-            return [], self.local_links
-        if self.is_on("no-index"):  # A cached download may be another package of this name, from an index.
-            cached, *own = self.local_links
-            own += [link for link in self.settings.get("find-links", "").split() if link not in own]
-            return [], own if self._links_hold(own, name) else [cached]
+        if self.offline or self.is_on("no-index"):
+            cached = [cache_dir("downloads").as_uri()] if self.may_use_cached(name) else []
+            return [], [*cached, *self.own_links]
         if self.router is None:
             return self.index_urls, self.settings.get("find-links", "").split()
         places = [place for place in self.router.places(name, is_target) if self.router.files(place, name)]
         return [place.url for place in places if not place.flat], [place.url for place in places if place.flat]
-
-    def _links_hold(self, links: list[str], name: str) -> bool:
-        """Whether these find-links hold a file of the package, of any version or platform."""
-        from unearth import PackageFinder
-
-        finder = PackageFinder(self.session, find_links=links, ignore_compatibility=True)
-        with logged_warnings():
-            return bool(links and finder.find_all_packages(name))
 
     def _matches(self, requirement: Requirement, sdist: bool, what: str) -> list[Any]:
         from unearth import PackageFinder, TargetPython

@@ -23,6 +23,7 @@ from extinstall._util import process
 from extinstall._util.archive import unpack
 from extinstall._util.storage import cache_dir, copy_atomically
 from extinstall.environment.constraints import Constraints
+from extinstall.environment.distributions import project_of
 from extinstall.environment.index import Index
 from extinstall.environment.model import READ_ONLY, Environment
 from extinstall.model.versions import release
@@ -89,7 +90,7 @@ class DependencyResolver:
             message = f"Hashes are required, and no line pins {_listed(missing)} with one."
             raise CannotBuild("dependency-conflict", message, "List every dependency with its version and --hash.")
         wheels = self._resolve(requirements, self.index.offline, terms)
-        return [wheel for wheel in wheels if _project_of(wheel) != package]
+        return [wheel for wheel in wheels if project_of(wheel.name) != package]
 
     def by_hash(self, lines: Mapping[str, Sequence[str]]) -> list[Path]:
         """A wheel of each requirement, from a file that has one of its hashes. pip checks before it runs any of it."""
@@ -106,7 +107,7 @@ class DependencyResolver:
         """Wheels for the missing build requirements. Any version in range will do, so cached downloads come first."""
         if not requirements:
             return []
-        held = {_project_of(path) for path in cache_dir("downloads").glob("*.whl")}
+        held = {project_of(path.name) for path in cache_dir("downloads").glob("*.whl")}
         if self.index.may_prefer_cache and held.issuperset(canonicalize_name(item.name) for item in requirements):
             with contextlib.suppress(ExtinstallError):
                 return self._resolve(requirements, offline=True)
@@ -133,6 +134,14 @@ class DependencyResolver:
 
     def _folder(self) -> Path:
         return Path(tempfile.mkdtemp(prefix="wheels-", dir=self.work))
+
+    def _cached_downloads(self) -> str:
+        """The URL of a folder for --find-links, with the cached downloads that may be used."""
+        folder = self._folder()
+        for file in cache_dir("downloads").iterdir():
+            if self.index.may_use_cached(project_of(file.name)):
+                (folder / file.name).symlink_to(file)
+        return folder.as_uri()
 
     def _resolve(
         self, requirements: Sequence[Requirement], offline: bool, terms: Terms | None = None, constrained: bool = True
@@ -177,7 +186,7 @@ class DependencyResolver:
         wheels = sorted(folder.glob("*.whl"))
         from_index = {name for name, item in chosen.items() if not item["is_direct"]}
         for wheel in wheels:
-            if _project_of(wheel) in from_index:
+            if project_of(wheel.name) in from_index:
                 copy_atomically(wheel, cache_dir("downloads") / wheel.name)
         return wheels
 
@@ -200,7 +209,7 @@ class DependencyResolver:
             inherited = env.get("PYTHONPATH") or os.environ.get("PYTHONPATH")
             env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(private_pip(self.index, self.work)), inherited]))
         if offline:
-            env.update(PIP_NO_INDEX="1", PIP_FIND_LINKS=" ".join(self.index.local_links))
+            env.update(PIP_NO_INDEX="1", PIP_FIND_LINKS=" ".join([self._cached_downloads(), *self.index.own_links]))
         with self.index.for_pip(env, offline) as routed:
             result = process.run([self.target.python, "-m", "pip", *arguments], env=routed, cwd=self.work)
         if result.ok:
@@ -281,10 +290,6 @@ def _name(requirement: Requirement) -> str:
 
 def _listed(wanted: Sequence[str]) -> str:
     return ", ".join(wanted) if len(wanted) <= _MOST_LISTED else f"the {len(wanted)} packages that are asked for"
-
-
-def _project_of(wheel: Path) -> str:
-    return canonicalize_name(wheel.name.partition("-")[0])
 
 
 def _pinned_requirement(item: dict[str, Any]) -> str:

@@ -97,29 +97,30 @@ class Router:
         folder = Artifact(index.url).local
         if folder and not folder.exists() and (index in self.uv.indexes or index.url in self.uv.find_links):
             raise NoAnswer("fetch-failed", problem, "Correct its path.", [f"{folder} does not exist."])
-        links, failure = self._fetch(page, index.flat)
+        links, failure = read_page(self.network, page, index.flat)
         status = int(found[1]) if (found := re.search(r"\((\d{3})\)", failure)) else None
         if not failure or status in (404, *index.ignored_statuses):
             return links
         # An index in a bucket answers 403 for a name that it lacks, though anyone may read its list of names.
-        if status == 403 and not index.flat and not self._fetch(f"{index.url.rstrip('/')}/", flat=False)[1]:
+        if status == 403 and not index.flat and not read_page(self.network, f"{index.url.rstrip('/')}/", False)[1]:
             return []
         if status in (401, 403):
             raise NoAnswer("fetch-failed", problem, _LOGIN_FIX, [failure])
         raise Transient("fetch-failed", problem, "Check the network and uv's settings, and try again.", [failure])
 
-    def _fetch(self, page: str, flat: bool) -> tuple[list[Any], str]:
-        """The links on a page, and why it could not be read."""
-        from unearth.collector import collect_links_from_location
-        from unearth.link import Link
 
-        session = self.network.session
-        with logged_warnings() as logged:
-            try:
-                links = list(collect_links_from_location(session, Link(page), expand=flat))
-            except Exception as error:  # The HTTP library behind unearth varies with its version.
-                return [], f"{type(error).__name__}: {error}"
-        return links, logged[-1].getMessage() if logged else ""
+def read_page(network: Network, page: str, flat: bool) -> tuple[list[Any], str]:
+    """The links on a page or in a `flat` folder, and why it could not be read."""
+    from unearth.collector import collect_links_from_location
+    from unearth.link import Link
+
+    session = network.session
+    with logged_warnings() as logged:
+        try:
+            links = list(collect_links_from_location(session, Link(page), expand=flat))
+        except Exception as error:  # The HTTP library behind unearth varies with its version.
+            return [], f"{type(error).__name__}: {error}"
+    return links, logged[-1].getMessage() if logged else ""
 
 
 @contextlib.contextmanager

@@ -9,8 +9,10 @@ from packaging.requirements import Requirement
 from extinstall._util import limits
 from extinstall._util.network import Artifact
 from extinstall._util.storage import cache_dir
+from extinstall.environment.constraints import Constraints
 from extinstall.environment.index import Index
 from extinstall.environment.probe import probe_environment
+from extinstall.environment.resolver import DependencyResolver
 from extinstall.reporting import Reporter, StepFailed, UsageError
 from support.projects import project, pure_wheel, write
 
@@ -85,3 +87,18 @@ def test_dependencies_come_from_where_pip_install_would_look(env, tmp_path, monk
     env.extinstall("fetch", source, env={"PIP_CONFIG_FILE": tmp_path / "pip.conf"}).expect(0)
 
     assert list(cache_dir("downloads").glob("private-1-*.whl"))
+
+
+@pytest.mark.parametrize(("is_remote", "offline"), [(False, False), (True, False), (False, True)])
+def test_without_an_index_the_users_links_come_before_cached_downloads(env, server, tmp_path, is_remote, offline):
+    pure_wheel(server.root / "links", "helper", "1")
+    pure_wheel(cache_dir("downloads"), "helper", "9")  # As if from an index, which --no-index rules out.
+    pure_wheel(cache_dir("downloads"), "only_cached", "1")
+    given = {"no-index": "1", "find-links": f"{server.url}/links/" if is_remote else str(server.root / "links")}
+    index = Index(probe_environment(str(env.python), tmp_path), offline, Reporter(), given)
+    resolver = DependencyResolver(index, tmp_path, Constraints())
+
+    wheels = resolver.for_building([Requirement("helper"), Requirement("only-cached")])
+
+    assert [wheel.name for wheel in wheels] == ["helper-1-py3-none-any.whl", "only_cached-1-py3-none-any.whl"]
+    assert index.find(Requirement("helper"), sdist=False).name == wheels[0].name
