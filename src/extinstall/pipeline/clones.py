@@ -16,9 +16,9 @@ from extinstall.model.request import PackageRequest
 from extinstall.model.spec import PackageSpec, egg_of, parse_spec
 from extinstall.pipeline.context import Context
 from extinstall.pipeline.planning import blaming_line, is_repository_url
-from extinstall.source.checkout import fetch_submodules
 from extinstall.source.clone import clone
 from extinstall.source.project import project_name
+from extinstall.source.submodules import fetch_submodules
 
 
 @contextlib.contextmanager

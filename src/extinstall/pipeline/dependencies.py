@@ -19,10 +19,9 @@ from extinstall.pipeline.overlay import Dependencies, Overlay
 from extinstall.plan.model import Plan
 from extinstall.plan.requirements import build_requirements, runtime_requirements
 from extinstall.reporting import CannotBuild, Finding
-from extinstall.source.checkout import fetch_submodules
 from extinstall.source.model import Source
 from extinstall.source.project import Metadata
-from extinstall.source.submodules import fill_submodules
+from extinstall.source.submodules import fetch_submodules, fill_submodules
 
 #: Who needs the ordinary packages that a command lists.
 THE_COMMAND = "This command"

@@ -33,9 +33,9 @@ def cuda_arch_names(variables: Iterable[str]) -> list[str]:
 
 def arch_variables(module: ast.Module, variables: Iterable[str]) -> Iterator[ArchVariable]:
     """Those of `variables` that list archs, have no default, and that setup.py is seen to split and to parse."""
+    nodes = list(ast.walk(module))
+    calls = [node for node in nodes if isinstance(node, ast.Call)]
     for name in cuda_arch_names(variables):
-        nodes = list(ast.walk(module))
-        calls = [node for node in nodes if isinstance(node, ast.Call)]
         if any(_gives_default(call, name) for call in calls):
             continue
         holders = _holders(name, nodes)

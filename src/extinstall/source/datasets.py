@@ -13,7 +13,7 @@ from extinstall.source.file_kinds import is_code
 
 #: Data is large if it has more files or more bytes than this.
 _LARGE_FILES, _LARGE_BYTES = 1000, 32 << 20
-#: Large data is searched for code in so many folders, and so many entries of each.
+#: How many folders of large data, and how many entries of each, are searched for code.
 _SAMPLE_FOLDERS, _SAMPLE_ENTRIES = 64, 2000
 #: More subfolders than this, with no code beside them, are measured together: a dataset's classes or shards.
 _MANY_FOLDERS = 16

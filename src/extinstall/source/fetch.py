@@ -6,9 +6,9 @@ import codecs
 import os
 import re
 import tempfile
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Iterable, Sequence
+from typing import Iterable, Mapping, Sequence
 
 from packaging.requirements import Requirement
 
@@ -23,48 +23,47 @@ from extinstall.model.recipe_lookup import recipe_for, smoke_tested
 from extinstall.model.spec import Location, PackageSpec
 from extinstall.reporting import CannotBuild, StepFailed, UsageError
 from extinstall.source import git
-from extinstall.source.checkout import check_out, declared_submodules, fetch_submodules
+from extinstall.source.ancestors import mirror_ancestors
+from extinstall.source.checkout import check_out
 from extinstall.source.folder import copy_folder, originals_of
 from extinstall.source.leftovers import remove_build_output
-from extinstall.source.listing import list_folder
-from extinstall.source.mirror import mirror_ancestors
+from extinstall.source.listing import Listing, list_folder
 from extinstall.source.model import Source
 from extinstall.source.not_a_project import require_project
 from extinstall.source.patching import apply_patch
 from extinstall.source.project import Project, project_name, read_project
 from extinstall.source.setup_py import variables_read
+from extinstall.source.submodules import declared_submodules, fetch_submodules
 from extinstall.source.wheel import read_given_wheel, read_wheel_project
+
+
+@dataclass(frozen=True)
+class _Copy:
+    """A source's files in the scratch folder, before they are patched or read. The fields are as in `Source`."""
+
+    root: Path
+    digest: str
+    commit: str | None = None
+    wheel: Path | None = None
+    listing: Listing | None = None
+    mirrored: Mapping[Path, Path] = field(default_factory=dict)
 
 
 def fetch_source(
     spec: PackageSpec, location: Location, index: Index, scratch: Path, patches: Sequence[Patch] = ()
 ) -> Source:
     """Copy the source at `location` into a new folder under `scratch`, patch it, and read its packaging files."""
-    work = Path(tempfile.mkdtemp(prefix="", dir=scratch))
-    label = Path(location.subdirectory or location.where).stem
-    root = top = work / "source"
-    commit, wheel, listing, places = None, None, None, {}
     if spec.hashes and location.kind in ("git", "folder"):
         message = f"{location} is a {'folder' if location.kind == 'folder' else 'repository'}, so it has no hash."
         raise UsageError("bad-requirements", message, "Name an archive of it, or install it by a command of its own.")
+    work = Path(tempfile.mkdtemp(prefix="", dir=scratch))
     if location.kind == "git":
-        digest = commit = check_out(location.where, location.ref, root, index.offline)
-        _refuse_links_outside(root, location)
+        copy = _from_git(location, work / "source", index.offline)
     elif location.kind == "folder":
-        listing = list_folder(Path(location.where), scratch).without_old_modules()
-        places = mirror_ancestors(listing.folder, top, scratch)
-        root = places[listing.folder]
-        copy_folder(listing, root)
-        places.update({listing.folder / name: root / name for name in listing.borrowed})
-        digest = listing.digest(root)
-        commit = git.commit_of(root, "HEAD") if listing.tracked or (root / ".git").exists() else None
+        copy = _from_folder(Path(location.where), work / "source", scratch)
     else:
-        archive = _local_archive(location, index)
-        _require_hash(archive, spec.hashes)
-        unpack(archive, root)
-        digest = file_hash(archive)
-        wheel = archive if archive.suffix == ".whl" else None
-        root = root if wheel else top_of(root)
+        copy = _from_archive(_local_archive(location, index), work / "source", spec.hashes)
+    root, wheel, listing = copy.root, copy.wheel, copy.listing
     tree = (root / (location.subdirectory or "")).resolve()
     if leads_outside(tree, root):
         message = f"The subdirectory '{location.subdirectory}' is outside the source."
@@ -81,8 +80,7 @@ def fetch_source(
             remove_build_output(tree)
         _drop_bom(tree / "pyproject.toml")
     project = read_wheel_project(tree, str(location)) if wheel else read_project(tree, str(location))
-    is_vouched_for = wheel is not None or _is_known_upstream(location, spec.recipe)
-    recipe = _choose_recipe(spec, project, str(location), label, is_vouched_for)
+    recipe = _choose_recipe(spec, project, location, is_wheel=wheel is not None)
     if location.kind == "git" and recipe.generic:
         fetch_submodules(root, index.offline)
     return Source(
@@ -93,15 +91,46 @@ def fetch_source(
         tree=tree,
         project=_with_switch_files(project, recipe, tree),
         recipe=recipe,
-        digest=digest,
-        commit=commit,
+        digest=copy.digest,
+        commit=copy.commit,
         wheel=read_given_wheel(wheel, tree, recipe) if wheel else None,
         gpu_tested=frozenset(smoke_tested(recipe, "cuda")),
         left_out=tuple(map(str, listing.left_out)) if listing else (),
         files=originals_of(listing) if listing else (),
         patches=tuple(patches),
-        mirrored={place: original for original, place in places.items()},
+        mirrored=copy.mirrored,
     )
+
+
+def _from_git(location: Location, top: Path, offline: bool) -> _Copy:
+    """Refuses links out of the checkout, since its commit would not say what was built. Dangling ones are harmless."""
+    commit = check_out(location.where, location.ref, top, offline)
+    links = [f"{link.relative_to(top)} -> {os.readlink(link)}" for link in links_outside(top) if os.path.exists(link)]
+    if links:
+        message = f"{location.where} has links to files of this machine, outside the repository."
+        raise CannotBuild("bad-source", message, "If you trust them, clone it and install from the folder.", links[:8])
+    return _Copy(top, digest=commit, commit=commit)
+
+
+def _from_folder(folder: Path, top: Path, scratch: Path) -> _Copy:
+    listing = list_folder(folder, scratch).without_old_modules()
+    places = mirror_ancestors(listing.folder, top, scratch)
+    root = places[listing.folder]
+    copy_folder(listing, root)
+    places.update({listing.folder / name: root / name for name in listing.borrowed})
+    commit = git.commit_of(root, "HEAD") if listing.tracked or (root / ".git").exists() else None
+    mirrored = {place: original for original, place in places.items()}
+    return _Copy(root, listing.digest(root), commit, listing=listing, mirrored=mirrored)
+
+
+def _from_archive(archive: Path, top: Path, hashes: Sequence[str]) -> _Copy:
+    found = [f"{name}:{file_hash(archive, name)}" for name in sorted({item.partition(":")[0] for item in hashes})]
+    if hashes and set(found).isdisjoint(hashes):
+        message = f"{archive.name} has none of the hashes that are listed for it."
+        raise StepFailed("fetch-failed", message, "Find out why it differs. If you trust it, add its --hash.", found)
+    unpack(archive, top)
+    wheel = archive if archive.suffix == ".whl" else None
+    return _Copy(top if wheel else top_of(top), file_hash(archive), wheel=wheel)
 
 
 def _with_switch_files(project: Project, recipe: Recipe, tree: Path) -> Project:
@@ -120,21 +149,6 @@ def _drop_bom(file: Path) -> None:
         file.write_bytes(content[len(codecs.BOM_UTF8) :])
 
 
-def _refuse_links_outside(root: Path, location: Location) -> None:
-    """Refuse links out of a checkout, since its commit would not say what was built. Dangling links are harmless."""
-    links = [f"{link.relative_to(root)} -> {os.readlink(link)}" for link in links_outside(root) if os.path.exists(link)]
-    if links:
-        message = f"{location.where} has links to files of this machine, outside the repository."
-        raise CannotBuild("bad-source", message, "If you trust them, clone it and install from the folder.", links[:8])
-
-
-def _require_hash(archive: Path, allowed: Sequence[str]) -> None:
-    found = [f"{name}:{file_hash(archive, name)}" for name in sorted({item.partition(":")[0] for item in allowed})]
-    if allowed and set(found).isdisjoint(allowed):
-        message = f"{archive.name} has none of the hashes that are listed for it."
-        raise StepFailed("fetch-failed", message, "Find out why it differs. If you trust it, add its --hash.", found)
-
-
 def _local_archive(location: Location, index: Index) -> Path:
     if location.kind == "index":
         return index.fetch(Requirement(location.where), sdist=True)
@@ -146,7 +160,7 @@ def _local_archive(location: Location, index: Index) -> Path:
 
 
 def _is_known_upstream(location: Location, recipe: Recipe | None) -> bool:
-    """Whether it comes from where the recipe's checked releases do. Then other switches mean a change upstream."""
+    """Whether this is where the recipe's checked releases came from. Missing switches then mean upstream changed."""
     return bool(recipe and recipe.last_checked and (location.kind == "index" or location.where == recipe.git))
 
 
@@ -156,23 +170,24 @@ def _recipe_of_all(names: Iterable[str]) -> Recipe | None:
     return first if all(item is first for item in others) else None
 
 
-def _choose_recipe(spec: PackageSpec, project: Project, shown: str, fallback: str, is_vouched_for: bool) -> Recipe:
+def _choose_recipe(spec: PackageSpec, project: Project, location: Location, is_wheel: bool) -> Recipe:
     """Choose the source's recipe, or refuse a wrong package. The name is not enough: PyPI's apex is another one.
 
-    So its setup.py must have the recipe's switches too, unless the source `is_vouched_for`.
+    So its setup.py must have the recipe's switches too, unless the source is a wheel or upstream's own.
     """
-    name = project.metadata.name
+    name, is_vouched_for = project.metadata.name, is_wheel or _is_known_upstream(location, spec.recipe)
     recipe = spec.recipe or _recipe_of_all([name] if name else project.setup.possible_names)
     if recipe and name in (None, *recipe.distributions) and (is_vouched_for or recipe.fits(project.setup.words)):
         return recipe
     if spec.recipe is None and (spec.name is None or name in (None, spec.name)):
-        return generic_recipe(name or spec.name or project_name(fallback) or "source", bool(name or spec.name))
+        fallback = project_name(Path(location.subdirectory or location.where).stem)
+        return generic_recipe(name or spec.name or fallback or "source", bool(name or spec.name))
     if recipe and name in (None, *recipe.distributions):
         reason = f"its setup.py has none of {recipe.name}'s build switches"
     else:
         reason = f"it is the project '{name}'"
     raise CannotBuild(
         "wrong-package",
-        f"{shown} is not {spec.name}: {reason}.",
+        f"{location} is not {spec.name}: {reason}.",
         f"Name a copy of {spec.name}, or give this source alone as the target to build it without a recipe.",
     )

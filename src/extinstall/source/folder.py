@@ -48,7 +48,7 @@ def borrow(original: str | Path, place: str | Path) -> None:
 
 
 def originals_of(listing: Listing) -> tuple[Path, ...]:
-    """The user's paths of which one changes if the listing or its digest would."""
+    """The user's paths to watch: one of them changes whenever the listing or its digest would."""
     names = (*listing.folders, *listing.files, *listing.left_out, *listing.unreadable)
     index = git.index_file(listing.folder) if listing.left_out else None  # `git add` makes such a module count.
     return (*(listing.folder / name for name in names), *filter(None, [index]))

@@ -6,7 +6,8 @@ import pytest
 
 from extinstall.reporting import StepFailed
 from extinstall.source import git as our_git
-from extinstall.source.checkout import check_out, fetch_submodules, origin_of
+from extinstall.source.checkout import check_out, origin_of
+from extinstall.source.submodules import fetch_submodules
 from support.environments import snapshot
 from support.projects import commit, git, project, write
 
