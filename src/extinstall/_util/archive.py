@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Iterator
 
 from extinstall._util import limits
+from extinstall._util.storage import files_and_links
 from extinstall.reporting import StepFailed
 
 if TYPE_CHECKING or sys.version_info >= (3, 12):
@@ -78,9 +79,7 @@ def leads_outside(path: Path, root: Path) -> bool:
 
 
 def links_outside(root: Path) -> Iterator[Path]:
-    for folder, folders, files in os.walk(root):
-        paths = (Path(folder, name) for name in (*folders, *files))
-        yield from (path for path in paths if path.is_symlink() and leads_outside(path, root))
+    return (path for path in files_and_links(root) if path.is_symlink() and leads_outside(path, root))
 
 
 class _StrictTarInfo(tarfile.TarInfo):

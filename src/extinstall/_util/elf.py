@@ -17,6 +17,7 @@ from typing import Any, Iterable, Iterator
 HEADER_BYTES = 20
 _MAGIC = b"\x7fELF"
 _EXECUTABLE, _SHARED_OBJECT = 2, 3
+_PT_INTERP = 3
 _WEAK = 2
 #: The name, binding and section of a symbol, by the word size of the file.
 _SYMBOL = {32: "I8xBxH", 64: "IBxH16x"}
@@ -38,6 +39,18 @@ def is_native(path: Path) -> bool:
 def is_native_header(header: bytes) -> bool:
     kind = int.from_bytes(header[16:18], sys.byteorder)
     return kind in (_EXECUTABLE, _SHARED_OBJECT) and _platform(header) == _own_platform()
+
+
+def is_static(program: Path) -> bool:
+    """Whether this is an ELF program that starts without the dynamic loader, and so ignores LD_PRELOAD."""
+    try:
+        with program.open("rb") as stream:
+            head = stream.read(4096)
+        offset, size, count = struct.unpack_from("=32xQ14xHH", head)  # e_phoff, e_phentsize and e_phnum.
+        segments = (struct.unpack_from("=I", head, offset + size * at)[0] for at in range(count))
+        return head.startswith(_MAGIC) and _PT_INTERP not in segments
+    except (OSError, struct.error, OverflowError):
+        return False
 
 
 def expand_origin(entry: str, origin: Path) -> str:

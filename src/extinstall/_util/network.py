@@ -14,7 +14,7 @@ from typing import Any, Callable, Mapping, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from extinstall._util import limits
-from extinstall._util.storage import atomic_path, cache_dir, file_hash, key_of, mark_used
+from extinstall._util.storage import absolute_path, atomic_path, cache_dir, file_hash, key_of, mark_used
 from extinstall.reporting import Reporter, StepFailed, UsageError, redact
 
 T = TypeVar("T")
@@ -26,6 +26,8 @@ _PIP_KEYS = (
     *("pre", "no-binary", "only-binary", "prefer-binary"),
     *("trusted-host", "cert", "client-cert", "proxy", "timeout", "retries"),
 )
+#: The values that pip and uv take for "on".
+TRUE_WORDS = ("1", "y", "yes", "t", "true", "on")
 _RETRY_PAUSES = (0.5, 1, 2)
 
 
@@ -80,10 +82,10 @@ class Network:
     @property
     def pip_variables(self) -> dict[str, str]:
         """PIP_* variables that make any pip command look where `pip install` does. `pip wheel` ignores [install]."""
-        return {f"PIP_{key.upper().replace('-', '_')}": self.settings[key] for key in _PIP_KEYS if key in self.settings}
+        return {pip_variable(key): self.settings[key] for key in _PIP_KEYS if key in self.settings}
 
     def is_on(self, setting: str) -> bool:
-        return self.settings.get(setting, "").lower() in ("1", "y", "yes", "t", "true", "on")
+        return self.settings.get(setting, "").lower() in TRUE_WORDS
 
     @property
     def index_urls(self) -> list[str]:
@@ -197,6 +199,15 @@ def best_hash(given: Mapping[str, str]) -> tuple[str, str] | None:
     return next(((name, given[name].lower()) for name in known if name in given), None)
 
 
+def link_hash(link: Any) -> tuple[str, str] | None:
+    """The `best_hash` of one of unearth's links."""
+    return best_hash({name: values[0] for name, values in (link.hash_option or {}).items()})
+
+
+def pip_variable(setting: str) -> str:
+    return f"PIP_{setting.upper().replace('-', '_')}"
+
+
 def as_url(link: str) -> str:
     """Turn a path into an absolute URL, since the programs that get it run in other folders. A URL stays as it is."""
-    return link if ":" in link.partition("/")[0] else Path(os.path.abspath(os.path.expanduser(link))).as_uri()
+    return link if ":" in link.partition("/")[0] else absolute_path(link).as_uri()

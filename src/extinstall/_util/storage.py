@@ -29,9 +29,8 @@ _SAFE_PATH = re.compile(r"[\w/.+@-]+", re.ASCII)
 
 def cache_root() -> Path:
     """The cache's folder: EXTINSTALL_CACHE_DIR, else the usual one in the user's home, else a temporary one."""
-    named = os.environ.get("EXTINSTALL_CACHE_DIR")
-    if named:
-        return Path(os.path.abspath(os.path.expanduser(named)))
+    if named := os.environ.get("EXTINSTALL_CACHE_DIR"):
+        return absolute_path(named)
     return _home_root() or _temporary_root(_temporary_folder())
 
 
@@ -45,6 +44,11 @@ def temporary_cache_warning() -> Finding | None:
     )
     fix = "Set EXTINSTALL_CACHE_DIR to a folder that lasts; on a cluster, to one that every node sees."
     return Finding("cache-temporary", message, fix, severity="warning")
+
+
+def absolute_path(text: str) -> Path:
+    """A path as a user writes it, made absolute and with `~` expanded. Links stay unresolved."""
+    return Path(os.path.abspath(os.path.expanduser(text)))
 
 
 def nearest_existing(path: Path) -> Path:
@@ -140,7 +144,7 @@ def file_hash(path: Path, algorithm: str = "sha256") -> str:
 
 
 def files_and_links(top: Path) -> Iterator[Path]:
-    """All but the folders below `top`. No link is followed."""
+    """Every file and symlink below `top`. No link is followed."""
     for folder, inner, names in os.walk(top):
         yield from (Path(folder, name) for name in names)
         yield from filter(Path.is_symlink, (Path(folder, name) for name in inner))

@@ -41,8 +41,8 @@ class WheelCache:
         self.staged = [site for item in earlier_packages for site in item.sites]
         self.name = f"{plan.name}-{self.key}"
         location = plan.store.value if plan.store and plan.store.value != NO_STORE else None
-        is_remote = location is not None and "://" in location and not location.startswith("file:")
-        self.store = Store(location) if location and not (is_remote and plan.options.offline) else None
+        store = Store(location) if location else None
+        self.store = None if store and store.is_remote and plan.options.offline else store
 
     @cached_property
     def file(self) -> Path:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from extinstall._util.storage import files_and_links, text_or_empty
-from extinstall.build.log import failure
 from extinstall.diagnose.complaints import Complaints
+from extinstall.diagnose.explain import read_log
 from extinstall.diagnose.logs.scan import shown
 from extinstall.model.ports import RULES
 from extinstall.plan.model import Plan
@@ -18,30 +18,44 @@ from extinstall.source.arch_variables import ARCH_VARIABLE
 from extinstall.source.model import Source
 
 _PATCH_FIX = "Edit the source, or give your change as a diff with --patch FILE."
-#: A cause, a sign of it in a failure of no known cause, and the names of the project's variables that settle it.
-_OWN_VARIABLES = (
-    (
-        ("no-arch", "unsupported-arch"),
-        r"(?i)compute capabilit|\barch(s|itectures?)?\b(?![=:/])",
-        ARCH_VARIABLE.pattern,
-        "its archs",
-    ),
-    (
-        ("fetch-failed",),
-        r"URLError|HTTPError|Guessing wheel URL",
-        r"FORCE_BUILD",
-        "whether it downloads a wheel or compiles",
-    ),
-)
 _IN_A_SOURCE_FILE = re.compile(r"(:\d+:|\(\d+\):) (fatal )?error")
 #: Causes that stop a compiler at any point, so that its other errors say nothing about the source.
 _MACHINE_FAULTS = ("disk-full", "compiler-killed", "io-error")
 
 
+@dataclass(frozen=True)
+class _OwnVariable:
+    """A kind of variable that projects' setup.py files read, and the failures that setting it can cure."""
+
+    #: Matches the variable's name.
+    pattern: str
+    #: Completes "Its setup.py reads NAME for ...".
+    purpose: str
+    #: The cause codes of those failures, and a pattern for one whose cause is unknown.
+    codes: tuple[str, ...]
+    symptom: str
+
+
+_OWN_VARIABLES = (
+    _OwnVariable(
+        pattern=ARCH_VARIABLE.pattern,
+        purpose="its archs",
+        codes=("no-arch", "unsupported-arch"),
+        symptom=r"(?i)compute capabilit|\barch(s|itectures?)?\b(?![=:/])",
+    ),
+    _OwnVariable(
+        pattern="FORCE_BUILD",
+        purpose="whether it downloads a wheel or compiles",
+        codes=("fetch-failed",),
+        symptom="URLError|HTTPError|Guessing wheel URL",
+    ),
+)
+
+
 def build_failure(plan: Plan, log: Path) -> StepFailed:
     """The error for a failed build. The log is rewritten to name the user's files, since the copy will be gone."""
     log.write_bytes(_with_users_paths(log.read_bytes(), plan.source))
-    complaints, error = Complaints.read(text_or_empty(log)), failure(plan.name, log)
+    complaints, error = Complaints.read(text_or_empty(log)), failure_in_log(plan.name, log)
     if error.finding.code in _MACHINE_FAULTS:
         return error
     is_unexplained = error.finding.code == "build-failed"
@@ -55,8 +69,20 @@ def build_failure(plan: Plan, log: Path) -> StepFailed:
     return error
 
 
+def failure_in_log(name: str, log: Path) -> StepFailed:
+    """The error for a failed build: the cause that `explain` finds in the log, or else the log's first error."""
+    failed, where = f"Building {name} failed.", f"The whole log is in {log}"
+    with log.open("rb") as stream:
+        explanation = read_log(stream, known=["own"])
+    if explanation.findings:
+        cause = explanation.findings[0]
+        return StepFailed(cause.code, f"{failed} {cause.message} {where}", cause.fix, cause.evidence)
+    fix = "Start from the error above; the log has the command that gave it."
+    return StepFailed("build-failed", f"{failed} {where}", fix, explanation.first_error or explanation.last_lines)
+
+
 def _with_users_paths(log: bytes, source: Source) -> bytes:
-    """A folder's paths become the user's, and those of any other source become relative to its top."""
+    """Replace the copy's paths with those in the user's folder, or with relative ones if the source is no folder."""
     places = {f"{place}/": os.path.join(original, "") for place, original in source.mirrored.items()}
     for place, original in sorted((places or {f"{source.root}/": ""}).items(), reverse=True):
         log = log.replace(os.fsencode(place), os.fsencode(original))
@@ -64,7 +90,7 @@ def _with_users_paths(log: bytes, source: Source) -> bytes:
 
 
 def _changed_api(plan: Plan, complaints: Complaints) -> Finding | None:
-    """An API that has no exact equivalent now, or one that --stock has kept from being ported."""
+    """A finding if the errors are about a changed API that has no port, or whose port --stock turned off."""
     rules = [part for rule in RULES.values() if plan.target.meets(rule) for part in rule.parts()]
     fixes = [(rule, f"{rule.instead} {_PATCH_FIX}") for rule in rules if rule.instead]
     if plan.request.stock:
@@ -77,7 +103,7 @@ def _changed_api(plan: Plan, complaints: Complaints) -> Finding | None:
 
 
 def _own_header(plan: Plan, complaints: Complaints) -> Finding | None:
-    """A header that the source holds, in a folder that the compiler was not told of."""
+    """A finding if a missing header is in the source, in a folder that is not on the include path."""
     files = [path for path in files_and_links(plan.source.tree) if path.suffix] if complaints.headers else []
     for header, error in complaints.headers.items():
         for file in (path for path in files if str(path).endswith(f"/{header}")):
@@ -88,12 +114,12 @@ def _own_header(plan: Plan, complaints: Complaints) -> Finding | None:
 
 
 def _with_own_variable(finding: Finding, plan: Plan) -> Finding:
-    """Point to the project's own variable, if the failure is about what that sets. A compile error is not."""
+    """Make the fix name a variable of the project's setup.py, if that can cure the failure."""
     said, setup = " ".join(finding.evidence), plan.source.project.setup
     is_from_setup = finding.code == "build-failed" and not _IN_A_SOURCE_FILE.search(said)
-    for codes, sign, pattern, subject in _OWN_VARIABLES:
-        names = [name for name in sorted(setup.variables) if re.search(pattern, name)]
-        if names and (finding.code in codes or (is_from_setup and re.search(sign, said))):
-            fix = f"Its setup.py reads {' and '.join(names)} for {subject}. Set that with --env {names[0]}=VALUE."
+    for kind in _OWN_VARIABLES:
+        names = [name for name in sorted(setup.variables) if re.search(kind.pattern, name)]
+        if names and (finding.code in kind.codes or (is_from_setup and re.search(kind.symptom, said))):
+            fix = f"Its setup.py reads {' and '.join(names)} for {kind.purpose}. Set that with --env {names[0]}=VALUE."
             return replace(finding, fix=fix)
     return finding

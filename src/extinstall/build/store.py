@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import shutil
 import uuid
 from functools import cached_property
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any, Iterator
 from urllib.parse import unquote
 
-from extinstall._util.storage import copy_atomically
+from extinstall._util.storage import absolute_path, copy_atomically
 
 #: With the default timeouts and retries, a store that is down would cost minutes.
 _S3_LIMITS = {"connect_timeout": 5, "read_timeout": 30, "retries": {"max_attempts": 1}}
@@ -24,8 +23,9 @@ class Unreachable(Exception):
 class Store:
     def __init__(self, location: str) -> None:
         self.location = location
+        self.is_remote = "://" in location and not location.startswith("file:")
         path = unquote(location[len("file://") :]) if location.startswith("file://") else location
-        self._folder = Path(os.path.abspath(os.path.expanduser(path))) if path and "://" not in path else None
+        self._folder = absolute_path(path) if path and "://" not in path else None
 
     def get(self, name: str, destination: Path) -> bool:
         """Copy an entry to `destination`. Returns False if the store has no such entry."""

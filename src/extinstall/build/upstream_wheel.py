@@ -24,14 +24,12 @@ def download_upstream_wheel(url: str, index: Index, reuse: bool) -> Path | None:
     wheel, file = Artifact(url), Artifact(url).cached
     try:
         path = mark_used(file) if (reuse or index.offline) and file.is_file() else _fetch(wheel, file, index)
-    except ExtinstallError as error:
-        _give_up(url, "could not be had", (error.finding.message, *error.finding.evidence), index)
-    except OSError as error:
-        _give_up(url, "could not be had", (str(error),), index)
-    else:
-        index.reporter.step(f"Using upstream's {path.name}")
-        return path
-    return None
+    except (ExtinstallError, OSError) as error:
+        said = (error.finding.message, *error.finding.evidence) if isinstance(error, ExtinstallError) else (str(error),)
+        _give_up(url, "could not be had", said, index)
+        return None
+    index.reporter.step(f"Using upstream's {path.name}")
+    return path
 
 
 def reject_upstream_wheel(url: str, cause: Finding, index: Index) -> None:

@@ -28,7 +28,7 @@ from extinstall.reporting import Finding, Reporter
 from extinstall.source.submodules import empty_submodules, has_fetched_submodules
 
 #: We may set these, but to values that follow from the shell's, so they still count as inputs.
-_BUILT_ON_THE_SHELLS = ("CC", "CXX", "NVCC_CCBIN", "CPATH")
+_DERIVED_FROM_THE_SHELL = ("CC", "CXX", "NVCC_CCBIN", "CPATH")
 
 
 @dataclass(frozen=True)
@@ -64,28 +64,29 @@ def build_wheel(plan: Plan, build_env: BuildEnv, dependencies: Sequence[Path], r
     run = run_pip(plan, build_env, reporter)
     for why, name in {rule.why: rule.name for rule in run.ports}.items():
         reporter.finding(Finding("ported", f"The port {name} was applied: {why}.", severity="note"))
-    modules, trace = _due_modules(plan, run, reporter), build_env.observer.trace()
+    modules, trace = _required_modules(plan, run, reporter), build_env.observer.trace()
     in_tree = leave_copy(plan, run.wheel, trace.begun, reporter)
     compiled = compiled_files(trace, run.wheel, plan.source.tree, in_tree.outputs)
     prefix, tally = plan.target.prefix, run.tally
     built = BuiltWheel(run.wheel, modules, prefix, run.log, tally.trimmed, compiled=compiled, in_tree=in_tree)
 
-    ours = {*run.variables} - {*_BUILT_ON_THE_SHELLS, *(plan.request.earlier_variables.keys() - plan.env.keys())}
-    known = [*(Input("port", rule.name) for rule in run.ports), *([SOURCE_FOLDER] if in_tree.names_the_folder else [])]
-    known += [GIT_STATE] if has_fetched_submodules(plan.source) else []  # The commit says which of theirs.
     unfetched = [] if plan.source.recipe.shipped else empty_submodules(plan.source)
+    known = [Input("port", rule.name) for rule in run.ports]
+    known += [SOURCE_FOLDER] if in_tree.names_the_folder else []
+    known += [GIT_STATE] if has_fetched_submodules(plan.source) else []  # The commit decides the submodules' commits.
     known += [UNOBSERVED] if unfetched else []  # The next fetch may work, and give the build more to read.
-    seen = Observation(trace, ours, tally.include_folders, known)
+    still_inputs = {*_DERIVED_FROM_THE_SHELL, *(plan.request.earlier_variables.keys() - plan.env.keys())}
+    seen = Observation(trace, set(run.variables) - still_inputs, tally.include_folders, known)
     around = surroundings_of(plan, built.distribution, build_env.staged)
     inputs = record_inputs(plan, seen, around, build_env.layer, dependencies)
     if has_input(inputs, UNOBSERVED) and not unfetched:
         message = f"Not all that the build of {plan.name} read could be observed, so every install builds it again."
-        reporter.finding(Finding("cache-unusable", message, "", tuple(unobserved_parts(seen.trace)), "note"))
-    failed = failed_sources(seen.trace, plan.source)
+        reporter.finding(Finding("cache-unusable", message, "", tuple(unobserved_parts(trace)), "note"))
+    failed = failed_sources(trace, plan.source)
     return replace(built, inputs=inputs, variables=named_variables(plan, seen), failed_sources=failed)
 
 
-def _due_modules(plan: Plan, run: PipRun, reporter: Reporter) -> dict[str, bool]:
+def _required_modules(plan: Plan, run: PipRun, reporter: Reporter) -> dict[str, bool]:
     """The modules that the wheel must hold, and whether each has a .cu file.
 
     They are those that any run of setup() began to compile. One that was declared and never begun is left out on

@@ -19,8 +19,17 @@ from packaging.version import Version
 
 from extinstall._util import process
 from extinstall._util.archive import reading
-from extinstall._util.network import NETWORK_FIX, PIP_CONFIG_FIX, Artifact, Network, Transient, as_url, best_hash
-from extinstall._util.storage import cache_dir
+from extinstall._util.network import (
+    NETWORK_FIX,
+    PIP_CONFIG_FIX,
+    Artifact,
+    Network,
+    Transient,
+    as_url,
+    link_hash,
+    pip_variable,
+)
+from extinstall._util.storage import absolute_path, cache_dir
 from extinstall.environment.distributions import project_of
 from extinstall.environment.local_index import serving
 from extinstall.environment.model import READ_ONLY, Environment
@@ -52,11 +61,12 @@ class Index(Network):
     @cached_property
     def router(self) -> Router | None:
         """None if pip's settings alone say where to look."""
-        return Router(self._uv, self, self._given) if self._uv and not self.is_on("no-index") else None
+        is_routed = self._uv.differs_from_pip and not self.is_on("no-index")
+        return Router(self._uv, self, self._given) if is_routed else None
 
     @property
     def may_prefer_cache(self) -> bool:
-        """Whether a cached download may save asking. Under uv's rules it matters which index a file came from."""
+        """Whether to try cached downloads before the network. Not with uv's indexes, where a file's origin matters."""
         return not (self.offline or self._uv.indexes)
 
     @property
@@ -65,7 +75,7 @@ class Index(Network):
 
     @property
     def trusted_hosts(self) -> list[str]:
-        """uv needs no leave to use an index over plain HTTP, as pip does."""
+        """Includes the hosts of uv's http:// indexes: uv uses those as they are, while pip must be told to."""
         urls = (*(index.url for index in self._uv.indexes), *self._uv.find_links)
         hosts = (*self._uv.insecure_hosts, *(url for url in urls if url.startswith("http://")))
         return [*super().trusted_hosts, *(re.sub(r"^\w+://([^/]*@)?|/.*", "", host) for host in hosts)]
@@ -97,7 +107,7 @@ class Index(Network):
             yield env
             return
         # No variable can unset what pip's files say. So they are switched off, and the rest of them goes by variables.
-        settings = {f"PIP_{key.upper().replace('-', '_')}": value for key, value in self.settings.items()}
+        settings = {pip_variable(key): value for key, value in self.settings.items()}
         proxies = {f"{kind}_proxy": self.settings["proxy"] for kind in ("http", "https") if "proxy" in self.settings}
         no_proxy = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
         errors: list[Exception] = []
@@ -135,9 +145,7 @@ class Index(Network):
         if matches and self.target.torch and is_labelled(matches[0].version or "0"):  # A wheel for each torch.
             matches = [x for x in matches if is_labelled_for(x.version or "0", self.target.torch)] or matches
         if matches:
-            link = matches[0].link
-            hashes = {name: values[0] for name, values in (link.hash_option or {}).items()}
-            return Artifact(link.url_without_fragment, best_hash(hashes))
+            return Artifact(matches[0].link.url_without_fragment, link_hash(matches[0].link))
         if self.offline:
             raise StepFailed("fetch-failed", f"The cache holds no {what}.", "Run once without --offline.")
         if self.is_on("no-index") or not sdist:
@@ -209,7 +217,7 @@ def _pip_settings(target: Environment, given: Mapping[str, str]) -> dict[str, st
     if "://" not in found.get("proxy", "://"):
         found["proxy"] = f"http://{found['proxy']}"
     for key in found.keys() & {"cert", "client-cert"}:
-        found[key] = os.path.abspath(os.path.expanduser(found[key]))
+        found[key] = str(absolute_path(found[key]))
     return found
 
 

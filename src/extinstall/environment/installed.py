@@ -39,7 +39,7 @@ def find_installed(recipe: Recipe, location: Location | None, target: Environmen
         return None
     receipt, libraries = distribution.receipt, libraries_of(distribution)
     features = receipt.features if receipt else features_in(recipe, libraries)
-    if is_in_user_site(distribution, target) or (target.place and distribution.root not in target.sites):
+    if _is_in_user_site(distribution, target) or (target.place and distribution.root not in target.sites):
         receipt = None  # However sound it is, it is not in the place that was asked for.
     return InstalledCopy(distribution, receipt, tuple(features), tuple(libraries))
 
@@ -48,7 +48,7 @@ def find_distribution(names: Sequence[str], target: Environment) -> Distribution
     """The copy that extinstall installed, if any; else the one that Python finds first, unless it is a checkout."""
     own = own_copies(names, target)
     first = next((item for item in target.copies if item.name in names), None)
-    if first and is_in_user_site(first, target):
+    if first and _is_in_user_site(first, target):
         return first
     if own and first and first not in own and first.info.suffix == ".egg-info":
         first = own[0]
@@ -57,11 +57,11 @@ def find_distribution(names: Sequence[str], target: Environment) -> Distribution
 
 def duplicates_of(distribution: Distribution, names: Collection[str], target: Environment) -> list[Distribution]:
     """The other copies in the target's own folders. A venv's or user's copy is meant to hide the system's."""
-    others = [] if is_in_user_site(distribution, target) else own_copies({*names, distribution.name}, target)
+    others = [] if _is_in_user_site(distribution, target) else own_copies({*names, distribution.name}, target)
     return [item for item in others if item.info.resolve() != distribution.info.resolve()]
 
 
-def is_in_user_site(distribution: Distribution, target: Environment) -> bool:
+def _is_in_user_site(distribution: Distribution, target: Environment) -> bool:
     """Whether the distribution was installed with --user, while this command has neither --user nor --prefix."""
     return not target.place and distribution.root == target.user_site
 

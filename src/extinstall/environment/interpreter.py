@@ -7,6 +7,7 @@ import shutil
 import sys
 from pathlib import Path
 
+from extinstall._util.storage import absolute_path
 from extinstall.environment.project_environment import PYTHON_FIX, project_python
 from extinstall.reporting import UsageError
 
@@ -108,7 +109,7 @@ def _venv_on_path() -> str | None:
 
 
 def _interpreter_at(value: str, origin: str) -> Path:
-    path = Path(os.path.abspath(os.path.expanduser(value)))
+    path = absolute_path(value)
     candidates = [path / "bin" / "python", path / "bin" / "python3", path / "python", path]
     if os.sep not in value and (on_path := shutil.which(value)):
         candidates.append(Path(os.path.abspath(on_path)))

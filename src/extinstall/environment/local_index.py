@@ -14,7 +14,7 @@ from socketserver import TCPServer
 from typing import Any, Iterator
 from urllib.parse import unquote, urlsplit
 
-from extinstall._util.network import best_hash
+from extinstall._util.network import link_hash
 from extinstall.environment.routing import Router
 from extinstall.environment.uv_settings import UvIndex
 
@@ -58,9 +58,8 @@ def _anchor(link: Any, index: UvIndex) -> str:
     own, url = urlsplit(index.url), urlsplit(link.url_without_fragment)
     if (url.scheme, url.netloc) == (own.scheme, own.netloc.rpartition("@")[2]):
         url = url._replace(netloc=own.netloc)
-    digest = best_hash({name: values[0] for name, values in (link.hash_option or {}).items()})
     attributes = {
-        "href": url._replace(fragment="=".join(digest or ())).geturl(),
+        "href": url._replace(fragment="=".join(link_hash(link) or ())).geturl(),
         "data-requires-python": link.requires_python,
         "data-yanked": link.yank_reason,
         "data-core-metadata": "true" if link.dist_info_metadata else None,

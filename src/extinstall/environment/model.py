@@ -113,7 +113,7 @@ class Environment:
 
     @property
     def is_watchable(self) -> bool:
-        """Whether files show every change. None tells which Python a pyenv shim starts, or when a driver recovers."""
+        """Whether `consulted` shows every change. It does not for a pyenv shim, or a driver that may recover."""
         return self.python.resolve() == self.executable.resolve() and not self.driver_failed
 
     @property

@@ -11,7 +11,7 @@ from typing import Any
 from packaging.version import Version
 
 from extinstall._util import process
-from extinstall._util.storage import require_space, text_or_empty
+from extinstall._util.storage import absolute_path, require_space, text_or_empty
 from extinstall.environment.distributions import scan
 from extinstall.environment.interpreter import find_interpreter
 from extinstall.environment.model import READ_ONLY, Environment, Gpu
@@ -81,7 +81,7 @@ def _read_torch(root: str, **probed: Any) -> Torch:
 def _place_options(user: bool, prefix: str | None) -> tuple[str, ...]:
     if prefix is None:
         return ("--user",) if user else ()
-    folder = os.path.abspath(os.path.expanduser(prefix))
+    folder = str(absolute_path(prefix))
     if user:
         raise UsageError("bad-usage", "--user and --prefix name two places.", "Give one of the two.")
     if not prefix or (os.path.lexists(folder) and not os.path.isdir(folder)):

@@ -61,7 +61,7 @@ class NeedsOtherTorch(CannotBuild):
 
 @dataclass(frozen=True)
 class Terms:
-    """What a command that lists ordinary packages adds to every resolution of its dependencies."""
+    """The command's options and other packages, as they bear on resolving run-time dependencies."""
 
     #: The version of each package that the command gets by other means, and that no index may be asked for.
     provided: Mapping[str, str] = field(default_factory=dict)
@@ -150,37 +150,30 @@ class DependencyResolver:
 
         Without `terms` they are for a build, so torch's own ranges and the command's constraints need not hold.
         """
-        folder, pins, options = self._folder(), list(_pins(self.target, terms is not None)), []
         # With terms, the configured constraints are among the pins. An empty value would leave pip.conf's in force.
         variables = {"PIP_CONSTRAINT": os.devnull} if terms or not constrained else {}
-        wanted = [str(item) for item in requirements]
-        if terms:
-            settled = {*held_by_torch(self.target), *terms.provided}
-            pins += [str(item.requirement) for item in self.constraints.lines if item.name not in settled]
-            options = [str(_stand_in(name, version, self._folder())) for name, version in terms.provided.items()]
-            options += ["--no-deps"] if terms.no_deps else []
-        if terms and terms.upgrade:  # pip upgrades all that it is given by name.
-            staying = [x for x in requirements if _name(x) not in terms.upgrade and not x.extras]
-            staying = [x for x in staying if all(map(self.is_met, self.target.closure([x])))]
-            wanted = [str(item) for item in requirements if item not in staying]
-            pins += map(str, staying)
-            options.append("--upgrade")
+        pins, terms = list(self._pins(terms)), terms or Terms()
+        staying = self._not_upgraded(requirements, terms)
+        wanted = [str(item) for item in requirements if item not in staying]
         # pip must never look this name up, however it comes to be required: on an index it may be a stranger's.
-        located = {*(_name(item) for item in requirements if item.url), *(terms.provided if terms else ())}
-        withheld = {"extinstall"} - located
-        pins += [f"{name} @ {_stand_in(name, __version__, self._folder()).as_uri()}" for name in withheld]
+        withheld = {"extinstall"} - {*(_name(item) for item in requirements if item.url), *terms.provided}
+        pins += map(str, staying)
+        pins += (f"{name} @ {_stand_in(name, __version__, self._folder()).as_uri()}" for name in withheld)
+        options = [str(_stand_in(name, version, self._folder())) for name, version in terms.provided.items()]
+        options += ["--no-deps"] if terms.no_deps else []
+        options += ["--upgrade"] if terms.upgrade else []
+
+        folder = self._folder()
         (folder / "pins.txt").write_text("\n".join(pins), encoding="utf-8")
-        report = folder / "report.json"
-        dry_run: process.Command = ["install", "--dry-run", "--report", report, "-c", folder / "pins.txt"]
+        dry_run: process.Command = ["install", "--dry-run", "--report", folder / "report", "-c", folder / "pins.txt"]
         self.pip([*dry_run, *options, *wanted], wanted, offline, variables)
-        chosen = json.loads(report.read_text(encoding="utf-8"))["install"]
-        chosen = {canonicalize_name(item["metadata"]["name"]): item for item in chosen}
-        chosen = {name: item for name, item in chosen.items() if name not in withheld}
+        report = json.loads((folder / "report").read_bytes())
+        chosen = {str(canonicalize_name(item["metadata"]["name"])): item for item in report["install"]}
         if "torch" in chosen:
             raise NeedsOtherTorch(wanted, [f"pip chose torch {chosen['torch']['metadata']['version']}"])
-        provided, again = (terms.provided, terms.reinstall) if terms else ((), ())
-        exact = [_pinned_requirement(item) for name, item in chosen.items() if name not in provided]
-        exact += [f"{name}=={self.target.version_of(name)}" for name in again if name not in chosen]
+
+        exact = [_pinned_requirement(item) for name, item in chosen.items() if name not in {*withheld, *terms.provided}]
+        exact += (f"{name}=={self.target.version_of(name)}" for name in terms.reinstall if name not in chosen)
         if exact:
             self.pip(["wheel", "--no-deps", "-w", folder, *exact], wanted, offline, variables)
         wheels = sorted(folder.glob("*.whl"))
@@ -189,6 +182,24 @@ class DependencyResolver:
             if project_of(wheel.name) in from_index:
                 copy_atomically(wheel, cache_dir("downloads") / wheel.name)
         return wheels
+
+    def _pins(self, terms: Terms | None) -> Iterator[str]:
+        """Constraints that pin torch and its libraries. With `terms`, also torch's other ranges and the user's."""
+        held = held_by_torch(self.target)
+        for requirement in filter(self.target.has, self.target.closure([Requirement("torch")])):
+            name = _name(requirement)
+            if name in held:
+                yield f"{name}=={held[name]}"
+            elif terms and requirement.specifier:
+                yield f"{name}{requirement.specifier}"
+        if terms:
+            settled = {*held, *terms.provided}
+            yield from (str(item.requirement) for item in self.constraints.lines if item.name not in settled)
+
+    def _not_upgraded(self, requirements: Sequence[Requirement], terms: Terms) -> list[Requirement]:
+        """The met requirements that an upgrade leaves alone. They become pins: pip upgrades all that it is given."""
+        others = (item for item in requirements if terms.upgrade and _name(item) not in terms.upgrade)
+        return [item for item in others if not item.extras and all(map(self.is_met, self.target.closure([item])))]
 
     def pip(
         self,
@@ -264,19 +275,8 @@ def held_by_torch(target: Environment) -> dict[str, str | None]:
     return {name: target.version_of(name) for name in ("torch", *held)}
 
 
-def _pins(target: Environment, keep_torch_working: bool) -> Iterator[str]:
-    """Constraints that pin torch and its libraries; with `keep_torch_working`, also torch's ranges for the rest."""
-    held = held_by_torch(target)
-    for requirement in filter(target.has, target.closure([Requirement("torch")])):
-        name = _name(requirement)
-        if name in held:
-            yield f"{name}=={held[name]}"
-        elif keep_torch_working and requirement.specifier:
-            yield f"{name}{requirement.specifier}"
-
-
 def _stand_in(name: str, version: str, folder: Path) -> Path:
-    """An empty wheel, by which pip counts a package as present that another one depends on."""
+    """Write an empty wheel of this name and version, which satisfies any dependency on that package."""
     stem = f"{name.replace('-', '_')}-{Version(version)}"
     with zipfile.ZipFile(folder / f"{stem}-py3-none-any.whl", "w") as wheel:
         wheel.writestr(f"{stem}.dist-info/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")

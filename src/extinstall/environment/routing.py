@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from packaging.utils import canonicalize_name
 
 from extinstall._util.network import Artifact, Network, NoAnswer, Transient
-from extinstall.environment.uv_settings import Source, UvIndex, UvSettings
+from extinstall.environment.uv_settings import UvIndex, UvSettings, UvSource
 from extinstall.model.recipe_lookup import recipe_for
 from extinstall.reporting import CannotBuild, UsageError, without_login
 
@@ -24,7 +24,7 @@ _LOGIN_FIX = "Give its login as UV_INDEX_<NAME>_USERNAME and UV_INDEX_<NAME>_PAS
 class NotOnAnIndex(CannotBuild):
     """The project takes this package from git, a path or a URL, so an index's package of that name is another one."""
 
-    def __init__(self, name: str, source: Source) -> None:
+    def __init__(self, name: str, source: UvSource) -> None:
         message = f"{name} is needed, and {source.place} takes it from another place than an index."
         super().__init__("fetch-failed", message, "Install it first, with `uv sync`; or name its path or URL.")
         self.name = name
@@ -82,7 +82,7 @@ class Router:
             return [*ranks, [*([main] if "index-url" in pip else last), *extra]]
         return [*ranks, *([UvIndex(url)] for url in self.given.get("extra-index-url", "").split()), last]
 
-    def _named(self, source: Source) -> UvIndex:
+    def _named(self, source: UvSource) -> UvIndex:
         for index in (index for index in self.uv.indexes if index.name == source.index):
             return index
         message = f"{source.place}: There is no index named '{source.index}'."

@@ -14,7 +14,7 @@ from packaging.markers import Marker
 from packaging.utils import canonicalize_name
 from voluptuous import ALLOW_EXTRA, Required, Schema
 
-from extinstall._util.network import as_url
+from extinstall._util.network import TRUE_WORDS, as_url
 from extinstall._util.schema import SWITCH, TEXT, SchemaError, list_of, parsed_by, validate
 from extinstall._util.storage import text_or_empty
 from extinstall._util.toml import place_of, read_config_file, value_at
@@ -61,7 +61,7 @@ class UvIndex:
 
 
 @dataclass(frozen=True)
-class Source:
+class UvSource:
     """A line of [tool.uv.sources]."""
 
     #: FILE:LINE.
@@ -74,7 +74,7 @@ class Source:
 
 @dataclass(frozen=True)
 class UvSettings:
-    #: In the order in which uv asks them, but for the default one.
+    #: In the order in which uv asks them, except that it asks the default one last.
     indexes: Sequence[UvIndex]
     find_links: Sequence[str]
     no_index: bool
@@ -82,14 +82,15 @@ class UvSettings:
     searches_all: bool
     insecure_hosts: Sequence[str]
     #: Those that apply to the target, by package.
-    sources: Mapping[str, Sequence[Source]]
+    sources: Mapping[str, Sequence[UvSource]]
     is_uv_project: bool
     #: `no-sources`, and the names of `no-sources-package`.
     ignores_sources: bool = False
     ignored_sources: Collection[str] = ()
 
-    def __bool__(self) -> bool:
-        """Whether uv would look anywhere else than pip."""
+    @property
+    def differs_from_pip(self) -> bool:
+        """Whether uv has places of its own to look for packages."""
         return bool(self.indexes or self.find_links or self.no_index or self.sources)
 
 
@@ -234,7 +235,7 @@ def _check(schema: Schema, values: object, file: Path, keys: Sequence[str]) -> N
         raise UsageError("bad-config", message, "Correct it: extinstall looks for packages where uv does.") from error
 
 
-def _sources(files: Sequence[Path], markers: Mapping[str, str]) -> dict[str, list[Source]]:
+def _sources(files: Sequence[Path], markers: Mapping[str, str]) -> dict[str, list[UvSource]]:
     """The sources by package. A member's own replace those of its workspace."""
     found = {}
     for file in reversed(files):
@@ -251,12 +252,12 @@ def _sources(files: Sequence[Path], markers: Mapping[str, str]) -> dict[str, lis
     return found
 
 
-def _source(entry: Mapping[str, str], file: Path, place: str) -> Source:
+def _source(entry: Mapping[str, str], file: Path, place: str) -> UvSource:
     folder = file.parent / entry.get("path", "")
     if folder.parent == file.parent / WRAPPERS:
         wrapper = read_wrapper(folder)
-        return Source(place, wrapper.index if wrapper else None, is_wrapper=True)
-    return Source(place, entry.get("index"))
+        return UvSource(place, wrapper.index if wrapper else None, is_wrapper=True)
+    return UvSource(place, entry.get("index"))
 
 
 def _with_credentials(url: str, name: str | None) -> str:
@@ -290,4 +291,4 @@ def _stored_login(url: str) -> dict[str, str]:
 
 
 def _is_on(variable: str) -> bool:
-    return os.environ.get(variable, "").lower() in ("1", "y", "yes", "t", "true", "on")
+    return os.environ.get(variable, "").lower() in TRUE_WORDS

@@ -14,7 +14,7 @@ from extinstall.model.settings import Setting
 from extinstall.model.versions import release
 from extinstall.reporting import CannotBuild
 from extinstall.toolchain.model import Facts, Toolkit
-from extinstall.toolchain.usable_archs import UsableArchs, compiles, oldest_arch, oldest_arch_of
+from extinstall.toolchain.usable_archs import UsableArchs, compiles, oldest_arch
 
 #: The first CUDA that compiles for each of the common GPUs. They stand in for a torch whose archs cannot be read.
 _COMMON_SINCE = {(7, 0): "9.0", (7, 5): "10.0", (8, 0): "11.0", (9, 0): "11.8", (10, 0): "12.8", (12, 0): "12.8"}
@@ -30,7 +30,7 @@ def choose_archs(toolkit: Toolkit, options: RunOptions, facts: Facts) -> ArchCho
     elif not choice.named and options.arch is not None:
         raise CannotBuild("no-arch", "--arch native needs a GPU, and none is visible.", "Name one, as --arch 9.0.")
     elif not choice.named:
-        choice = default_archs(usable)
+        choice = _default_archs(usable)
     require_usable(choice, usable)
     return choice
 
@@ -50,7 +50,7 @@ def _without_retired(choice: ArchChoice, target: Environment) -> ArchChoice:
     No GPU is lost that this torch runs on: 7.0, whose code also suits 7.5, becomes 7.5 in CUDA 13.
     The list stays whole, and so is refused, if all of it is too old or a visible GPU is.
     """
-    oldest = oldest_arch_of(target.torch_cuda or "0").capability
+    oldest = oldest_arch(target.torch_cuda or "0").capability
     retired = tuple(arch for arch in choice.archs if arch.capability < oldest)
     if retired in ((), choice.archs) or any(gpu.capability < oldest for gpu in target.gpus):
         return choice
@@ -60,7 +60,7 @@ def _without_retired(choice: ArchChoice, target: Environment) -> ArchChoice:
     return replace(choice, archs=unique_archs(kept), named=unique_archs(kept), retired=retired)
 
 
-def default_archs(usable: UsableArchs) -> ArchChoice:
+def _default_archs(usable: UsableArchs) -> ArchChoice:
     """The fewest archs whose machine code runs on every GPU that torch supports, with PTX for still newer ones.
 
     No family is left to PTX, because a driver that is older than the toolkit cannot compile it.
@@ -86,7 +86,7 @@ def require_usable(choice: ArchChoice, usable: UsableArchs) -> None:
     else:
         assert torch is not None
         fault = f"torch {torch.version} does not build extensions for {', '.join(map(str, rejected))}"
-    known = " ".join(map(str, usable.listed)) or f"{oldest_arch(toolkit)} and newer"
+    known = " ".join(map(str, usable.listed)) or f"{oldest_arch(toolkit.version)} and newer"
     fix = f"Choose among {known} with --arch, or use a torch whose CUDA supports that GPU."
     nearest = {arch: usable.best_for(Device(arch.capability, torch.cuda if torch else None)) for arch in rejected}
     if all(nearest.values()):
@@ -98,7 +98,7 @@ def require_usable(choice: ArchChoice, usable: UsableArchs) -> None:
 def carried_over(archs: Iterable[Arch], usable: UsableArchs) -> tuple[Arch, ...]:
     """An earlier build's archs, each replaced by a near one if it is no longer usable: 7.0 becomes 7.5 in CUDA 13."""
     cuda = usable.torch.cuda if usable.torch else None
-    known = [arch.capability for arch in usable.listed] or [oldest_arch(usable.toolkit).capability]
+    known = [arch.capability for arch in usable.listed] or [oldest_arch(usable.toolkit.version).capability]
     kept = []
     for arch in archs:
         reached = [item for item in known if replace(arch, suffix="").runs_on(Device(item, cuda))]

@@ -35,37 +35,35 @@ def compiler_notes(chosen: Compiler, facts: Facts, torch: Torch | None, toolkit:
     """A note that says why `chosen` is not the default compiler."""
     if chosen.origin is Origin.DEFAULT:
         return []
-    code, problem, evidence = _fault_of_the_default(facts, torch, toolkit)
-    to_fetch = chosen.origin is Origin.TO_FETCH
+    fault, to_fetch = _fault_of_the_default(facts, torch, toolkit), chosen.origin is Origin.TO_FETCH
     instead = f"{chosen} is to be fetched" if to_fetch else f"It uses {chosen} from {chosen.root}"
-    evidence += _errors_of_the_others(facts, toolkit)
-    return [Finding(code, f"{problem} {instead}.", evidence=evidence, severity="note")]
+    evidence = (*fault.evidence, *_errors_of_the_others(facts, toolkit))
+    return [Finding(fault.code, f"{fault.message} {instead}.", evidence=evidence, severity="note")]
 
 
 def no_compiler(facts: Facts, torch: Torch | None, toolkit: Toolkit | None) -> CannotBuild:
     """The refusal for when no candidate is left."""
-    code, problem, evidence = _fault_of_the_default(facts, torch, toolkit)
+    fault = _fault_of_the_default(facts, torch, toolkit)
     fetchable, default = _fetchable(facts, torch, toolkit), _default(facts)
     major = next(iter(fetchable), _newest(facts, toolkit) or _oldest_gcc(torch))
     fix = f"Install one, as with `apt-get install g++-{major}` or `dnf install gcc-toolset-{major}`."
-    if evidence and default and default.major <= (_newest(facts, toolkit) or default.major):  # Its version is fine.
+    is_version_fine = default and default.major <= (_newest(facts, toolkit) or default.major)
+    if fault.evidence and is_version_fine:
         fix = "If the error is in the system's headers, use a torch with a newer CUDA, or an older distribution."
     if fetchable and not facts.can_fetch:
         fix = f"Without --offline, a compiler with system headers of its own is fetched. Or: {fix}"
-    return CannotBuild(code, problem, fix, evidence + _errors_of_the_others(facts, toolkit))
+    return CannotBuild(fault.code, fault.message, fix, (*fault.evidence, *_errors_of_the_others(facts, toolkit)))
 
 
-def _fault_of_the_default(
-    facts: Facts, torch: Torch | None, toolkit: Toolkit | None
-) -> tuple[str, str, tuple[str, ...]]:
-    """Why the default compiler is not used: a cause code, a sentence, and the error of its proof if it had one."""
+def _fault_of_the_default(facts: Facts, torch: Torch | None, toolkit: Toolkit | None) -> Finding:
+    """Why the default compiler is not used. The evidence is the error of its proof, if it had one."""
     default, oldest, newest = _default(facts), _oldest_gcc(torch), _newest(facts, toolkit)
     needs = f"this build needs GCC {oldest} {f'to {newest}' if newest else 'or newer'}"
     if default is None:
-        return "compiler-missing", f"The default compiler is missing, and {needs}.", ()
+        return Finding("compiler-missing", f"The default compiler is missing, and {needs}.")
     errors = tuple(item.error for item in _failures(facts, toolkit) if item.compiler == default)
     why = f"nvcc {toolkit.version} does not compile a kernel with it" if toolkit and errors else needs
-    return "unsupported-compiler", f"The default compiler is {default}, and {why}.", errors
+    return Finding("unsupported-compiler", f"The default compiler is {default}, and {why}.", evidence=errors)
 
 
 def _errors_of_the_others(facts: Facts, toolkit: Toolkit | None) -> tuple[str, ...]:

@@ -42,9 +42,9 @@ def whole_toolkits(toolkits: Sequence[Toolkit], facts: Facts) -> list[Toolkit]:
 
 
 def _best_pair(toolkits: Sequence[Toolkit], torch: Torch | None, facts: Facts) -> tuple[Toolkit | None, Compiler]:
-    """torch's own version of CUDA counts most, then that the toolkit is here, and then that the compiler is.
+    """The pair to try next. Prefers torch's CUDA version, then a local toolkit, then a local compiler.
 
-    So a compiler is fetched for a whole toolkit that failed, since a second copy of that would fail in the same way.
+    So if a complete toolkit fails, another compiler is fetched: a second copy of the toolkit would fail the same way.
     """
     failed = {(item.nvcc, item.compiler) for item in facts.failures}
     choices: Sequence[Toolkit | None] = whole_toolkits(toolkits, facts) if toolkits else [None]

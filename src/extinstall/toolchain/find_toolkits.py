@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Iterable, Iterator, Mapping, Sequence
 
 from extinstall._util import process
-from extinstall._util.storage import cache_root, text_or_empty
+from extinstall._util.storage import absolute_path, cache_root, text_or_empty
 from extinstall.environment.model import Environment
 from extinstall.model.versions import release
 from extinstall.toolchain.model import Origin, Parts, Toolkit, toolkit_folder
@@ -37,11 +37,11 @@ def find_toolkits(target: Environment, environ: Mapping[str, str]) -> list[Toolk
 
 
 def toolkit_at(folder: str, origin: str) -> Toolkit | None:
-    nvcc = Path(os.path.abspath(os.path.expanduser(folder)), "bin", "nvcc")
-    return inspect_nvcc(nvcc, origin) if os.path.isfile(nvcc) else None
+    nvcc = absolute_path(folder) / "bin" / "nvcc"
+    return _inspect_nvcc(nvcc, origin) if os.path.isfile(nvcc) else None
 
 
-def inspect_nvcc(found: Path, origin: str) -> Toolkit | None:
+def _inspect_nvcc(found: Path, origin: str) -> Toolkit | None:
     """Ask an nvcc for its version, folders and archs. None if it does not report a version."""
     # nvcc looks for its profile beside the name that it was called by, so a link must be resolved.
     nvcc = found.resolve()
@@ -88,7 +88,7 @@ def _inspect_each(candidates: Iterable[tuple[Path, str]]) -> list[Toolkit]:
     for nvcc, origin in candidates:
         if os.path.isfile(nvcc) and nvcc.resolve() not in tried:
             tried.add(nvcc.resolve())
-            if toolkit := inspect_nvcc(nvcc, origin):
+            if toolkit := _inspect_nvcc(nvcc, origin):
                 tried.add(toolkit.nvcc)
                 found.setdefault(toolkit.nvcc, toolkit)
     return list(found.values())

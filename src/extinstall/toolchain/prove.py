@@ -27,7 +27,7 @@ from extinstall.toolchain.activate import compiler_scripts, compiler_variables
 from extinstall.toolchain.cuda_home import link_toolkit
 from extinstall.toolchain.model import Facts, Failure, Toolchain
 
-#: It includes the headers on which an nvcc and a newer glibc or libstdc++ fall out, and one that needs CCCL.
+#: It includes the headers of a newer glibc or libstdc++ that an older nvcc rejects, and one that needs CCCL.
 _SOURCE = """
 #include <cmath>
 #include <functional>
@@ -46,10 +46,11 @@ _TIMEOUT = 300
 Choose = Callable[[Facts], Toolchain]
 
 
-def with_verdicts(facts: Facts, choose: Choose, work: Path, trust_cache: bool = True) -> Facts:
+def with_verdicts(facts: Facts, choose: Choose, work: Path, trust_cache: bool) -> Facts:
     """Prove each pair that `choose` picks, until one passes or has to be fetched. Returns facts with the failures.
 
-    A cached failure counts only on the way to a cached pass. So a fault that is gone costs no download or feature.
+    A cached failure is trusted only if a later pair has a cached pass. Otherwise the pair is tried again, since its
+    fault may be gone, and giving it up could cost a download or a feature.
     """
     if trust_cache:
         with contextlib.suppress(KeyError, CannotBuild):

@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Sequence
 
 from extinstall._util.network import Artifact, Network
+from extinstall._util.storage import absolute_path
 from extinstall.reporting import StepFailed
 from extinstall.toolchain.choose_toolkit import CUDA_11_RELEASES
 
@@ -37,4 +37,4 @@ def find_archives(cuda: str, components: Sequence[str], network: Network, one_of
 def _base_url() -> str:
     """NVIDIA's own folder, or the URL or the path of the user's mirror."""
     named = os.environ.get("EXTINSTALL_CUDA_MIRROR", "").strip() or _NVIDIA
-    return named.rstrip("/") if "://" in named else Path(os.path.abspath(os.path.expanduser(named))).as_uri()
+    return named.rstrip("/") if "://" in named else absolute_path(named).as_uri()

@@ -20,14 +20,10 @@ def compiles(toolkit: Toolkit, arch: Arch) -> bool:
     cuda, capability = _SUFFIX_SINCE[arch.suffix]
     has_suffix = release(toolkit.version) >= release(cuda) and arch.capability >= capability
     is_listed = not toolkit.capabilities or arch.capability in toolkit.capabilities
-    return has_suffix and is_listed and arch.capability >= oldest_arch(toolkit).capability
+    return has_suffix and is_listed and arch.capability >= oldest_arch(toolkit.version).capability
 
 
-def oldest_arch(toolkit: Toolkit) -> Arch:
-    return oldest_arch_of(toolkit.version)
-
-
-def oldest_arch_of(cuda: str) -> Arch:
+def oldest_arch(cuda: str) -> Arch:
     return Arch(_OLDEST.get(release(cuda).major, (0, 0)))
 
 

@@ -21,7 +21,7 @@ from extinstall.verify.load import Loaded, import_plainly, load_all
 from extinstall.verify.model import Outcome, Report, VerifySpec
 from extinstall.verify.run import check_run, ran_on_gpu
 from extinstall.verify.symbols import check_symbols
-from extinstall.verify.unresolved import Resolver, Unresolved
+from extinstall.verify.unresolved import SymbolResolver, Unresolved
 
 
 def verify(
@@ -44,7 +44,7 @@ def verify(
         searched = pool.submit(search_paths, resident_libraries(target))
         loaded = load_all(spec, inventory, target, None if earlier else gpu_for, options.timeout, work)
 
-    resolver = Resolver(spec, target, [*(item.path for item in inventory.all), *sorted(loaded.libraries)])
+    resolver = SymbolResolver(spec, target, [*(item.path for item in inventory.all), *sorted(loaded.libraries)])
     # If torch does not import, that is the cause, and the libraries that broke it would make any module look wrong.
     torch_is_broken = any(item.code == "torch-missing" for item in loaded.import_failures.values())
     unresolved = {} if torch_is_broken else _find_unresolved(inventory, loaded, resolver)
@@ -72,7 +72,7 @@ def verify(
     return replace(report, outcomes=outcomes, ran_on_gpu=ran_on_gpu(loaded.stages))
 
 
-def _find_unresolved(inventory: Inventory, loaded: Loaded, resolver: Resolver) -> dict[str, Unresolved]:
+def _find_unresolved(inventory: Inventory, loaded: Loaded, resolver: SymbolResolver) -> dict[str, Unresolved]:
     """A real load decides whether a file resolves. ELF files are read to say why one failed, or if none was tried."""
     failures, seen = loaded.import_failures, set(map(os.path.realpath, loaded.libraries))
     failed = {item: failures[item.module] for item in inventory.modules if item.module in failures}

@@ -1,4 +1,4 @@
-"""Code that needs the NVIDIA driver cannot be loaded on a machine without one, and is not at fault for that."""
+"""Excuse the code that fails to load only because this machine has no NVIDIA driver."""
 
 from __future__ import annotations
 

@@ -45,14 +45,16 @@ def verify_environment(
     program = own_program() if hook else ["extinstall"]
     packages: list[tuple[VerifySpec | None, Report]] = []
     for name, spec in wanted:
-        own = None if isinstance(spec, Report) else spec.distribution
         # The fix is one command for all the packages, so that nobody has to repair them one by one.
-        fix = target.command(*(["sync"] if declared else ["repair", *names]), of=own, program=program)
-        if isinstance(spec, Report):
+        words = ["sync"] if declared else ["repair", *names]
+        if isinstance(spec, Report):  # It cannot be checked.
+            fix = target.command(*words, program=program)
             with_fix = {"files": Outcome.of(replace(item, fix=fix) for item in spec.findings)}
             packages.append((None, replace(spec, outcomes=with_fix) if declared else spec))
-        elif all(other is None or other.distribution != own for other, _ in packages):
-            spec = replace(spec, rebuild=fix, rebuild_is_command=True) if declared or (hook and spec.receipt) else spec
+        elif not any(other and other.distribution == spec.distribution for other, _ in packages):
+            if declared or (hook and spec.receipt):
+                fix = target.command(*words, of=spec.distribution, program=program)
+                spec = replace(spec, rebuild=fix, rebuild_is_command=True)
             report = _verify_installed(_with_shipped_smoke_test(spec) if hook else spec, target, options, work)
             packages.append((spec, _against_declaration(declared[name], spec, report) if declared else report))
 

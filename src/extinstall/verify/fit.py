@@ -15,7 +15,7 @@ from extinstall.verify.files import check_files
 from extinstall.verify.inventory import take_inventory
 from extinstall.verify.model import VerifySpec
 from extinstall.verify.symbols import check_symbols
-from extinstall.verify.unresolved import Resolver
+from extinstall.verify.unresolved import SymbolResolver
 
 #: The faults that no code in the package can make up for. It may well load any other missing library itself.
 _CERTAIN = ("torch-mismatch", "cxx-abi-mismatch", "cuda-runtime-mismatch")
@@ -37,7 +37,7 @@ def check_fit(spec: VerifySpec, target: Environment) -> Fit:
         message = f"{spec.recipe.name} was built against torch, and {target.python} has none."
         findings.append(Finding("torch-missing", message, "Install the torch that it was built for."))
     elif inventory.compiled_code:
-        unresolved = Resolver(spec, target, [item.path for item in inventory.all]).check(inventory.modules)
+        unresolved = SymbolResolver(spec, target, [item.path for item in inventory.all]).check(inventory.modules)
         certain = {name: fault for name, fault in unresolved.items() if fault.code in _CERTAIN}
         findings += check_symbols(spec, inventory, target.torch, certain, driverless=False).findings
         findings += check_device_code(spec, inventory, target, CheckOptions()).findings

@@ -81,11 +81,11 @@ def load_all(
 
     `gpu_for` names the modules whose kernels may be launched. With None, no smoke test is run at all.
     """
-    for_all = any(item.uses_torch for item in inventory.own_libraries) or spec.recipe.smoke is not None
+    all_need_torch = any(item.uses_torch for item in inventory.own_libraries) or spec.recipe.smoke is not None
     # Modules that start from the same state are forked from one process, which imports torch once.
     groups: dict[tuple[bool, tuple[str, ...]], list[dict[str, Any]]] = {}
     for binary in inventory.modules or inventory.own_libraries:
-        with_torch = binary.uses_torch or (for_all and target.torch is not None)
+        with_torch = binary.uses_torch or (all_need_torch and target.torch is not None)
         checks = groups.setdefault((with_torch, origin_folders(binary, spec.staged)), [])
         loader = _loader(spec, binary) if inventory.modules else None
         package = spec.package_of(binary.module.replace("/", "."))

@@ -43,7 +43,7 @@ class Unresolved:
         return self.code == "no-gpu", order, not self.evidence
 
 
-class Resolver:
+class SymbolResolver:
     """Resolves the files of one package. `companions` are the libraries that the package may load ahead of a file."""
 
     def __init__(self, spec: VerifySpec, target: Environment, companions: Iterable[Path]) -> None:

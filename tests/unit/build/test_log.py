@@ -1,6 +1,6 @@
 import pytest
 
-from extinstall.build.log import failure
+from extinstall.build.failure import failure_in_log
 
 BEFORE = """\
 $ CFLAGS=-Werror python -m pip wheel .
@@ -35,7 +35,7 @@ def test_the_first_real_error_comes_first(tmp_path, line, code):
     log = tmp_path / "build.log"
     log.write_text(f"{BEFORE}  \x1b[31m{line}\x1b[0m{AFTER}")
 
-    finding = failure("demo", log).finding
+    finding = failure_in_log("demo", log).finding
 
     assert (finding.code, finding.evidence[0]) == (code, line)
     assert str(log) in finding.message
@@ -56,7 +56,7 @@ def test_a_fault_in_the_source_is_only_a_failed_build(tmp_path, line):
     log = tmp_path / "build.log"
     log.write_text(f"$ python -m pip wheel --no-build-isolation .\n  {line}\n  error: subprocess-exited-with-error\n")
 
-    finding = failure("demo", log).finding
+    finding = failure_in_log("demo", log).finding
 
     assert (finding.code, finding.evidence[0]) == ("build-failed", line)
     assert finding.message.endswith(str(log))

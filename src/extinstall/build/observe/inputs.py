@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Collection, Iterator, Sequence
 
+from extinstall._util.elf import is_static
 from extinstall._util.session import settings_in
 from extinstall._util.storage import file_stamp
 from extinstall.build.observe.compiles import had_cache_hits
 from extinstall.build.observe.paths import PathSorter
-from extinstall.build.observe.programs import DRIVER, is_static
+from extinstall.build.observe.programs import DRIVER
 from extinstall.build.observe.surroundings import PATH_KINDS, Surroundings
 from extinstall.build.observe.trace import Trace
 from extinstall.build.observe.variables import variables_read
@@ -33,7 +34,7 @@ class Observation:
 
     trace: Trace
     #: The variables that extinstall set or removed, so that their values in the shell did not matter.
-    ours: Collection[str]
+    overridden: Collection[str]
     #: Folders in which the object cache's hits would have looked for headers.
     include_folders: Collection[Path] = ()
     #: The inputs that extinstall knows of without the trace, such as the ports that it applied.
@@ -50,14 +51,15 @@ def surroundings_of(plan: Plan, name: str, staged: Sequence[Path]) -> Surroundin
 
 
 def record_inputs(
-    plan: Plan, seen: Observation, around: Surroundings, layer: Sequence[Path], after: Sequence[Path]
+    plan: Plan, seen: Observation, around: Surroundings, build_only: Sequence[Path], dependencies: Sequence[Path]
 ) -> Inputs:
-    """`layer` are the folders of the build's private requirements, and `after` those of the package's dependencies."""
-    with_layer = replace(around, staged=[*layer, *around.staged])
-    with_dependencies = replace(around, staged=[*after, *around.staged])
+    """Each input with its state. The folders are those of the build requirements, and of the staged dependencies."""
+    in_build = replace(around, staged=[*build_only, *around.staged])
+    with_dependencies = replace(around, staged=[*dependencies, *around.staged])
     inputs: Inputs = {}
-    written = PathSorter(plan, seen.trace).installed_on_the_side()
-    for item in sorted({*_inputs(plan, seen), *(Input("file", path) for path in written)}):
+    sorter = PathSorter(plan, seen.trace)
+    written = sorter.installed_on_the_side()
+    for item in sorted({*_inputs(plan, seen, sorter), *(Input("file", path) for path in written)}):
         if item.kind in PATH_KINDS:
             is_others = Path(item.name).is_file() and item.name not in written
             stamp = file_stamp(item.name) if is_others else None
@@ -65,9 +67,9 @@ def record_inputs(
             state = _CHANGED_MEANWHILE if stamp and stamp[-1] >= seen.trace.begun else around.state(item)
         else:
             state = around.state(item)
-        if item.kind in ("package", "distribution") and with_layer.state(item) != state:
-            # The layer stood in for what the target has. That still holds if the target gets it as a dependency.
-            state = OR.join(sorted({str(view.state(item)) for view in (around, with_layer, with_dependencies)}))
+        if item.kind in ("package", "distribution") and in_build.state(item) != state:
+            # A build requirement hid what the target has. That still holds if the target gets it as a dependency.
+            state = OR.join(sorted({str(view.state(item)) for view in (around, in_build, with_dependencies)}))
         inputs.setdefault(item.kind, {})[item.name] = state or ""
     return inputs
 
@@ -77,7 +79,7 @@ def named_variables(plan: Plan, seen: Observation) -> list[str]:
 
     The compilers' own always count, since no compiler runs for a file that is in the object cache.
     """
-    return sorted({*variables_read(seen.trace, plan.source.top).named, *COMPILER_VARIABLES}.difference(seen.ours))
+    return sorted({*variables_read(seen.trace, plan.source.top).named, *COMPILER_VARIABLES}.difference(seen.overridden))
 
 
 def unobserved_parts(trace: Trace) -> list[str]:
@@ -89,8 +91,8 @@ def unobserved_parts(trace: Trace) -> list[str]:
     return static if trace.is_whole else ["the observer could not be compiled or loaded, or could not write its log"]
 
 
-def _inputs(plan: Plan, seen: Observation) -> Iterator[Input]:
-    trace, sorter = seen.trace, PathSorter(plan, seen.trace)
+def _inputs(plan: Plan, seen: Observation, sorter: PathSorter) -> Iterator[Input]:
+    trace = seen.trace
     yield from (known.RECIPE, known.BUILD_OPTIONS, *([known.PROCESSOR] if trace.of("native") else []))
     yield from seen.known
     yield from (Input("variable", name) for name in (*named_variables(plan, seen), *plan.request.env))

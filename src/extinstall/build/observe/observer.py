@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Mapping, Sequence
 
 from extinstall._util import process
-from extinstall._util.storage import atomic_path, cache_dir, key_of, mark_used
+from extinstall._util.storage import cache_dir, copy_atomically, key_of, mark_used
 from extinstall.build.observe.trace import Trace
 from extinstall.environment.scripts import SCRIPTS
 from extinstall.toolchain.activate import without_flags
@@ -61,7 +61,7 @@ def prepare_observer(work: Path, cc: Sequence[str]) -> Observer:
 
 
 def _compiled(name: str, cc: Sequence[str], work: Path) -> Path | None:
-    """A C script as a library in the cache. None if it does not compile: the build then runs without it."""
+    """Compile scripts/NAME.c into a cached library. None if that fails: the build then runs without it."""
     source, built = SCRIPTS / f"{name}.c", work / f"{name}.so"
     system = os.uname().machine, os.confstr("CS_GNU_LIBC_VERSION")
     library = cache_dir("tools") / f"{name}-{key_of(system, source.read_bytes())}.so"
@@ -69,6 +69,5 @@ def _compiled(name: str, cc: Sequence[str], work: Path) -> Path | None:
         program = without_flags(cc)  # The user's flags are for their own code.
         if not process.run([*program, "-xc", "-std=gnu99", "-O1", "-shared", "-fPIC", source, "-o", built, "-ldl"]).ok:
             return None
-        with atomic_path(library) as fresh:
-            shutil.copyfile(built, fresh)
+        copy_atomically(built, library)
     return mark_used(library)

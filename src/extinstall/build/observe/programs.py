@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import re
-import struct
-from pathlib import Path
 
 SHELL = re.compile(r"(ba|da|a|k|z)?sh|busybox")
 MAKE = re.compile(r"g?make")
@@ -19,21 +17,8 @@ _OTHERS_BY_NAME = re.compile(
     r"|env|uname|cat|cp|mv|rm|ln|mkdir|touch|chmod|echo|printf|true|false|dirname|basename|readlink|realpath|nproc"
     r"|grep|sed|tr|cut|head|tail|sort|ls|find|which|getconf|lscpu|file|sleep"
 )
-_PT_INTERP = 3
 
 
 def asks_for_variables_by_name(program: str) -> bool:
     """Whether the program calls getenv for each variable that it uses. Others, like make and perl, read them all."""
     return any(known.fullmatch(program) for known in (COMPILER, DRIVER, GIT, _OTHERS_BY_NAME))
-
-
-def is_static(program: Path) -> bool:
-    """Whether this is an ELF program that starts without the dynamic loader, and so without the observer."""
-    try:
-        with program.open("rb") as stream:
-            head = stream.read(4096)
-        offset, size, count = struct.unpack_from("=32xQ14xHH", head)  # e_phoff, e_phentsize and e_phnum.
-        segments = (struct.unpack_from("=I", head, offset + size * at)[0] for at in range(count))
-        return head.startswith(b"\x7fELF") and _PT_INTERP not in segments
-    except (OSError, struct.error, OverflowError):
-        return False

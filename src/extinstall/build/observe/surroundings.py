@@ -13,6 +13,7 @@ from typing import Collection, Iterable, Iterator, Mapping, Sequence
 
 from packaging.utils import canonicalize_name
 
+from extinstall._util.elf import is_elf
 from extinstall._util.session import settings_in
 from extinstall._util.storage import file_hash, json_digest
 from extinstall.environment.distributions import Distribution, listed_files, scan
@@ -144,12 +145,12 @@ class Surroundings:
             found += [*modules, *filter(Path.is_dir, [site / name])]
             if modules or (site / name / "__init__.py").is_file():  # Otherwise it may be part of a namespace package.
                 break
-        own = (path for path in found if self.folder in path.parents and not path.parent.name.endswith("-packages"))
-        return [path for path in sorted(set(found) - set(own), key=found.index) if not OF_PYTHON.search(str(path))]
+        own = {path for path in found if self.folder in path.parents and not path.parent.name.endswith("-packages")}
+        return [path for path in dict.fromkeys(found) if path not in own and not OF_PYTHON.search(str(path))]
 
     @cached_property
     def _roots(self) -> dict[str, str]:
-        """A system Python's prefix is /usr, and a container's home may be /: neither is a placeholder."""
+        """The folder that each placeholder stands for. A prefix of /usr, or a home of /, gets no placeholder."""
         roots = {"$PREFIX": str(self.target.prefix), "~": os.path.expanduser("~").rstrip("/")}
         return {name: root for name, root in roots.items() if root not in ("", "/usr", "/usr/local")}
 
@@ -223,9 +224,8 @@ class Surroundings:
     def _reason(self, item: Input, inputs: Inputs) -> str:
         if item == known.ALL_SETTINGS:
             added = [name for name in settings_in(self.environ) if name not in inputs.get("setting", ())]
-            return "its build read the whole environment, which " + (
-                f"now has {', '.join(added)}" if added else "differs"
-            )
+            change = f"now has {', '.join(added)}" if added else "differs"
+            return f"its build read the whole environment, which {change}"
         return _OTHER_REASONS.get(item) or _REASONS.get(item.kind, "{} has changed").format(item.name)
 
 
@@ -237,10 +237,7 @@ def is_system_path(path: str) -> bool:
 def is_system_binary(path: str) -> bool:
     """Whether this is one of the system's programs or shared libraries, whose updates call for no new build."""
     real = os.path.realpath(path)
-    if not is_system_path(real) or not os.path.isfile(real) or not os.access(real, os.R_OK):
-        return False
-    with open(real, "rb") as stream:
-        return stream.read(4) == b"\x7fELF"
+    return is_system_path(real) and is_elf(Path(real))
 
 
 def _path_state(kind: str, path: Path) -> str:

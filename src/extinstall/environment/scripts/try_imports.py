@@ -82,16 +82,13 @@ def failure_of(statement: str) -> dict[str, Any] | None:
     except NeedsTheBuild:
         return None
     except Exception as error:
-        return (
-            None
-            if OwnModules.is_in_doubt
-            else {
+        if not OwnModules.is_in_doubt:
+            return {
                 "error": f"{type(error).__name__}: {error}",
                 "lines": traceback.format_exc().splitlines(),
                 "frames": [[frame.filename, frame.lineno] for frame in traceback.extract_tb(error.__traceback__)],
                 "missing": error.name if isinstance(error, ImportError) and "No module" in str(error) else None,
             }
-        )
     return None
 
 
