@@ -59,7 +59,7 @@ def test_the_plan_sets_it_unless_the_user_has(tmp_path):
 
 
 def test_bindings_have_the_cuda_sources_that_their_setup_py_names_outside_their_folder(tmp_path):
-    write(tmp_path, {"bindings/setup.py": 'sources = ["../kernel.cu"]'})
+    write(tmp_path, {"bindings/setup.py": 'CUDAExtension("ops", ["../kernel.cu"])'})
     assert not read_project(tmp_path / "bindings", "").has_cuda_sources
 
     write(tmp_path, {"kernel.cu": ""})
