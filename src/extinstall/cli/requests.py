@@ -99,7 +99,7 @@ def _listed(line: PackageRequest, common: PackageRequest) -> PackageRequest:
 def _unwrapped(request: PackageRequest) -> PackageRequest:
     if ".extinstall/" not in request.spec:  # Spares other commands the import.
         return request
-    from extinstall.operations.sync import unwrapped
+    from extinstall.operations.locked import unwrapped
 
     return unwrapped(request)
 

@@ -7,7 +7,7 @@ from dataclasses import fields, replace
 
 from extinstall.cli.requests import to_requests
 from extinstall.model.request import PackageRequest, RunOptions
-from extinstall.operations.sync import locked_requests
+from extinstall.operations.locked import locked_requests
 from extinstall.reporting import Reporter, UsageError
 
 #: The fields of a request that may be given for a whole project. Its declarations say the rest.

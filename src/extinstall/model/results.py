@@ -77,6 +77,8 @@ class Installation:
     removed: Sequence[str] = ()
     #: If the command lists packages that are no extensions: each that was installed, dependencies included.
     ordinary: Sequence[str] = ()
+    #: For `sync` and `add`: extinstall.lock was written.
+    lock_changed: bool = False
 
 
 class ResultRefused(ExtinstallError):

@@ -44,6 +44,19 @@ class Location:
     def __str__(self) -> str:
         return self.where + (f" at {self.ref}" if self.ref else "")
 
+    @property
+    def is_local(self) -> bool:
+        return self.where.startswith("/")
+
+    @property
+    def url(self) -> str:
+        return Path(self.where).as_uri() if self.is_local else self.where
+
+    @property
+    def project_folder(self) -> Path:
+        """For a folder, the one in it that holds the project."""
+        return Path(self.where, self.subdirectory or "")
+
 
 @dataclass(frozen=True)
 class PackageSpec:
@@ -62,7 +75,19 @@ class PackageSpec:
     @property
     def requirement(self) -> Requirement:
         """Its name, extras and range of versions, for pip."""
-        return Requirement(f"{self.name}[{','.join(self.extras)}]{self.specifier}")
+        return Requirement(f"{self.name}{self.extras_suffix}{self.specifier}")
+
+    @property
+    def extras_suffix(self) -> str:
+        return f"[{','.join(self.extras)}]" if self.extras else ""
+
+    @property
+    def is_folder(self) -> bool:
+        return self.location is not None and self.location.kind == "folder"
+
+    @property
+    def is_repository_url(self) -> bool:
+        return self.location is not None and self.location.kind == "git" and not self.location.is_local
 
 
 class BadRef(UsageError):

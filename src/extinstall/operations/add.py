@@ -51,7 +51,6 @@ class Added:
     file: Path
     names: Sequence[str]
     installation: Installation
-    lock_changed: bool
 
 
 def add_packages(
@@ -88,7 +87,7 @@ def add_packages(
                     depend_on(document, name, spec.extras)
         if wrap:
             edits.make_folder(file.parent / WRAPPERS)
-        installation, lock_changed = sync(
+        installation = sync(
             options,
             reporter,
             stock=requests[0].stock,
@@ -96,7 +95,7 @@ def add_packages(
             run_uv=any(spec.extras for spec in specs),
         )
     _advise(names, file, uv_project, reporter)
-    return Added(file, names, installation, lock_changed)
+    return Added(file, names, installation)
 
 
 def _decide_wrapping(wanted: bool | None, project: Path, uv_project: UvProject | None, options: RunOptions) -> bool:
@@ -138,8 +137,8 @@ def _require_declarable(request: PackageRequest, spec: PackageSpec, options: Run
 
 def _stated_name(spec: PackageSpec) -> str | None:
     """The package's name, if the argument or a folder's files tell it. That needs no environment."""
-    if spec.name is None and spec.location and spec.location.kind == "folder":
-        folder = Path(spec.location.where, spec.location.subdirectory or "")
+    if spec.name is None and spec.location and spec.is_folder:
+        folder = spec.location.project_folder
         with contextlib.suppress(OSError):  # Reading the source reports that later.
             return read_project(folder, str(folder)).metadata.name
     return spec.name
@@ -214,11 +213,9 @@ def _source(location: Location, project: Path) -> str:
     """The `source` key for this place, without its ref."""
     options = [f"subdirectory={quote(location.subdirectory)}"] if location.subdirectory else []
     options += ["=".join(location.hash)] if location.hash else []
-    is_path = location.where.startswith("/")
-    if is_path and not options and (location.kind != "git" or location.ref):
+    if location.is_local and not options and (location.kind != "git" or location.ref):
         return _path(location.where, project)
-    url = Path(location.where).as_uri() if is_path else location.where
-    return ("git+" if location.kind == "git" else "") + url + (f"#{'&'.join(options)}" if options else "")
+    return ("git+" if location.kind == "git" else "") + location.url + (f"#{'&'.join(options)}" if options else "")
 
 
 def _path(path: str, project: Path) -> str:

@@ -14,7 +14,7 @@ from extinstall.model.request import RunOptions
 from extinstall.model.results import PackageResult
 from extinstall.model.versions import applicable
 from extinstall.model.wrapper import Wrapper, wrappers_in
-from extinstall.operations.sync import locked_project
+from extinstall.operations.locked import LockedProject
 from extinstall.operations.wrappers.build import build_wrapped
 from extinstall.operations.wrappers.uv import ready_wheel
 from extinstall.pipeline.context import read_environment, workspace
@@ -29,15 +29,15 @@ def build_for_wrapper(
     """Put a verified wheel of the package into `output`. There is no result if `sync` has just built that wheel."""
     if wheel := ready_wheel(name):
         return _save(wheel, output), None
-    packages, pins = locked_project()
-    package = next((item for item in packages if item.name == name and item.is_wrapped), None)
-    wrappers = wrappers_in(package.declared.file.parent) if package else {}
-    if name not in wrappers:
+    project = LockedProject.read()
+    project.require_no_drift()
+    wrappers = wrappers_in(project.config.file.parent)
+    if name not in wrappers or project.package(name) not in project.wrapped:
         raise UsageError("bad-config", f"The project declares no package named {name} that has a wrapper.", _SYNC_FIX)
     with workspace(reporter) as work:
         context = read_environment(options, work, reporter)
         _require_torch(wrappers[name], context.target)
-        built = build_wrapped(_with_needs(name, wrappers), packages, pins, context)[name]
+        built = build_wrapped(_with_needs(name, wrappers), project.packages, project.pins, context)[name]
         _require_dependencies(wrappers[name], built.wrapper, context.target)
         return _save(built.wheel, output), built.result
 

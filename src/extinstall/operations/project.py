@@ -84,7 +84,7 @@ class ProjectPackage:
         location = self.spec.location
         if location is None and self.recipe.folder and self.request.ref is None:
             return Location("folder", str(self.recipe.folder))
-        return location if location and location.kind == "folder" else None
+        return location if self.spec.is_folder else None
 
     @property
     def archive(self) -> Path | None:
@@ -128,9 +128,8 @@ class ProjectPackage:
         if pin.version:
             return replace(request, spec=f"{self.recipe.name}=={pin.version}")
         if pin.commit and location:  # In place of the ref that its URL may carry.
-            url = Path(location.where).as_uri() if location.where.startswith("/") else location.where
             fragment = f"#subdirectory={quote(location.subdirectory)}" if location.subdirectory else ""
-            request = replace(request, spec=f"{self.name} @ git+{url}@{pin.commit}{fragment}")
+            request = replace(request, spec=f"{self.name} @ git+{location.url}@{pin.commit}{fragment}")
         return replace(request, ref=pin.commit)
 
 

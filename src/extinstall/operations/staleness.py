@@ -9,21 +9,24 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Collection, Mapping
+from typing import Collection, Mapping, Sequence
 
-from extinstall._util.storage import file_hash
+from extinstall._util.storage import file_hash, scratch
 from extinstall.build.observe.surroundings import Surroundings
 from extinstall.environment.distributions import Distribution
+from extinstall.environment.installed import find_installed
 from extinstall.environment.model import Environment
-from extinstall.model.archs import Arch
+from extinstall.model.archs import Arch, option_archs
 from extinstall.model.config import saved_settings
 from extinstall.model.lock import Pin
 from extinstall.model.receipt import Receipt
 from extinstall.model.recipe import Feature, feature_name, with_needs
+from extinstall.model.request import RunOptions
 from extinstall.model.settings import choose_setting
 from extinstall.model.versions import applicable
+from extinstall.operations.locked import LockedProject
 from extinstall.operations.project import ProjectPackage
-from extinstall.pipeline.context import Context
+from extinstall.pipeline.context import Context, read_environment
 from extinstall.plan.archs import replaces_earlier_archs
 from extinstall.plan.features import AUTO, is_feature_flag, required_features
 from extinstall.plan.groups import why_unwanted
@@ -31,14 +34,48 @@ from extinstall.plan.identity import BuildIdentity
 from extinstall.plan.model import Plan
 from extinstall.plan.shell_switches import switched_on
 from extinstall.plan.variables import inherited_variables, recipe_variables, unsupported_request, watched_variables
-from extinstall.reporting import ExtinstallError, Reporter
+from extinstall.reporting import ExtinstallError, Finding, Reporter
 from extinstall.source.fetch import fetch_source
 from extinstall.toolchain.choose_archs import named_archs, without_too_old
 from extinstall.toolchain.facts import build_environ
 from extinstall.toolchain.find_toolkits import toolkit_at
 
 
-def stale_reasons(package: ProjectPackage, pin: Pin, receipt: Receipt, context: Context) -> list[str]:
+def find_stale(
+    project: LockedProject,
+    pins: Mapping[str, Pin],
+    options: RunOptions,
+    reporter: Reporter,
+    program: Sequence[str] = ("extinstall",),
+    configured_constraints: bool = False,
+) -> tuple[Environment, dict[str, Finding]]:
+    """The target, and a finding for each package that is missing or is not the declared build.
+
+    The constraints of pip's configuration count only if asked for: they may be at a URL, and uv does not read them.
+    """
+
+    found, is_constrained = {}, configured_constraints or bool(options.constraints)
+    with scratch() as work:
+        option_archs(options.arch)  # Refuses a list that is not valid, even if no package has device code.
+        context = read_environment(options, work, reporter, warn=False)
+        arch_words = ["--arch", options.arch] if options.arch else []
+        target = context.target
+        fix = target.command("sync", *arch_words, *(["--exact"] if options.exact_archs else []), program=program)
+        for package in project.to_install(options):
+            name, installed = package.name, find_installed(package.recipe, None, target)
+            if installed is None:
+                found[name] = Finding("not-installed", f"{name} is not installed.", fix)
+            elif installed.receipt is None:
+                message = f"The {name} in {installed.distribution.root} is not extinstall's build for {target.site}."
+                found[name] = Finding("out-of-sync", message, fix)
+            elif name in pins and (reasons := _stale_reasons(package, pins[name], installed.receipt, context)):
+                found[name] = Finding("out-of-sync", f"The installed {name} is stale.", fix, tuple(reasons))
+            elif is_constrained and (reasons := _broken_constraints(installed.distribution, context)):
+                found[name] = Finding("out-of-sync", f"The installed {name} breaks a constraint.", fix, tuple(reasons))
+    return target, found
+
+
+def _stale_reasons(package: ProjectPackage, pin: Pin, receipt: Receipt, context: Context) -> list[str]:
     """The reasons why `sync` would build the package again."""
     identity = _declared_identity(package, pin, receipt, context)
     reasons, request, environ = identity.differences(receipt), package.request, build_environ(package.request)
@@ -55,7 +92,7 @@ def stale_reasons(package: ProjectPackage, pin: Pin, receipt: Receipt, context: 
     return reasons
 
 
-def broken_constraints(package: Distribution, context: Context) -> list[str]:
+def _broken_constraints(package: Distribution, context: Context) -> list[str]:
     """The constraints that an installed package breaks, or that one of its installed dependencies does."""
     target, constraints = context.target, context.constraints
     needs = [] if context.options.no_deps else applicable(package.requires, target.markers)

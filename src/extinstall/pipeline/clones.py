@@ -15,7 +15,7 @@ from extinstall.environment.constraints import applies
 from extinstall.model.request import PackageRequest
 from extinstall.model.spec import PackageSpec, egg_of, parse_spec
 from extinstall.pipeline.context import Context
-from extinstall.pipeline.planning import blaming_line, is_repository_url
+from extinstall.pipeline.planning import blaming_line
 from extinstall.source.clone import clone
 from extinstall.source.project import project_name
 from extinstall.source.submodules import fetch_submodules
@@ -30,7 +30,7 @@ def with_clones(requests: Sequence[PackageRequest], context: Context) -> Iterato
 
 
 def _needs_clone(request: PackageRequest, context: Context) -> bool:
-    return request.editable and applies(request, context.target) and is_repository_url(parse_spec(request))
+    return request.editable and applies(request, context.target) and parse_spec(request).is_repository_url
 
 
 def _cloned(request: PackageRequest, context: Context, undo: contextlib.ExitStack) -> PackageRequest:
@@ -50,8 +50,7 @@ def _cloned(request: PackageRequest, context: Context, undo: contextlib.ExitStac
             fetch_submodules(folder, options.offline)
     inner = spec.location.subdirectory
     url = folder.as_uri() + (f"#subdirectory={quote(inner)}" if inner else "")
-    extras = f"[{','.join(spec.extras)}]" if spec.extras else ""
-    text = f"{spec.name}{extras} @ {url}" if spec.name else url + extras
+    text = f"{spec.name}{spec.extras_suffix} @ {url}" if spec.name else url + spec.extras_suffix
     return replace(request, spec=text, source=None, ref=None)
 
 

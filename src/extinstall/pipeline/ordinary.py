@@ -165,14 +165,7 @@ def _from_source(request: PackageRequest, source: Source, context: Context) -> S
         variables.update(_build_tools(source, context))
     if request.editable:
         options += ["--ignore-installed", "--no-compile", "--no-warn-script-location", *target.place]
-        command = [
-            "install",
-            *options,
-            "--root",
-            str(output),
-            "-e",
-            str(Path(location.where, location.subdirectory or "")),
-        ]
+        command = ["install", *options, "--root", str(output), "-e", str(location.project_folder)]
     else:
         command = ["wheel", *options, "-w", str(output), str(source.tree)]
     with blaming_line(request):

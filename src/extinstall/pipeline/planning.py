@@ -45,8 +45,7 @@ def check_requests(requests: Sequence[PackageRequest], options: RunOptions) -> N
             continue
         with blaming_line(request):
             spec = parse_spec(request)
-        is_folder = spec.location is not None and spec.location.kind == "folder"
-        if request.editable and not (is_folder or is_repository_url(spec)):
+        if request.editable and not (spec.is_folder or spec.is_repository_url):
             given = request.source or request.spec
             why = "so --ref cannot apply" if request.ref else f"and '{given}' does not name one"
             fix = "Check the source out, and name its folder: extinstall -e ./dir"
@@ -139,14 +138,10 @@ def constrained_spec(request: PackageRequest, context: Context) -> PackageSpec:
 def require_hash(request: PackageRequest, spec: PackageSpec, options: RunOptions) -> None:
     """Where hashes are required, refuse a package without one. Only a path on the command line needs none."""
     location = spec.location
-    is_given_path = request.listed_in is None and location is not None and location.where.startswith("/")
+    is_given_path = request.listed_in is None and location is not None and location.is_local
     if options.require_hashes and not (spec.hashes or is_given_path or (location and location.hash)):
         fix = "As in pip, every package needs a line with a --hash once one has it, or with --require-hashes."
         raise UsageError("bad-requirements", f"{request.spec} has no hash.", fix)
-
-
-def is_repository_url(spec: PackageSpec) -> bool:
-    return spec.location is not None and spec.location.kind == "git" and not spec.location.where.startswith("/")
 
 
 @contextlib.contextmanager

@@ -109,5 +109,5 @@ def _files_of(plan: Plan) -> Iterator[Path]:
 def _files_of_source(source: Source) -> Iterator[Path]:
     yield from source.files
     location = source.location
-    if location.where.startswith("/") and location.kind != "git":  # It may be a link, and lead elsewhere next time.
+    if location.is_local and location.kind != "git":  # It may be a link, and lead elsewhere next time.
         yield Path(location.where)

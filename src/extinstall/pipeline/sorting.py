@@ -18,14 +18,7 @@ from extinstall.model.request import PackageRequest
 from extinstall.model.spec import PackageSpec, parse_spec
 from extinstall.model.versions import allows
 from extinstall.pipeline.context import Context
-from extinstall.pipeline.planning import (
-    blaming_line,
-    constrained_spec,
-    is_repository_url,
-    plan_all,
-    read_source,
-    require_hash,
-)
+from extinstall.pipeline.planning import blaming_line, constrained_spec, plan_all, read_source, require_hash
 from extinstall.plan.model import Plan
 from extinstall.reporting import CannotBuild, Finding
 from extinstall.source.model import Source
@@ -103,7 +96,7 @@ def plan_command(requests: Sequence[PackageRequest], context: Context) -> tuple[
 
 def _as_planned(request: PackageRequest, context: Context) -> PackageRequest:
     """The request without -e, if that needs a clone. Only `install` makes one, and it has done so by now."""
-    if not (request.editable and is_repository_url(parse_spec(request))):
+    if not (request.editable and parse_spec(request).is_repository_url):
         return request
     message = f"`install` clones {request.spec} for -e. Here it is read from a private checkout."
     context.reporter.finding(Finding("usage", message, severity="note"))

@@ -99,10 +99,7 @@ class Plan:
     @property
     def checkout(self) -> Path | None:
         """For an editable install, the user's own project folder."""
-        if not self.request.editable:
-            return None
-        location = self.source.location
-        return Path(os.path.normpath(Path(location.where, location.subdirectory or "")))
+        return Path(os.path.normpath(self.source.location.project_folder)) if self.request.editable else None
 
     @property
     def is_already_installed(self) -> bool:

@@ -18,6 +18,6 @@ def main(arguments: Namespace, out: Output) -> int:
         raise UsageError("bad-usage", "`extinstall add` needs a target.", "See `extinstall add --help`.")
     added = add_packages(requests, to_options(arguments), out, arguments.wrapper)
     show(added.installation, out)
-    out.document["lock_changed"] = added.lock_changed
+    out.document["lock_changed"] = added.installation.lock_changed
     out.done(f"Declared {', '.join(added.names)} in {added.file}")
     return 0

@@ -25,7 +25,7 @@ def main(arguments: Namespace, out: Output) -> int:
         raise UsageError("bad-usage", "A hook never builds, so --hook goes with --check.", "Add --check.")
     if arguments.check:
         return _check(arguments, out)
-    done, lock_changed = sync(
+    done = sync(
         to_options(arguments),
         out,
         stock=arguments.stock,
@@ -34,10 +34,10 @@ def main(arguments: Namespace, out: Output) -> int:
         upgrade_packages=arguments.upgrade_package,
     )
     show(done, out)
-    out.document["lock_changed"] = lock_changed
+    out.document["lock_changed"] = done.lock_changed
     if not done.packages:
         out.done("The project declares no package.")
-    if lock_changed:
+    if done.lock_changed:
         out.done("Wrote extinstall.lock")
     return 0
 
