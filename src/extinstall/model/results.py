@@ -75,7 +75,7 @@ class Installation:
     changed: Sequence[str] = ()
     #: For `repair`: the metadata folders of the duplicates that were removed.
     removed: Sequence[str] = ()
-    #: If the command lists packages that are no extensions: each that was installed, dependencies included.
+    #: If the command lists packages that are not extensions: each that was installed, dependencies included.
     ordinary: Sequence[str] = ()
     #: For `sync` and `add`: extinstall.lock was written.
     lock_changed: bool = False

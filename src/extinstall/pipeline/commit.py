@@ -63,9 +63,8 @@ def commit(overlay: Overlay, context: Context) -> list[Report]:
     if target.added_path:
         folders = shlex.quote(os.pathsep.join(map(str, target.added_path)))
         message = f"{target.python} does not look in {target.home} by itself."
-        reporter.finding(
-            Finding("usage", message, f"export PYTHONPATH={folders}${{PYTHONPATH:+:$PYTHONPATH}}", (), "note")
-        )
+        fix = f"export PYTHONPATH={folders}${{PYTHONPATH:+:$PYTHONPATH}}"
+        reporter.finding(Finding("usage", message, fix, severity="note"))
     return reports
 
 

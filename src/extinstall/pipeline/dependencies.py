@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Collection, Sequence
+from typing import Iterable, Sequence
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -23,8 +23,12 @@ from extinstall.source.model import Source
 from extinstall.source.project import Metadata
 from extinstall.source.submodules import fetch_submodules, fill_submodules
 
-#: Who needs the ordinary packages that a command lists.
-THE_COMMAND = "This command"
+
+class VersionConflict(CannotBuild):
+    """Two packages of one command do not go together."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("dependency-conflict", message, "Name versions that go together.")
 
 
 def prepare_build(plan: Plan, overlay: Overlay, context: Context) -> tuple[BuildEnv, Dependencies]:
@@ -62,15 +66,22 @@ def resolve_dependencies(
             return resolved
     if plan.options.no_deps:
         return Dependencies(needs, earlier.wheels)
-    return stage_dependencies(needs, metadata.name, plan.name, overlay, context)
+    return stage_dependencies(needs, overlay, context, plan.name, metadata.name)
 
 
 def stage_dependencies(
-    needs: frozenset[Requirement], package: str | None, needed_by: str, overlay: Overlay, context: Context
+    needs: frozenset[Requirement],
+    overlay: Overlay,
+    context: Context,
+    needed_by: str | None = None,
+    installs_as: str | None = None,
 ) -> Dependencies:
-    """Resolve all of `needs` together, stage what the target lacks, and warn of each version that is replaced."""
+    """Resolve all of `needs` together, stage what the target lacks, and warn of each version that is replaced.
+
+    `needed_by` is the package that they are for, or None for the command's own lines.
+    """
     target, ordinary = context.target, overlay.ordinary
-    files = context.resolver.for_running(sorted(needs, key=str), package, ordinary.terms)
+    files = context.resolver.for_running(sorted(needs, key=str), installs_as, ordinary.terms)
     wheels = [stage_wheel(file, target, context.work) for file in files]
     reported = {wheel.installed for wheel in overlay.dependencies.wheels}
     for wheel in wheels:
@@ -82,35 +93,47 @@ def stage_dependencies(
 
 
 def with_needed_extras(overlay: Overlay, context: Context) -> Overlay:
-    """Add what the extras of the command's own packages require, where another package needs such an extra.
+    """If some package requires `NAME[extra]`, and NAME is one of the command's own, add that extra's dependencies.
 
-    pip cannot: it is told that these packages are there, and nothing more about them.
+    pip cannot: it is told that the command's packages are there, and nothing more about them.
     """
-    own = {item.name: item for item in overlay.own_distributions}
-
-    def required(item: Distribution, extras: Collection[str] = ()) -> set[Requirement]:
-        return set(applicable(item.requires, context.target.markers, extras))
-
-    reached: set[Requirement] = set()
-    while not context.options.no_deps:
-        everything = (*own.values(), *(wheel.distribution for wheel in overlay.dependencies.wheels))
-        asked = ((own.get(canonicalize_name(x.name)), x.extras) for x in reached.union(*map(required, everything)))
-        new = {
-            x for item, extras in asked if item and extras for x in required(item, extras) - required(item)
-        } - reached
-        if not new:
-            break
-        reached |= new
-        needs = overlay.dependencies.needs.union(x for x in new if canonicalize_name(x.name) not in {*own, "torch"})
-        overlay = overlay.depending_on(stage_dependencies(needs, None, THE_COMMAND, overlay, context))
+    settled = {"torch", *overlay.versions}
+    found: set[Requirement] = set()
+    while not context.options.no_deps and (new := _required_by_extras(overlay, found, context.target) - found):
+        found |= new
+        needs = overlay.dependencies.needs.union(item for item in new if canonicalize_name(item.name) not in settled)
+        overlay = overlay.depending_on(stage_dependencies(needs, overlay, context))
     return overlay
 
 
-def _refuse_namesake(new: Distribution, needed_by: str, target: Environment) -> None:
+def require_versions_met(requirements: Iterable[Requirement], needed_by: str, overlay: Overlay) -> None:
+    """Refuse a requirement on one of the command's own packages, if that has a version out of its range."""
+    versions = overlay.versions
+    for item in requirements:
+        version = versions.get(canonicalize_name(item.name))
+        if version and not allows(item, version):
+            raise VersionConflict(f"{needed_by} needs {item}, and this command would install {item.name} {version}.")
+
+
+def _required_by_extras(overlay: Overlay, also: Iterable[Requirement], target: Environment) -> set[Requirement]:
+    """What is added by the extras of the command's own packages, where the overlay or `also` requires one."""
+    own = {item.name: item for item in overlay.own_distributions}
+    staged = (*own.values(), *(wheel.distribution for wheel in overlay.dependencies.wheels))
+    added: set[Requirement] = set()
+    for need in (*also, *(need for item in staged for need in applicable(item.requires, target.markers))):
+        if need.extras and (package := own.get(canonicalize_name(need.name))):
+            always = applicable(package.requires, target.markers)
+            added |= set(applicable(package.requires, target.markers, need.extras)).difference(always)
+    return added
+
+
+def _refuse_namesake(new: Distribution, needed_by: str | None, target: Environment) -> None:
     """Refuse the unrelated project that the index has under a recipe's name."""
     recipe = recipe_for(new.name)
     if recipe and any(item.name == recipe.namesake_requires for item in applicable(new.requires, target.markers)):
-        message = f"{needed_by} needs {new.name}, and the index has an unrelated project under that name."
+        message = (
+            f"{needed_by or 'This command'} needs {new.name}, and the index has an unrelated project under that name."
+        )
         raise CannotBuild("wrong-package", message, f"Name {recipe.name} as a target too, so that it is built.")
 
 
@@ -123,13 +146,9 @@ def _as_staged(requirements: Sequence[Requirement], overlay: Overlay) -> list[Re
 
 def _from_index(requirements: Sequence[Requirement], plan: Plan, overlay: Overlay) -> list[Requirement]:
     """The requirements that no other package of this command meets. Refuses one that has the wrong version."""
-    versions = overlay.versions
-    for item in requirements:
-        version = versions.get(canonicalize_name(item.name))
-        if version and not allows(item, version):
-            message = f"{plan.name} needs {item}, and this command would install {item.name} {version}."
-            raise CannotBuild("dependency-conflict", message, "Name versions that go together.")
-    return [item for item in requirements if canonicalize_name(item.name) not in {*versions, *overlay.unstaged}]
+    require_versions_met(requirements, plan.name, overlay)
+    own = {*overlay.versions, *overlay.unstaged}
+    return [item for item in requirements if canonicalize_name(item.name) not in own]
 
 
 def _states_enough(source: Source, context: Context) -> bool:
@@ -143,7 +162,7 @@ def _states_enough(source: Source, context: Context) -> bool:
     )
 
 
-def _replacement_warning(new: Distribution, needed_by: str, target: Environment) -> Finding:
+def _replacement_warning(new: Distribution, needed_by: str | None, target: Environment) -> Finding:
     """Warn that a dependency replaces an installed version, and name the packages that need the old one."""
     broken = tuple(
         f"{item.name} requires {requirement}"
@@ -151,6 +170,7 @@ def _replacement_warning(new: Distribution, needed_by: str, target: Environment)
         for requirement in applicable(item.requires, target.markers)
         if canonicalize_name(requirement.name) == new.name and not allows(requirement, new.version)
     )
-    message = f"{needed_by} needs {new.name} {new.version} in place of the installed {target.version_of(new.name)}."
-    fix = "To keep that one, use --no-deps." if needed_by != THE_COMMAND else "To keep that one, ask for it."
+    old = target.version_of(new.name)
+    message = f"{needed_by or 'This command'} needs {new.name} {new.version} in place of the installed {old}."
+    fix = "To keep that one, use --no-deps." if needed_by else "To keep that one, ask for it."
     return Finding("dependency-changed", message, fix, broken, "warning")

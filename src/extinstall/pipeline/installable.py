@@ -9,7 +9,7 @@ from extinstall.environment.distributions import listed_files
 from extinstall.environment.model import Environment
 from extinstall.environment.transaction import require_changeable, require_writable, unwritable
 from extinstall.pipeline.context import Context
-from extinstall.pipeline.torch_guard import require_not_torchs
+from extinstall.pipeline.torch_guard import refuse_torch_packages
 from extinstall.plan.model import Plan
 from extinstall.plan.preconditions import require_runnable_archs
 from extinstall.reporting import CannotBuild, UsageError
@@ -18,7 +18,7 @@ from extinstall.reporting import CannotBuild, UsageError
 def require_installable(plan: Plan, context: Context) -> None:
     target, names = plan.target, plan.names
     require_runnable_archs(plan)
-    require_not_torchs(names, target)
+    refuse_torch_packages(names, target)
     require_changeable(target, context.index, plan.options.break_system_packages)
     _require_first(names, target)
     old = {path.parent for item in target.own_copies if item.name in names for path in listed_files(item)}

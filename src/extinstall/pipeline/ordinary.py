@@ -1,11 +1,10 @@
-"""Stage the packages of a command that are no extensions. They come first, so that the builds can import them."""
+"""Stage the packages of a command that are not extensions. They come first, so that the builds can import them."""
 
 from __future__ import annotations
 
 import os
 import re
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 from typing import Collection, Iterator, Sequence
 
@@ -21,13 +20,13 @@ from extinstall.environment.staging import StagedWheel, stage_together, stage_wh
 from extinstall.model.request import PackageRequest
 from extinstall.model.versions import allows, applicable
 from extinstall.pipeline.context import Context
-from extinstall.pipeline.dependencies import THE_COMMAND, stage_dependencies
-from extinstall.pipeline.overlay import Overlay, StagedOrdinary
+from extinstall.pipeline.dependencies import VersionConflict, require_versions_met, stage_dependencies
+from extinstall.pipeline.overlay import Dependencies, Overlay, StagedOrdinary
 from extinstall.pipeline.planning import blaming_line
 from extinstall.pipeline.sorting import Ordinary
 from extinstall.plan.model import Plan
 from extinstall.plan.requirements import stated_build_requirements
-from extinstall.reporting import CannotBuild, Finding, UsageError
+from extinstall.reporting import Finding, UsageError
 from extinstall.source.model import Source
 
 #: Stands for the version of an extension whose setup.py computes it. `require_consistent` checks the real one.
@@ -35,7 +34,7 @@ _ANY_VERSION = "9999"
 
 
 def stage_ordinary(ordinary: Ordinary, plans: Sequence[Plan], context: Context) -> Overlay:
-    """The overlay that the extensions are added to."""
+    """Get the ordinary packages and their dependencies. Returns the overlay that the extensions are added to."""
     if not ordinary.requests:
         return Overlay(ordinary=StagedOrdinary(Terms(is_closed=context.options.require_hashes)))
     context.reporter.step("Getting the packages that are no extensions")
@@ -49,7 +48,8 @@ def stage_ordinary(ordinary: Ordinary, plans: Sequence[Plan], context: Context) 
     provided.update({wheel.distribution.name: wheel.distribution.version for wheel, _ in fixed})
 
     lines = [(request, spec) for request, spec in ordinary.named if spec.name not in provided]
-    needs = [_suiting_torch(spec.requirement, ordinary, context) for _, spec in lines]
+    needs = [spec.requirement for _, spec in lines]
+    needs = [_unpinned(x, ordinary, context) if _is_for_other_torch(x, ordinary, context) else x for x in needs]
     for wheel, extras in fixed:
         context.constraints.require_allowed(wheel.distribution.name, wheel.distribution.version)
         needs += () if options.no_deps else _needs_of(wheel, extras, provided, ordinary, context)
@@ -62,10 +62,21 @@ def stage_ordinary(ordinary: Ordinary, plans: Sequence[Plan], context: Context) 
         no_deps=options.no_deps,
     )
     overlay = Overlay(ordinary=StagedOrdinary(terms, [wheel for wheel, _ in fixed]))
+    return overlay.depending_on(_resolve(needs, overlay, ordinary, context))
+
+
+def require_consistent(overlay: Overlay, context: Context) -> None:
+    """Refuse an ordinary package that needs another version of one of the command's own packages."""
+    for wheel in () if context.options.no_deps else overlay.ordinary.dependencies.wheels:
+        item = wheel.distribution
+        require_versions_met(applicable(item.requires, context.target.markers), item.name, overlay)
+
+
+def _resolve(needs: list[Requirement], overlay: Overlay, ordinary: Ordinary, context: Context) -> Dependencies:
+    """Stage `needs`. If the command asks for another torch, each pin that pip finds to need that one is loosened."""
     while True:
         try:
-            resolved = stage_dependencies(frozenset(needs), None, THE_COMMAND, overlay, context)
-            return Overlay(ordinary=replace(overlay.ordinary, dependencies=resolved))
+            return stage_dependencies(frozenset(needs), overlay, context)
         except NeedsOtherTorch as conflict:
             blamed = re.findall(r"^(\S+) \S+ depends on torch\b", "\n".join(conflict.finding.evidence), re.M)
             names = set(map(canonicalize_name, blamed)) if ordinary.other_torch else set()
@@ -73,17 +84,6 @@ def stage_ordinary(ordinary: Ordinary, plans: Sequence[Plan], context: Context) 
             if not pinned:
                 raise
             needs = [_unpinned(item, ordinary, context) if item in pinned else item for item in needs]
-
-
-def require_consistent(overlay: Overlay, context: Context) -> None:
-    """Refuse an ordinary package that needs another version of one of the command's own packages."""
-    versions = overlay.versions
-    for wheel in () if context.options.no_deps else overlay.ordinary.dependencies.wheels:
-        for item in applicable(wheel.distribution.requires, context.target.markers):
-            version = versions.get(canonicalize_name(item.name))
-            if version and not allows(item, version):
-                message = f"{wheel.distribution.name} needs {item}, and this command has {item.name} {version}."
-                raise CannotBuild("dependency-conflict", message, "Name versions that go together.")
 
 
 def _require_as_asked(built: Sequence[Distribution], ordinary: Ordinary, plans: Sequence[Plan]) -> None:
@@ -97,7 +97,7 @@ def _require_as_asked(built: Sequence[Distribution], ordinary: Ordinary, plans: 
         for wanted in (Requirement(f"{name}{specifier}") for name, specifier in asked if name == item.name):
             if not allows(wanted, item.version):
                 message = f"{wanted} is asked for, and this command has {item.name} {item.version}."
-                raise CannotBuild("dependency-conflict", message, "Name versions that go together.")
+                raise VersionConflict(message)
 
 
 def _version_of(plan: Plan) -> str:
@@ -115,12 +115,8 @@ def _needs_of(
     for item in applicable(own.requires, target.markers, extras):
         if canonicalize_name(item.name) == "torch" and libraries_of(own) and not target.has(item):
             raise NeedsOtherTorch([own.name], [f"{own.name} {own.version} depends on {item}"])
-        if canonicalize_name(item.name) not in provided and not ordinary.is_torchs(item, own.name, context):
+        if canonicalize_name(item.name) not in provided and not ordinary.set_aside_if_torch(item, own.name, context):
             yield item
-
-
-def _suiting_torch(line: Requirement, ordinary: Ordinary, context: Context) -> Requirement:
-    return _unpinned(line, ordinary, context) if _is_for_other_torch(line, ordinary, context) else line
 
 
 def _is_for_other_torch(line: Requirement, ordinary: Ordinary, context: Context) -> bool:

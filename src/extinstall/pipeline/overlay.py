@@ -28,7 +28,7 @@ class Dependencies:
 
 @dataclass(frozen=True)
 class StagedOrdinary:
-    """The packages of a command that are no extensions."""
+    """The staged wheels of the packages that are not extensions."""
 
     terms: Terms = field(default_factory=Terms)
     #: The wheels that no resolution may replace: those from a path or a URL, and those that a hash pins.
@@ -82,6 +82,10 @@ class Overlay:
         if not self.packages:
             return replace(self, ordinary=replace(self.ordinary, dependencies=dependencies))
         return replace(self, packages=(*self.packages[:-1], replace(self.packages[-1], dependencies=dependencies)))
+
+    @property
+    def plans(self) -> list[Plan]:
+        return [item.plan for item in self.packages if item.plan]
 
     @property
     def own_distributions(self) -> list[Distribution]:

@@ -28,25 +28,41 @@ from extinstall.verify.model import Report
 def record_installation(
     cache_entry: ResultCache | None, overlay: Overlay, ordinary: Ordinary, reports: Sequence[Report], context: Context
 ) -> Installation:
-    plans, target = [item.plan for item in overlay.packages if item.plan], context.target
+    plans, target = overlay.plans, context.target
     changed = [report.name for item, report in zip(overlay.packages, reports) if item.changes_environment]
     done = Installation(str(target.home), list(map(plan_document, plans)), [item.result for item in reports], changed)
     if ordinary.requests:
         added = [wheel.distribution for wheel in overlay.dependencies.wheels]
         names = [f"{item.name} {item.version}" for item in added]
         done = replace(done, changed=[*changed, *(item.name for item in added)], ordinary=sorted(names))
+    if cache_entry and all(item.is_cacheable for item in done.packages) and _is_repeatable(plans, ordinary, context):
+        _store(done, cache_entry, overlay, ordinary, reports, context)
+    return done
+
+
+def _is_repeatable(plans: Sequence[Plan], ordinary: Ordinary, context: Context) -> bool:
+    """Whether the same command would do nothing, for as long as no local file or variable changes."""
     sources = [*((plan.request, plan.source) for plan in plans), *ordinary.sources]
-    is_cacheable = (
-        target.is_watchable
+    return (
+        context.target.is_watchable
         and not context.options.force
-        and all(item.is_cacheable for item in done.packages)
         and not any(plan.has_incomplete_group for plan in plans)
         and all(_changes_show_locally(source, request) for request, source in sources)
         and not any(request.upgrade for request, _ in ordinary.named)
         and not any("://" in place for place in context.constraints.places)
     )
-    if cache_entry is None or not is_cacheable:
-        return done
+
+
+def _store(
+    done: Installation,
+    cache_entry: ResultCache,
+    overlay: Overlay,
+    ordinary: Ordinary,
+    reports: Sequence[Report],
+    context: Context,
+) -> None:
+    """Put the result into the cache, with the files and the variables whose change ends it."""
+    plans, target = overlay.plans, context.target
     checked = target.consulted.union(*(report.consulted for report in reports))
     variables = {name for plan in plans for name in (*plan.watched, *plan.source.recipe.switches)}
     variables.update(["XDG_CONFIG_HOME"], *settings.VARIABLES.values())
@@ -57,7 +73,7 @@ def record_installation(
         if plan and receipt and receipt.inputs and not plan.source.wheel:
             around = surroundings_of(plan, package.spec.distribution.name, ())
             if around.changes(receipt.inputs, installed=True):  # This very install may have brought what it looked for.
-                return done
+                return
             checked.update(set(around.paths(receipt.inputs)) - {target.home})  # Our lock file comes and goes there.
             variables.update(_variables_of(receipt.inputs))
     notes = (item for plan in plans for item in plan.findings if item.code == "usage")
@@ -69,10 +85,9 @@ def record_installation(
         "packages": [item.to_cached() for item in done.packages],
     }
     files = {file for plan in plans for file in _files_of(plan)}
-    files.update(map(Path, context.constraints.places), *(_files_of_source(item) for _, item in sources))
+    files.update(map(Path, context.constraints.places), *(_files_of_source(item) for _, item in ordinary.sources))
     verified = min((report.begun for report in reports), default=time.time_ns())
     cache_entry.put(stored, files, variables, (verified, checked))
-    return done
 
 
 def _variables_of(inputs: Inputs) -> Iterator[str]:
@@ -99,6 +114,7 @@ def _changes_show_locally(source: Source, request: PackageRequest) -> bool:
 def _files_of(plan: Plan) -> Iterator[Path]:
     """The user's files that the plan was made from."""
     source = plan.source
+    yield from _files_of_source(source)
     yield from (*own_recipe_folders(), *filter(None, [source.recipe.file]))
     yield from (*config_candidates(), user_config_file())
     yield from (patch.file for patch in source.patches)

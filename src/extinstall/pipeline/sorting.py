@@ -18,9 +18,10 @@ from extinstall.model.request import PackageRequest
 from extinstall.model.spec import PackageSpec, parse_spec
 from extinstall.model.versions import allows
 from extinstall.pipeline.context import Context
+from extinstall.pipeline.dependencies import VersionConflict
 from extinstall.pipeline.planning import blaming_line, constrained_spec, plan_all, read_source, require_hash
 from extinstall.plan.model import Plan
-from extinstall.reporting import CannotBuild, Finding
+from extinstall.reporting import Finding
 from extinstall.source.model import Source
 from extinstall.source.native_code import has_native_code, is_torch_extension
 from extinstall.source.on_the_index import has_sdist, pip_would_build, require_on_the_index
@@ -30,7 +31,7 @@ _FOR_A_CUDA = re.compile(r"-cu\d+$")
 
 @dataclass
 class Ordinary:
-    """The packages of a command that are no extensions."""
+    """The packages of a command that are not extensions. They are installed as pip would install them."""
 
     #: Those that come from the index, and those from a path or a URL.
     named: list[tuple[PackageRequest, PackageSpec]] = field(default_factory=list)
@@ -47,8 +48,8 @@ class Ordinary:
         self.warnings.append(finding)
         context.reporter.finding(finding)
 
-    def is_torchs(self, requirement: Requirement, asked_by: str, context: Context) -> bool:
-        """Whether this is torch or one of its libraries, which stay as they are. Warns if it asks for another."""
+    def set_aside_if_torch(self, requirement: Requirement, asked_by: str, context: Context) -> bool:
+        """Return True for torch and its libraries, which stay as they are. Warns if another version is asked for."""
         target, name = context.target, canonicalize_name(requirement.name)
         held = _held_in_place_of(name, target)
         if held and (held != name or not target.has(requirement)):
@@ -95,7 +96,7 @@ def plan_command(requests: Sequence[PackageRequest], context: Context) -> tuple[
 
 
 def _as_planned(request: PackageRequest, context: Context) -> PackageRequest:
-    """The request without -e, if that needs a clone. Only `install` makes one, and it has done so by now."""
+    """Drop the -e of `-e git+URL`, for the commands that make no clone. `install` has put its clone there by now."""
     if not (request.editable and parse_spec(request).is_repository_url):
         return request
     message = f"`install` clones {request.spec} for -e. Here it is read from a private checkout."
@@ -131,7 +132,7 @@ def _with_options_of(later: PackageRequest, first: PackageRequest) -> PackageReq
 def _is_left_out(request: PackageRequest, spec: PackageSpec, ordinary: Ordinary, context: Context) -> bool:
     """Whether the request is for torch or for extinstall. Refuses any other line that lacks a required hash."""
     asked_by, requirement = request.listed_in or "The command", _requirement_of(request, spec)
-    if requirement and ordinary.is_torchs(requirement, asked_by, context):
+    if requirement and ordinary.set_aside_if_torch(requirement, asked_by, context):
         return True
     if spec.name == "extinstall" and spec.location is None:
         message = f"{asked_by} names extinstall, which is never taken from an index. It is left out."
@@ -166,7 +167,7 @@ def _also_asked_as(spec: PackageSpec, source: Source) -> Source:
     own, version = source.spec, source.project.metadata.version
     if version and spec.specifier and not allows(spec.requirement, version):
         message = f"{spec.requirement} is asked for, and {source.location} is {spec.name} {version}."
-        raise CannotBuild("dependency-conflict", message, "Name versions that go together.")
+        raise VersionConflict(message)
     extras = tuple(sorted({*own.extras, *spec.extras}))
     return replace(source, spec=replace(own, extras=extras, specifier=own.specifier & spec.specifier))
 
@@ -180,7 +181,7 @@ def _is_built_with_settings(request: PackageRequest, spec: PackageSpec, context:
 
 
 def _may_need_a_build(request: PackageRequest, spec: PackageSpec, context: Context) -> bool:
-    """Whether only its source can tell if it is an extension. A file's line that pip has a wheel for is none."""
+    """Whether its source must be read to tell if it is an extension. Not so for a listed name that has a wheel."""
     if spec.recipe or spec.location:
         return True
     installed, wanted = context.target.distributions.get(str(spec.name)), spec.requirement

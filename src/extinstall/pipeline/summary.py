@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Iterator, Sequence
 
 from extinstall._util import process
+from extinstall._util.storage import files_and_links, text_or_empty
 from extinstall.build.build_env import chosen_variables
 from extinstall.build.run_pip import pip_command
 from extinstall.model.archs import Arch
+from extinstall.model.ports import Rule
 from extinstall.pipeline.context import Context
 from extinstall.plan.changes import Action, Changes
 from extinstall.plan.model import Plan
-from extinstall.plan.ports import expected_ports
-from extinstall.reporting import redact
+from extinstall.reporting import Finding, redact
+from extinstall.source.file_kinds import is_source
+from extinstall.source.model import Source
 from extinstall.toolchain.cuda_home import compose_cuda_home
 from extinstall.toolchain.downloads import Download
 from extinstall.toolchain.model import Origin
@@ -26,7 +30,7 @@ def report_plan(
     context.reporter.plan(plan_document(plan, downloads or (), changes))
     # What is said of a tool that is not here yet may turn out wrong, so it waits for the plan that has the tool.
     of_tools = plan.toolchain.findings if downloads is not None or not plan.toolchain.missing else ()
-    ports = expected_ports(plan.ports, plan.source) if downloads is not None else ()
+    ports = _expected_ports(plan.ports, plan.source) if downloads is not None else ()
     for finding in (*of_tools, *plan.findings, *ports):
         context.reporter.finding(finding)
 
@@ -151,3 +155,16 @@ def _reasons(plan: Plan, cuda_home: Path | None, downloads: Sequence[Download]) 
     yield "build layer", ", ".join(map(str, plan.build_requires)) or "nothing to add"
     yield "expects", ", ".join([*plan.expects, "every module that setup.py declares"])
     yield "command", process.describe(pip_command(plan, "WHEEL_DIR"), chosen_variables(plan, cuda_home))
+
+
+def _expected_ports(rules: Sequence[Rule], source: Source) -> Iterator[Finding]:
+    """A note for each rule whose old API the source seems to use. It reads every C++ and CUDA file."""
+    waiting = {rule.name: rule for rule in rules if rule.expected}
+    for file in sorted(path for path in files_and_links(source.tree) if is_source(path.name)):
+        text = text_or_empty(file)
+        for rule in list(waiting.values()):
+            if use := re.search(rule.expected, text):
+                del waiting[rule.name]
+                line = text.count("\n", 0, use.start()) + 1
+                place = f"{file.relative_to(source.tree)}:{line}"
+                yield Finding("ported", f"The port {rule.name} is expected: {rule.why}.", "", (place,), "note")

@@ -18,7 +18,7 @@ from extinstall.reporting import CannotBuild
 _NEVER = "extinstall never changes torch or its libraries."
 
 
-def require_not_torchs(names: Collection[str], target: Environment) -> None:
+def refuse_torch_packages(names: Collection[str], target: Environment) -> None:
     """Refuse to install torch, or a library that torch brought."""
     for name in sorted(held_by_torch(target).keys() & set(names)):
         fix = "Install it yourself, with pip or the tool that manages this environment."
@@ -28,7 +28,7 @@ def require_not_torchs(names: Collection[str], target: Environment) -> None:
 def require_torch_kept(wheels: Sequence[StagedWheel], target: Environment) -> None:
     """Refuse a wheel that replaces one of torch's, overwrites their files, or has a version that torch rules out."""
     new = {wheel.distribution.name: wheel.distribution for wheel in wheels}
-    require_not_torchs(new, target)
+    refuse_torch_packages(new, target)
     for need in filter(target.has, target.closure([Requirement("torch")])):
         if (item := new.get(canonicalize_name(need.name))) and not allows(need, item.version):
             message = f"This would install {item.name} {item.version}, and the target's torch needs {need}."

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Iterator, Mapping
 
 from extinstall.model.archs import Arch, ArchChoice, Device
+from extinstall.model.recipe import ReplacedFlag
 from extinstall.plan.speed import SpeedUps
 from extinstall.reporting import Finding
 from extinstall.source.model import Source
@@ -31,13 +32,13 @@ def choose_replacements(source: Source, facts: Facts, toolchain: Toolchain, spee
     """Upstream's flags and archs to replace. The job pool does that, so without it there are only findings."""
     if toolchain.compiler is None:
         return Replacements()
-    changes = {old: (new, why) for old, new, why in _flags_to_replace(source, facts)}
+    changes = {item.old: item for item in _flags_to_replace(source, facts)}
     own, toolkit, ours = _archs_in(source), toolchain.toolkit, toolchain.arch_choice
     replaces_archs = toolkit is not None and speed_ups.pools_nvcc and _should_replace_archs(source, toolkit, ours, own)
-    findings = [_flag_finding(old, new, why, speed_ups.pooled) for old, (new, why) in changes.items()]
+    findings = [_flag_finding(item, speed_ups.pooled) for item in changes.values()]
     if toolkit:
         findings += _arch_findings(source, ours, own, replaces_archs)
-    flags = {old: new for old, (new, _) in changes.items() if speed_ups.pooled}
+    flags = {old: item.new for old, item in changes.items() if speed_ups.pooled}
     return Replacements(flags, replaces_archs, tuple(findings))
 
 
@@ -63,21 +64,19 @@ def _should_replace_archs(source: Source, toolkit: Toolkit, ours: ArchChoice, ow
     return any(not compiles(toolkit, arch) for arch in older) or (bool(own) and own == older and not is_reached)
 
 
-def _flags_to_replace(source: Source, facts: Facts) -> Iterator[tuple[str, str, str]]:
+def _flags_to_replace(source: Source, facts: Facts) -> Iterator[ReplacedFlag]:
     least = facts.target.torch.cxx_standard if facts.target.torch and source.project.uses_torch else None
     for match in filter(None, map(_CXX_STANDARD.fullmatch, sorted(source.project.setup.words))):
         if least and (int(match[2]) < least or match[2] == "98"):
-            yield match[0], f"{match[1]}{least}", f"this torch's headers need C++{least}"
-    for item in source.recipe.replace_flags:
-        if facts.target.meets(item):
-            yield item.old, item.new, item.why
+            yield ReplacedFlag(old=match[0], new=f"{match[1]}{least}", why=f"this torch's headers need C++{least}")
+    yield from filter(facts.target.meets, source.recipe.replace_flags)
 
 
-def _flag_finding(old: str, new: str, why: str, is_replaced: bool) -> Finding:
+def _flag_finding(flag: ReplacedFlag, is_replaced: bool) -> Finding:
     if is_replaced:
-        what = f"is replaced by {new}" if new else "is left out"
-        return Finding("flag-replaced", f"Any {old} of upstream's {what}: {why}.", severity="note")
-    message = f"With --stock, any {old} of upstream's is kept, although {why}."
+        what = f"is replaced by {flag.new}" if flag.new else "is left out"
+        return Finding("flag-replaced", f"Any {flag.old} of upstream's {what}: {flag.why}.", severity="note")
+    message = f"With --stock, any {flag.old} of upstream's is kept, although {flag.why}."
     return Finding("flag-replaced", message, "If the build fails, leave --stock out.", severity="warning")
 
 

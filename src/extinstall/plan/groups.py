@@ -21,6 +21,8 @@ from extinstall.toolchain.model import Facts
 @dataclass(frozen=True)
 class Selection:
     features: tuple[Feature, ...]
+    #: The names of the features that the given wheel has, or else the installed copy.
+    present: Sequence[str]
     #: A warning for each group that is left incomplete.
     warnings: tuple[Finding, ...]
 
@@ -47,7 +49,7 @@ def select_features(
                 refusals[name] = refusal.finding
         if refusals:
             warnings.append(_incomplete(group, refusals))
-    return Selection(features, tuple(warnings))
+    return Selection(features, present, tuple(warnings))
 
 
 def why_unwanted(feature: Feature, variables: Mapping[str, str]) -> str | None:

@@ -47,7 +47,6 @@ def make_plan(
 ) -> Plan:
     """Decide everything about one package, from the arguments alone. It starts no program and writes nothing."""
     target, recipe, project = facts.target, source.recipe, source.project
-    present = source.wheel.features if source.wheel else installed.features if installed else ()
     selection = select_features(request, options, source, facts, installed)
     features = selection.features
     if project.uses_torch:
@@ -102,7 +101,7 @@ def make_plan(
         *overridden_variables(source, features, facts, env),
         *(() if pretending else unforced_cuda_warning(source, facts, switches, toolchain.toolkit)),
         *(memory_findings(jobs, jobs_why, facts.machine, recipe) if toolchain.compiler else ()),
-        *_dropped_features(request, source, features, present),
+        *_dropped_features(request, source, features, selection.present),
         *dropped_archs(with_archs, options, source, archs, target),
         *(Finding("usage", note, severity="note") for note in recipe.notes),
         *(_dropped_settings(request, source, installed.receipt) if installed and installed.receipt else ()),
