@@ -174,7 +174,7 @@ class _Collector(Reporter):
     def step(self, text: str) -> None:
         _LOG.info("%s", self._redactor(text))
 
-    def progress(self, done: int, total: int) -> None:
+    def compiling(self, done: int, total: int, seconds_left: float | None) -> None:
         _LOG.info("%d of %d files compiled", done, total)
 
     def output(self, line: str) -> None:

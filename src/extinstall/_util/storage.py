@@ -12,7 +12,7 @@ import shutil
 import stat
 import tempfile
 from pathlib import Path
-from typing import IO, Iterator
+from typing import IO, Iterator, Mapping
 
 from extinstall.reporting import Finding, StepFailed, UsageError
 
@@ -131,6 +131,17 @@ def atomic_path(destination: Path) -> Iterator[Path]:
                 raise
     finally:
         shutil.rmtree(holder, ignore_errors=True)
+
+
+def write_folder_once(folder: Path, files: Mapping[str, str]) -> Path:
+    """Make `folder` with these text files, in one step, unless it exists."""
+    if not folder.is_dir():
+        folder.parent.mkdir(exist_ok=True)
+        with atomic_path(folder) as fresh:
+            for name, text in files.items():
+                (fresh / name).parent.mkdir(parents=True, exist_ok=True)
+                (fresh / name).write_text(text, encoding="utf-8")
+    return folder
 
 
 def copy_atomically(source: Path, destination: Path) -> None:

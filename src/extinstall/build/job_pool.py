@@ -111,9 +111,13 @@ def _compilers(plan: Plan) -> Compilers:
         compiler.cc,
         sorted(item for item in environ.items() if re.fullmatch(r"NVCC_\w+|(SYSTEM_)?INCLUDES", item[0])),
     )
-    is_gcc = compiler.family == "gcc", (compiler.other_cc or [compiler.family])[0] == "gcc"
-    processors = key_of(plan.facts.machine.cpu, sorted({gpu.name for gpu in plan.target.gpus}))
-    return Compilers(host, key_of(toolkit.build, str(toolkit.nvcc), for_nvcc) if toolkit else "", is_gcc, processors)
+    return Compilers(
+        host=host,
+        toolkit=key_of(toolkit.build, str(toolkit.nvcc), for_nvcc) if toolkit else "",
+        cxx_is_gcc=compiler.family == "gcc",
+        nvcc_host_is_gcc=(compiler.other_cc or [compiler.family])[0] == "gcc",
+        processors=key_of(plan.facts.machine.cpu, sorted({gpu.name for gpu in plan.target.gpus})),
+    )
 
 
 def _assembler_flags(plan: Plan, build_env: BuildEnv) -> list[str]:

@@ -132,11 +132,8 @@ def _refuse_unknown_with_value(words: Sequence[str], parser: _Parser) -> None:
     for word, following in zip(words, [*words[1:], "-"]):
         if instead := REFUSED.get(word.partition("=")[0]):
             raise UsageError("bad-usage", f"extinstall does not take pip's {word.partition('=')[0]}.", instead)
-        if (
-            _is_feature(word, parser)
-            and not following.startswith("-")
-            and not _precedes_target(word, following, parser)
-        ):
+        may_have_value = _is_feature(word, parser) and not following.startswith("-")
+        if may_have_value and not _precedes_target(word, following, parser):
             raise _unknown(word, parser, "If it is a flag of the project's setup.py, put it after the targets. ")
 
 

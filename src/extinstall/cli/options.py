@@ -228,10 +228,14 @@ _options_of(*_BUILDING)(pip_options.add_index_options)
 _options_of("install", "plan")(pip_options.add_dry_run)
 
 
+@_options_of("build", "backend")
+def _wheel_folder(parser: ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", default=".", metavar="DIR", help="where to put the wheel (default: here)")
+
+
 @_options_of("build")
 def _build(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("-o", "--output", default=".", metavar="DIR", help="where to put the wheel (default: here)")
     add("--label", action="store_true", help="name torch, CUDA and the archs in the version, and pin torch")
 
 
@@ -245,7 +249,6 @@ def _add(parser: ArgumentParser) -> None:
 @_options_of("backend")
 def _backend(parser: ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", help="the package, as the project declares it")
-    parser.add_argument("-o", "--output", default=".", metavar="DIR", help="where to put the wheel (default: here)")
 
 
 @_options_of("fetch")

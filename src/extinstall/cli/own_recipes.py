@@ -1,4 +1,4 @@
-"""Tell a command from a user's own recipe of the same name, which `extinstall NAME` installed before there was one."""
+"""Keep `extinstall list` and the like working for a user whose own recipe has the name of a newer command."""
 
 from __future__ import annotations
 

@@ -68,7 +68,11 @@ def add_install_options(parser: ArgumentParser) -> None:
     files("-r", "--requirement", "--requirements", dest="requirement_files", help="take the packages of this file too")
     add("--require-hashes", action="store_true", help=SUPPRESS)
     add("--src", metavar="DIR", help="where -e git+URL clones to (default: src, in a venv that of the venv)")
-    _add_config_settings(add)
+    setting = partial(add, dest="config_settings", action="append", default=[])
+    setting("-C", "--config-settings", type=_key_and_value, metavar="K=V", help="a setting for the build backend")
+    setting("--config-setting", type=_key_and_value, help=SUPPRESS)
+    setting("--global-option", type=_flag_as_setting, metavar="FLAG", help="a flag for setup.py, or a recipe's feature")
+    setting("--install-option", type=_flag_as_setting, help=SUPPRESS)
     add("-U", "--upgrade", action="store_true", help="take the newest version, even if another is installed")
     add("--force-reinstall", "-I", "--ignore-installed", dest="force", action="store_true", help="the same as --force")
     add("--no-cache-dir", dest="no_cache", action="store_true", help="the same as --no-cache")
@@ -76,14 +80,6 @@ def add_install_options(parser: ArgumentParser) -> None:
     add("--upgrade-strategy", choices=["only-if-needed"], help=SUPPRESS)
     add(*_WITHOUT_EFFECT, dest="without_effect", action="store_true", help=SUPPRESS)
     add(*_WITHOUT_EFFECT_WITH_A_VALUE, dest="without_effect", help=SUPPRESS)
-
-
-def _add_config_settings(add: Any) -> None:
-    setting = partial(add, dest="config_settings", action="append", default=[])
-    setting("-C", "--config-settings", type=_key_and_value, metavar="K=V", help="a setting for the build backend")
-    setting("--config-setting", type=_key_and_value, help=SUPPRESS)
-    setting("--global-option", type=_flag_as_setting, metavar="FLAG", help="a flag for setup.py, or a recipe's feature")
-    setting("--install-option", type=_flag_as_setting, help=SUPPRESS)
 
 
 def add_dry_run(parser: ArgumentParser) -> None:

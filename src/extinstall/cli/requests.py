@@ -45,10 +45,8 @@ def to_options(arguments: Namespace) -> RunOptions:
 
 def to_requests(arguments: Namespace) -> list[PackageRequest]:
     given = _fields_of(PackageRequest, arguments)
-    given.update(
-        {name: tuple(given[name]) for name in ("features", "patches", "build_options", "config_settings", "expect")},
-        env=dict(given["env"]),
-    )
+    given.update({name: tuple(value) for name, value in given.items() if isinstance(value, list)})
+    given["env"] = dict(given["env"])
     common, files = PackageRequest("", **given), _read_files(arguments)
     lines = files.requirements if files else []
     requests = [replace(common, spec=text) for text in arguments.targets]

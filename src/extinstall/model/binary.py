@@ -78,9 +78,9 @@ class Binary:
 
     def driver_needed_on(self, device: Device) -> str | None:
         """The CUDA that the driver there must support, if only PTX suits that GPU; else None."""
-        suiting = [piece for piece in self.code if piece.runs_on(replace(device, driver=None))]
-        versions = [piece.cuda for piece in suiting if piece.cuda]
-        return max(versions, key=release) if suiting and len(versions) == len(suiting) else None
+        usable = [piece for piece in self.code if piece.runs_on(replace(device, driver=None))]
+        versions = [piece.cuda for piece in usable if piece.cuda]
+        return max(versions, key=release) if usable and len(versions) == len(usable) else None
 
 
 def read_binary(module: str, path: Path) -> Binary:

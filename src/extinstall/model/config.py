@@ -10,7 +10,7 @@ import os
 import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Iterator, Mapping, NamedTuple, Sequence
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
@@ -77,7 +77,8 @@ class Declaration:
 
     def error(self, key: str | None, message: str, fix: str, code: str = "bad-config") -> UsageError:
         """An error that points to the line of `key` in this package's table, or with None, to the table itself."""
-        return _error(self.file, ["packages", self.key, *filter(None, [key])], message, fix, code)
+        place = place_of(self.file, [*_TABLE, "packages", self.key, *filter(None, [key])])
+        return UsageError(code, f"{place}: {message}", fix)
 
 
 @dataclass(frozen=True)
@@ -161,14 +162,14 @@ def _may_configure(file: Path) -> bool:
 
 def _top_level(file: Path, above: Sequence[str], values: object) -> Mapping[str, Any]:
     """Check the project's `[tool.extinstall]`; or with no keys `above` it, the user's file, which has no packages."""
-    rules = {key: rule for key, (rule, _) in _SETTINGS.items()}
+    rules = {name: key.rule for name, key in _SETTINGS.items()}
     try:
         checked: dict[str, Any] = validate(table({**rules, **(_PROJECT_ONLY if above else {})}), values)
     except SchemaError as error:
         keys, key = [*above, *error.keys], next(iter(error.keys), "")
         fix = suggest(key.lower(), error.known) if error.known else ""
         if key in _SETTINGS:
-            fix = f"Write it as {key} = {_SETTINGS[key][1]}"
+            fix = f"Write it as {key} = {_SETTINGS[key].example}"
         else:
             fix += f"The settings are {', '.join(_SETTINGS)}. {_SHAPE if above else 'They go under no [table].'}"
         raise UsageError("bad-config", f"{place_of(file, keys)}: {'.'.join(keys)} {error.problem}.", fix) from error
@@ -186,10 +187,6 @@ def _settings(file: Path, above: Sequence[str], values: Mapping[str, Any]) -> It
 def _tool_tables(file: Path) -> dict[str, Any]:
     tools = read_config_file(file).get("tool", {})
     return tools if isinstance(tools, dict) else {}
-
-
-def _error(file: Path, keys: Iterable[str], message: str, fix: str, code: str = "bad-config") -> UsageError:
-    return UsageError(code, f"{place_of(file, [*_TABLE, *keys])}: {message}", fix)
 
 
 def _declaration(bare: Declaration, values: object) -> Declaration:
@@ -210,7 +207,7 @@ def _declaration(bare: Declaration, values: object) -> Declaration:
             fix = f"{suggest(key.lower(), _KEYS)}The keys are {', '.join(_KEYS)}."
             raise bare.error(written, f"Unknown key '{written}' for {bare.key}.", fix) from error
         message = f"{'.'.join([written, *error.keys[1:]])} of {bare.key} {error.problem}."
-        raise bare.error(written, message, f"Write it as {key} = {_KEYS[key][1]}") from error
+        raise bare.error(written, message, f"Write it as {key} = {_KEYS[key].example}") from error
     if declared.version and (declared.source or declared.ref):
         other = "source" if declared.source else "ref"
         raise bare.error("version", f"version and {other} both say which {bare.key} to build.", "Keep one.")
@@ -256,24 +253,31 @@ _VALUE = All(
     check(lambda value: type(value) in (str, int) and "\0" not in str(value), "must be a string, in quotes"),
     Coerce(str),
 )
-#: The rule for each key, and an example for messages.
-_KEYS: Mapping[str, tuple[Any, str]] = {
-    "features": (list_of(All(_TEXT, feature_name, matching(r"\w[\w.-]*", "a feature's name"))), '["cuda-ext"]'),
-    "version": (All(_TEXT, _version_range), '"1.6.2"'),
-    "ref": (All(_TEXT, matching(r"[^\s-]\S*", "a commit, a tag or a branch")), '"v1.0"'),
-    "source": (All(_TEXT, lambda text: text if _URL.match(text) else os.path.normpath(text)), '"./my-extension"'),
-    "patches": (list_of(_TEXT), '["patches/fix.diff"]'),
-    "build-options": (list_of(_TEXT), '["--cpp_ext"]'),
-    "config-settings": (list_of(All(_TEXT, matching("[^=]+=.*", "KEY=VALUE"))), '["cmake.build-type=Debug"]'),
-    "env": (mapping_of(VARIABLE, _VALUE), '{ FORCE_CUDA = "1" }'),
-    "expect": (list_of(All(_TEXT, MODULE)), '["my_extension._C"]'),
-    "editable": (SWITCH, "true"),
+
+
+class _Key(NamedTuple):
+    rule: Any
+    #: A valid value, for messages.
+    example: str
+
+
+_KEYS = {
+    "features": _Key(list_of(All(_TEXT, feature_name, matching(r"\w[\w.-]*", "a feature's name"))), '["cuda-ext"]'),
+    "version": _Key(All(_TEXT, _version_range), '"1.6.2"'),
+    "ref": _Key(All(_TEXT, matching(r"[^\s-]\S*", "a commit, a tag or a branch")), '"v1.0"'),
+    "source": _Key(All(_TEXT, lambda text: text if _URL.match(text) else os.path.normpath(text)), '"./my-extension"'),
+    "patches": _Key(list_of(_TEXT), '["patches/fix.diff"]'),
+    "build-options": _Key(list_of(_TEXT), '["--cpp_ext"]'),
+    "config-settings": _Key(list_of(All(_TEXT, matching("[^=]+=.*", "KEY=VALUE"))), '["cmake.build-type=Debug"]'),
+    "env": _Key(mapping_of(VARIABLE, _VALUE), '{ FORCE_CUDA = "1" }'),
+    "expect": _Key(list_of(All(_TEXT, MODULE)), '["my_extension._C"]'),
+    "editable": _Key(SWITCH, "true"),
 }
-_SETTINGS: Mapping[str, tuple[Any, str]] = {
-    "arch": (_arch_list, '["8.0", "9.0+PTX"]'),
-    "jobs": (All(Coerce(str), check(is_count, "must be a whole number above 0")), "8"),
-    "store": (_TEXT, '"/shared/extinstall"'),
+_SETTINGS = {
+    "arch": _Key(_arch_list, '["8.0", "9.0+PTX"]'),
+    "jobs": _Key(All(Coerce(str), check(is_count, "must be a whole number above 0")), "8"),
+    "store": _Key(_TEXT, '"/shared/extinstall"'),
 }
-#: The keys of `[tool.extinstall]` that are no settings.
+#: The keys of `[tool.extinstall]` that are not settings.
 _PROJECT_ONLY = {"packages": of_type(dict, "a table")}
-_PACKAGE = table({key: rule for key, (rule, _) in _KEYS.items()})
+_PACKAGE = table({name: key.rule for name, key in _KEYS.items()})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from functools import lru_cache
 from pathlib import Path
-from typing import Iterable, Mapping
+from typing import Mapping
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -49,11 +49,11 @@ def recipe_named(name: str) -> Recipe:
     raise unknown_name(name, ".", f"The recipes are {', '.join(recipes)}.")
 
 
-def unknown_name(name: str, rest: str, fix: str, evidence: Iterable[str] = ()) -> UsageError:
+def unknown_name(name: str, rest: str, fix: str) -> UsageError:
     """The error for a name without a recipe, with what it may have meant. `rest` ends the message's sentence."""
     folder = f"For the folder of that name, write ./{name}. " if Path(name).is_dir() else ""
     near = suggest(name.lower(), all_recipes())
-    return UsageError("unknown-recipe", f"There is no recipe named '{name}'{rest}", f"{near}{folder}{fix}", evidence)
+    return UsageError("unknown-recipe", f"There is no recipe named '{name}'{rest}", f"{near}{folder}{fix}")
 
 
 def recipe_for(distribution: str) -> Recipe | None:

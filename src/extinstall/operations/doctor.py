@@ -12,12 +12,13 @@ from typing import Iterator, Sequence
 
 from extinstall.__about__ import __version__
 from extinstall._util import process
-from extinstall._util.storage import cache_root
+from extinstall._util.storage import cache_root, scratch
 from extinstall.environment.model import READ_ONLY, Environment
 from extinstall.environment.scripts import SCRIPTS
 from extinstall.environment.torch_import import checking_torch
-from extinstall.pipeline.context import Context
-from extinstall.reporting import CannotBuild, Finding
+from extinstall.model.request import RunOptions
+from extinstall.pipeline.context import Context, read_environment
+from extinstall.reporting import CannotBuild, Finding, Reporter
 from extinstall.toolchain.choose_archs import choose_archs
 from extinstall.toolchain.choose_toolkit import candidate_toolkits, require_torch_headers
 from extinstall.toolchain.choose_tools import choose_tools
@@ -46,7 +47,12 @@ class Drift:
     default: bool
 
 
-def diagnose(context: Context) -> Diagnosis:
+def diagnose(options: RunOptions, reporter: Reporter) -> Diagnosis:
+    with scratch() as work:
+        return _diagnose(read_environment(options, work, reporter))
+
+
+def _diagnose(context: Context) -> Diagnosis:
     """Run the checks of a real plan, but so that one fault does not hide the next."""
     target, torch, facts = context.target, context.target.torch, probe_facts(context.target, context.options)
     findings: list[Finding] = []

@@ -37,10 +37,9 @@ def plan_packages(requests: Sequence[PackageRequest], options: RunOptions, repor
         plans, _ = plan_command(requests, context)
         for plan in plans:
             changes = foresee_changes(plan, {name for other in plans for name in other.names}, context.resolver.is_met)
+            missing = plan.toolchain.missing
             try:
-                downloads = [
-                    describe_download(x, plan.facts, context.index, context.work) for x in plan.toolchain.missing
-                ]
+                downloads = [describe_download(tool, plan.facts, context.index, context.work) for tool in missing]
             except StepFailed as failure:
                 report_plan(plan, context, [], changes)
                 reporter.finding(replace(failure.finding, severity="warning"))

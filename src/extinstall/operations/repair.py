@@ -72,14 +72,14 @@ def _repair(found: EnvironmentReport, no_binary: bool, context: Context) -> Inst
 
 
 def _plans_from_receipts(specs: Sequence[VerifySpec], no_binary: bool, context: Context) -> list[Plan]:
-    orders = [(_request(spec, spec.receipt, no_binary), spec.receipt) for spec in specs if spec.receipt]
-    requests = [request for request, _ in orders]
-    for request, receipt in orders:
+    pairs = [(_request(spec, spec.receipt, no_binary), spec.receipt) for spec in specs if spec.receipt]
+    requests = [request for request, _ in pairs]
+    for request, receipt in pairs:
         _require_same_patches(request, receipt, context.target.python)
     check_requests(requests, context.options)
     plans = plan_all(requests, context)
     for plan in plans:
-        for receipt in (receipt for request, receipt in orders if request is plan.request):
+        for receipt in (receipt for request, receipt in pairs if request is plan.request):
             _require_same_source(plan, receipt)
         require_installable(plan, context)
     return plans

@@ -136,13 +136,13 @@ def _left_behind(leaving: Sequence[Distribution], staying: Sequence[Distribution
 
 def _dependents(names: Collection[str], staying: Sequence[Distribution], target: Environment) -> Iterator[Finding]:
     """A warning for each removed distribution that another requires, by its metadata or by its recipe."""
-    needers: dict[str, dict[str, None]] = {name: {} for name in sorted({*names} - {item.name for item in staying})}
+    required: dict[str, set[str]] = {item.name: set() for item in staying}
     for item in staying:
         recipe = recipe_for(item.name)
-        for need in applicable([*item.requires, *(recipe.needs if recipe else ())], target.markers):
-            needers.get(canonicalize_name(need.name), {})[item.name] = None
-    for name, others in needers.items():
-        if others:
+        needs = applicable([*item.requires, *(recipe.needs if recipe else ())], target.markers)
+        required[item.name].update(canonicalize_name(need.name) for need in needs)
+    for name in sorted({*names} - required.keys()):
+        if others := [other for other in required if name in required[other]]:
             message = f"{name} is gone, and is required by {', '.join(others)}."
             fix = f"Install it again, or remove those too: {target.command('uninstall', *others)}"
             yield Finding("dependency-changed", message, fix, severity="warning")

@@ -19,12 +19,8 @@ class Reporter:
     def step(self, text: str) -> None:
         """A stage has begun."""
 
-    def progress(self, done: int, total: int) -> None:
-        """`done` of `total` source files are compiled."""
-
     def compiling(self, done: int, total: int, seconds_left: float | None) -> None:
-        """As `progress`, with an estimate if there is one. A reporter overrides only one of the two."""
-        self.progress(done, total)
+        """`done` of `total` source files are compiled. `seconds_left` is an estimate, if there is one."""
 
     def downloading(self, name: str, done: int, total: int) -> None:
         """`done` bytes of a file have been downloaded. `total` is 0 if unknown."""

@@ -6,7 +6,6 @@ from extinstall._util import eviction
 from extinstall.build.compile import times as module
 from extinstall.build.compile.times import CompileTimes, Timing, read_times, record_times
 from extinstall.cli.progress import ProgressDisplay
-from extinstall.reporting import Reporter
 from support.projects import write
 
 RECORDED = {"long.cu": Timing(100, 10), "a.cu": Timing(10, 10), "b.cu": Timing(10, 10), "c.cu": Timing(40, 10)}
@@ -109,15 +108,3 @@ def test_the_estimate_is_shown():
         display.compile(*event)
 
     assert [line.partition("compiled")[2] for line in lines] == ["", ", about 10 min left", ", about 20 s left", ""]
-
-
-def test_a_reporter_that_knows_only_the_count_still_gets_it():
-    counts = []
-
-    class Counting(Reporter):
-        def progress(self, done, total):
-            counts.append((done, total))
-
-    Counting().compiling(1, 2, 30)
-
-    assert counts == [(1, 2)]

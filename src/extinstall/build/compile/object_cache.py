@@ -38,8 +38,8 @@ class Compilers:
     #: Keys for all that shapes a compile apart from its command and its headers. nvcc depends on both.
     host: str
     toolkit: str
-    #: Of the commands for C++ and for nvcc's host code, whether each is GCC.
-    is_gcc: tuple[bool, bool] = (True, True)
+    cxx_is_gcc: bool = True
+    nvcc_host_is_gcc: bool = True
     #: A key for the models of the CPU and the GPUs, which flags such as `-march=native` stand for.
     processors: str = ""
 
@@ -55,7 +55,8 @@ class ObjectCache:
     def command_for(self, call: Call, environ: Mapping[str, str]) -> tuple[list[str], Variables]:
         """The command and the variables that compile `call` through the cache."""
         arguments = [_CACHEABLE_FLAGS.get(word, word) for word in self.paths.rewritten(call.arguments, call.folder)]
-        if self.compilers.is_gcc[call.is_nvcc] and any(call.values("-isystem", "-idirafter")):
+        is_gcc = self.compilers.nvcc_host_is_gcc if call.is_nvcc else self.compilers.cxx_is_gcc
+        if is_gcc and any(call.values("-isystem", "-idirafter")):
             # GCC would resolve the links, and ccache would from then on check the headers of this environment.
             arguments += [*(["-Xcompiler"] if call.is_nvcc else []), "-fno-canonical-system-headers"]
         whole = call.spelled_out(environ)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Iterator, Sequence
 
-from extinstall._util.storage import atomic_path, text_or_empty
+from extinstall._util.storage import text_or_empty, write_folder_once
 from extinstall.build.compile.call import Call
 from extinstall.diagnose.complaints import Complaints
 from extinstall.model.ports import Rule
@@ -38,7 +38,11 @@ class Porter:
             return []
         complaints = Complaints.read(output)
         untried = [rule for rule in self._cures() if rule not in applied and not rule.whole_build]
-        if any((folder / name).is_file() for folder in self._misled(call).values() for name in complaints.headers):
+        if any(
+            (folder / name).is_file()
+            for folder in self._misplaced_includes(call).values()
+            for name in complaints.headers
+        ):
             return [rule for rule in untried if rule.edit == "absolute-includes"]
         return [rule for rule in untried if complaints.sign_of(rule)]
 
@@ -49,7 +53,7 @@ class Porter:
 
     def apply(self, call: Call, rules: Sequence[Rule]) -> Call:
         if any(rule.edit == "absolute-includes" for rule in rules):
-            call = call.with_includes({given: str(folder) for given, folder in self._misled(call).items()})
+            call = call.with_includes({given: str(folder) for given, folder in self._misplaced_includes(call).items()})
         if self.cxx_standard and any(rule.edit == "raise-standard" for rule in rules):
             call = call.with_standard(self.cxx_standard)
         if call.source and _configures_headers(call.source):
@@ -61,7 +65,9 @@ class Porter:
         """Write the rules' headers, and return the flags that bring them into a compile."""
         flags = []
         for rule in rules:
-            folder = self._written(rule)
+            texts = {**rule.headers, "prelude.h": rule.prelude}
+            files = {name: f"#pragma once\n{text}\n" for name, text in texts.items()}
+            folder = write_folder_once(self.folder / f"{rule.name}-{rule.digest}", files)
             flags += [f"-I{folder}"] if rule.headers else []
             flags += ["-include", str(folder / "prelude.h")] if rule.prelude else []
             flags += rule.nvcc_flags if is_nvcc else []
@@ -70,21 +76,11 @@ class Porter:
     def _cures(self) -> Iterator[Rule]:
         return (part for rule in self.rules if not rule.instead for part in rule.parts())
 
-    def _misled(self, call: Call) -> dict[str, Path]:
+    def _misplaced_includes(self, call: Call) -> dict[str, Path]:
         """The relative include folders that exist in the project's folder, if the command runs in another one."""
         relative = (name for name in call.values("-I", "-isystem") if not os.path.isabs(name))
         is_elsewhere = call.folder != self.tree
         return {name: self.tree / name for name in relative if is_elsewhere and (self.tree / name).is_dir()}
-
-    def _written(self, rule: Rule) -> Path:
-        folder = self.folder / f"{rule.name}-{rule.digest}"
-        if not folder.is_dir():
-            self.folder.mkdir(exist_ok=True)
-            with atomic_path(folder) as fresh:
-                for name, text in {**rule.headers, "prelude.h": rule.prelude}.items():
-                    (fresh / name).parent.mkdir(parents=True, exist_ok=True)
-                    (fresh / name).write_text(f"#pragma once\n{text}\n", encoding="utf-8")
-        return folder
 
 
 def _configures_headers(source: Path) -> bool:

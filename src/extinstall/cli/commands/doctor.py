@@ -5,18 +5,15 @@ from __future__ import annotations
 import os
 from argparse import Namespace
 
-from extinstall._util.storage import scratch
 from extinstall.cli.commands import FAULT
 from extinstall.cli.output import Output
 from extinstall.cli.requests import to_options
 from extinstall.operations.doctor import Diagnosis, diagnose
-from extinstall.pipeline.context import read_environment
 from extinstall.reporting import errors_in
 
 
 def main(arguments: Namespace, out: Output) -> int:
-    with scratch() as work:
-        diagnosis = diagnose(read_environment(to_options(arguments), work, out))
+    diagnosis = diagnose(to_options(arguments), out)
     out.document["machine"] = diagnosis.facts
     out.result(_bug_report(diagnosis) if arguments.report else _table(diagnosis))
     for finding in diagnosis.findings:

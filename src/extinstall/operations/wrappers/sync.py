@@ -148,8 +148,8 @@ def _to_build(project: WrappedProject, stale: Collection[str], context: Context,
             names.add(name)
     if is_for_uv:
         others = [name for name in project.names if name not in names]
-        sound = () if context.options.force else zip(others, _verify(others, context))
-        names |= {*others} - {name for name, result in sound if not result.rebuild_may_help}
+        verified = () if context.options.force else zip(others, _verify(others, context))
+        names |= {*others} - {name for name, result in verified if not result.rebuild_may_help}
     return names
 
 

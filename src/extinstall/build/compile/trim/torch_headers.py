@@ -75,8 +75,8 @@ class TorchHeaders:
 
     def is_overridden(self, headers: frozenset[str], folders: Iterable[Path]) -> bool:
         """Whether one of the folders holds another file under the name of one of torch's `headers`."""
-        rivals = [folder for folder in folders if any((folder / top).is_dir() for top in ("ATen", "c10", "torch"))]
-        files = ((folder / name, name) for folder in rivals for name in headers if self._is_torchs(name))
+        candidates = [folder for folder in folders if any((folder / top).is_dir() for top in ("ATen", "c10", "torch"))]
+        files = ((folder / name, name) for folder in candidates for name in headers if self._is_torchs(name))
         return any(file.is_file() and text_or_empty(file) != self.text(name) for file, name in files)
 
     def _declaring(self, uses: Uses) -> Iterator[str]:

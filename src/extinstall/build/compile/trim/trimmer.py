@@ -14,7 +14,7 @@ from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Iterable
 
-from extinstall._util.storage import atomic_path, key_of
+from extinstall._util.storage import key_of, write_folder_once
 from extinstall.build.compile.trim.names import declared_names
 from extinstall.build.compile.trim.torch_headers import (
     API,
@@ -96,13 +96,7 @@ class Trimmer:
             headers = self._headers(unit.code, included, stock) if self._may_trim(unit, stock) else {}
         if not headers:
             return []
-        folder = self.shadows / key_of(sorted(headers.items()))
-        if not folder.is_dir():
-            self.shadows.mkdir(exist_ok=True)
-            with atomic_path(folder) as fresh:
-                for name, text in headers.items():
-                    (fresh / name).parent.mkdir(parents=True, exist_ok=True)
-                    (fresh / name).write_text(text, encoding="utf-8")
+        folder = write_folder_once(self.shadows / key_of(sorted(headers.items())), headers)
         return [f"-I{folder}", f"-D{PER_OPERATOR}"]
 
     def _may_trim(self, unit: Unit, stock: frozenset[str]) -> bool:
