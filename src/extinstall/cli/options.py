@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from argparse import ArgumentParser, ArgumentTypeError
 from functools import partial
-from typing import Callable, NamedTuple
+from typing import Any, Callable, NamedTuple
 
 from extinstall.cli import pip_options
 from extinstall.model.request import DEFAULT_CHECK_TIMEOUT
@@ -83,8 +83,8 @@ _PREPARING = ("plan", "build", "fetch")
 _WITH_TARGETS = ("install", "add", *_PREPARING)
 #: The commands that plan a build.
 _BUILDING = (*_WITH_TARGETS, "sync", "repair", "backend")
-_Group = Callable[[ArgumentParser], None]
-_GROUPS: list[tuple[tuple[str, ...], _Group]] = []
+#: The commands that have an option, and the function that adds it to a parser. The end of this file fills it.
+_OPTIONS: list[tuple[tuple[str, ...], Callable[[ArgumentParser], object]]] = []
 _FEATURES_HINT = (
     "A recipe's features, such as --cpp-ext and --cuda-ext, are options too: see `extinstall recipes NAME`."
 )
@@ -97,232 +97,31 @@ def examples(*commands: str) -> str:
     return "\n".join(lines)
 
 
-def add_options(name: str, parser: ArgumentParser) -> None:
-    """Add the options of command `name`, in the order of the groups below."""
-    for commands, group in _GROUPS:
-        if name in commands:
-            group(parser)
+def add_options(command: str, parser: ArgumentParser) -> None:
+    for commands, add_to in _OPTIONS:
+        if command in commands:
+            add_to(parser)
 
 
-def _options_of(*commands: str) -> Callable[[_Group], _Group]:
-    """Give these commands the options that the decorated function adds."""
+def _options_of(*commands: str) -> Callable[..., None]:
+    """A function like `add_argument`, which gives an option to each of these commands."""
 
-    def register(group: _Group) -> _Group:
-        _GROUPS.append((commands, group))
-        return group
+    def add(*names: str, **details: Any) -> None:
+        _OPTIONS.append((commands, lambda parser: parser.add_argument(*names, **details)))
 
-    return register
-
-
-@_options_of(*COMMANDS)
-def _output(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--json", action="store_true", help="write one JSON document to stdout, and the rest to stderr")
-    add("-v", "--verbose", action="count", default=0, help="show the build's output")
-    add("-q", "--quiet", action="count", default=0, help="show only warnings and errors")
+    return add
 
 
-@_options_of(*_BUILDING, "doctor", "run", "env", "verify", "list", "uninstall")
-def _python(parser: ArgumentParser) -> None:
-    parser.add_argument("--python", metavar="PATH", help="the target: an interpreter or an environment's folder")
-
-
-@_options_of(*_BUILDING, "doctor", "run", "env")
-def _toolchain(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--arch", metavar="LIST", help="the GPU architectures, as '8.0;9.0+PTX' or 'sm_80,sm_90'")
-    add("--cuda-home", metavar="PATH", help="use this toolkit or refuse")
-    add("--allow-minor-mismatch", action="store_true", help="accept a toolkit of torch's major CUDA version")
-    add("--offline", action="store_true", help="use only the cache and local files")
-
-
-@_options_of(*(name for name in _BUILDING if name not in ("build", "backend")), "verify", "list", "uninstall")
-def _location(parser: ArgumentParser) -> None:
+def _add_location(parser: ArgumentParser) -> None:
     add = parser.add_mutually_exclusive_group().add_argument
     add("--user", action="store_true", help="use the user's site-packages, as pip does")
     add("--prefix", metavar="DIR", help="use this installation prefix, as pip does")
 
 
-@_options_of(*_BUILDING, "verify")
-def _checks(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--require-gpu", action="store_true", help="fail if the CUDA kernels could not be run")
-    add(
-        "--check-timeout",
-        type=_seconds,
-        default=DEFAULT_CHECK_TIMEOUT,
-        metavar="SECONDS",
-        help="the time for importing and running one module (default: %(default)g)",
-    )
-    add("--no-cache", action="store_true", help="reuse no wheel, compiled object or earlier verification")
-
-
-@_options_of("verify", "repair")
-def _installed_names(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("names", nargs="*", metavar="NAME", help="a recipe or a distribution (default: those declared, else all)")
-
-
-@_options_of(*_BUILDING)
-def _delivery(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--jobs", type=_positive_int, metavar="N", help="compilers at once (default: what cores and memory allow)")
-    add("--store", metavar="PATH_OR_URL", help="a team's store of built wheels: a folder, or s3://bucket/prefix")
-    add("--no-binary", action="store_true", help="build even where upstream publishes a wheel that fits")
-    add("--no-deps", action="store_true", help="do not install the package's dependencies")
-
-
-@_options_of(*_BUILDING, "uninstall")
-def _system_python(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--break-system-packages", action="store_true", help="allow changing a system Python (PEP 668)")
-
-
-@_options_of(*_WITH_TARGETS, "sync")
-def _fresh_build(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--stock", action="store_true", help="compile with upstream's commands exactly, without speed-ups or ports")
-    add("--force", action="store_true", help="build again even if this build is in place")
-
-
-@_options_of(*_WITH_TARGETS)
-def _targets(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("targets", nargs="*", metavar="TARGET", help="a recipe, ./dir, an sdist or wheel, an archive URL, git+URL@ref")
-
-
-@_options_of(*_PREPARING, "sync")
-def _lock(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--locked", action="store_true", help="refuse if the project's extinstall.lock is missing or out of date")
-
-
-@_options_of("install", "add", "plan")
-def _editable(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("-e", "--editable", action="store_true", help="use the folder in place, with the verified modules in it")
-
-
-@_options_of(*_WITH_TARGETS)
-def _request(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    repeatable = partial(add, action="append", default=[])
-    repeatable("--feature", dest="features", metavar="[NAME:]FEATURE", help="the same as --FEATURE")
-    add("--exact", action="store_true", help="replace the installed features, and with --arch the archs")
-    add("--source", metavar="PATH_OR_URL", help="build the recipe from here instead of from upstream")
-    add("--ref", help="the git commit, tag or branch to build")
-    add(
-        "--via",
-        choices=("auto", "env", "config-settings", "global-option"),
-        default="auto",
-        help="how options reach setup.py",
-    )
-    repeatable("--patch", dest="patches", metavar="FILE", help="a diff to apply to a copy of the source; repeatable")
-    repeatable("--build-option", dest="build_options", metavar="FLAG", help="a flag for setup.py; repeatable")
-    repeatable("--env", type=_variable, metavar="K=V", help="a variable for the build; repeatable")
-    repeatable("--expect", type=_module, metavar="MODULE", help="a compiled module that must result; repeatable")
-
-
-_options_of(*_WITH_TARGETS)(pip_options.add_install_options)
-_options_of(*_BUILDING)(pip_options.add_index_options)
-_options_of("install", "plan")(pip_options.add_dry_run)
-
-
-@_options_of("build", "backend")
-def _wheel_folder(parser: ArgumentParser) -> None:
-    parser.add_argument("-o", "--output", default=".", metavar="DIR", help="where to put the wheel (default: here)")
-
-
-@_options_of("build")
-def _build(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--label", action="store_true", help="name torch, CUDA and the archs in the version, and pin torch")
-
-
-@_options_of("add")
-def _add(parser: ArgumentParser) -> None:
+def _add_wrapping(parser: ArgumentParser) -> None:
     add = partial(parser.add_mutually_exclusive_group().add_argument, dest="wrapper", default=None)
     add("--wrapper", action="store_true", help="write a wrapper for pip to build (the default only in a uv project)")
     add("--no-wrapper", action="store_false", help="only declare the package, and leave uv's files alone")
-
-
-@_options_of("backend")
-def _backend(parser: ArgumentParser) -> None:
-    parser.add_argument("name", metavar="NAME", help="the package, as the project declares it")
-
-
-@_options_of("fetch")
-def _fetch(parser: ArgumentParser) -> None:
-    parser.add_argument("--tools", action="store_true", help="fetch nvcc and GCC even if this machine has its own")
-
-
-@_options_of("sync")
-def _sync(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--exact", action="store_true", help="with --arch: replace the installed archs instead of adding to them")
-    add("--check", action="store_true", help="only report what is missing or stale; exit 1 if anything is")
-    add("--upgrade", action="store_true", help="choose the sources anew instead of as extinstall.lock pins them")
-    add(
-        "-P",
-        "--upgrade-package",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="choose this package's source anew, and keep the other pins; repeatable",
-    )
-
-
-@_options_of("uninstall")
-def _uninstall(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("names", nargs="+", metavar="NAME", help="a recipe or a distribution")
-    add("-y", "--yes", action="store_true", help="accepted as in pip; nothing is ever asked")
-
-
-@_options_of("doctor")
-def _doctor(parser: ArgumentParser) -> None:
-    parser.add_argument("--report", action="store_true", help="print it in a form to paste into a bug report")
-
-
-@_options_of("verify", "sync")
-def _hook(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--hook", action="store_true", help="for a git hook: need an environment, and run no code of the project's")
-
-
-@_options_of("verify")
-def _verify(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--arch", metavar="LIST", help="demand device code for these archs, instead of for the visible GPUs")
-
-
-@_options_of("explain")
-def _explain(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("log", nargs="?", default="-", metavar="LOG", help="a file, or - for standard input (the default)")
-
-
-@_options_of("recipes")
-def _recipes(parser: ArgumentParser) -> None:
-    parser.add_argument("name", nargs="?", metavar="NAME", help="show this recipe's features")
-
-
-@_options_of("cache")
-def _cache(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("action", nargs="?", choices=("info", "list", "dir", "prune", "clear"), default="info", help="default: info")
-    add("--max-size", metavar="SIZE", help="prune down to this, as 2GB (default: the cache's limit)")
-    add("--older-than", type=_positive_int, metavar="DAYS", help="also prune what has not been used for this long")
-
-
-@_options_of("completion")
-def _completion(parser: ArgumentParser) -> None:
-    parser.add_argument("shell", choices=("bash", "zsh", "fish"))
-
-
-@_options_of("help")
-def _help(parser: ArgumentParser) -> None:
-    parser.add_argument("topic", nargs="?", metavar="COMMAND", help="show this command's options")
 
 
 def _variable(text: str) -> tuple[str, str]:
@@ -348,3 +147,136 @@ def _seconds(text: str) -> float:
     if not re.fullmatch(r"\d+(\.\d+)?", text) or float(text) == 0:
         raise ArgumentTypeError(f"'{text}' is not a number of seconds above 0")
     return float(text)
+
+
+add = _options_of(*COMMANDS)
+add("--json", action="store_true", help="write one JSON document to stdout, and the rest to stderr")
+add("-v", "--verbose", action="count", default=0, help="show the build's output")
+add("-q", "--quiet", action="count", default=0, help="show only warnings and errors")
+
+add = _options_of(*_BUILDING, "doctor", "run", "env", "verify", "list", "uninstall")
+add("--python", metavar="PATH", help="the target: an interpreter or an environment's folder")
+
+add = _options_of(*_BUILDING, "doctor", "run", "env")
+add("--arch", metavar="LIST", help="the GPU architectures, as '8.0;9.0+PTX' or 'sm_80,sm_90'")
+add("--cuda-home", metavar="PATH", help="use this toolkit or refuse")
+add("--allow-minor-mismatch", action="store_true", help="accept a toolkit of torch's major CUDA version")
+add("--offline", action="store_true", help="use only the cache and local files")
+
+_OPTIONS.append((("install", "add", "plan", "fetch", "sync", "repair", "verify", "list", "uninstall"), _add_location))
+
+add = _options_of(*_BUILDING, "verify")
+add("--require-gpu", action="store_true", help="fail if the CUDA kernels could not be run")
+add(
+    "--check-timeout",
+    type=_seconds,
+    default=DEFAULT_CHECK_TIMEOUT,
+    metavar="SECONDS",
+    help="the time for importing and running one module (default: %(default)g)",
+)
+add("--no-cache", action="store_true", help="reuse no wheel, compiled object or earlier verification")
+
+add = _options_of("verify", "repair")
+add("names", nargs="*", metavar="NAME", help="a recipe or a distribution (default: those declared, else all)")
+
+add = _options_of(*_BUILDING)
+add("--jobs", type=_positive_int, metavar="N", help="compilers at once (default: what cores and memory allow)")
+add("--store", metavar="PATH_OR_URL", help="a team's store of built wheels: a folder, or s3://bucket/prefix")
+add("--no-binary", action="store_true", help="build even where upstream publishes a wheel that fits")
+add("--no-deps", action="store_true", help="do not install the package's dependencies")
+
+add = _options_of(*_BUILDING, "uninstall")
+add("--break-system-packages", action="store_true", help="allow changing a system Python (PEP 668)")
+
+add = _options_of(*_WITH_TARGETS, "sync")
+add("--stock", action="store_true", help="compile with upstream's commands exactly, without speed-ups or ports")
+add("--force", action="store_true", help="build again even if this build is in place")
+
+add = _options_of(*_WITH_TARGETS)
+add("targets", nargs="*", metavar="TARGET", help="a recipe, ./dir, an sdist or wheel, an archive URL, git+URL@ref")
+
+add = _options_of(*_PREPARING, "sync")
+add("--locked", action="store_true", help="refuse if the project's extinstall.lock is missing or out of date")
+
+add = _options_of("install", "add", "plan")
+add("-e", "--editable", action="store_true", help="use the folder in place, with the verified modules in it")
+
+add = _options_of(*_WITH_TARGETS)
+repeatable = partial(add, action="append", default=[])
+repeatable("--feature", dest="features", metavar="[NAME:]FEATURE", help="the same as --FEATURE")
+add("--exact", action="store_true", help="replace the installed features, and with --arch the archs")
+add("--source", metavar="PATH_OR_URL", help="build the recipe from here instead of from upstream")
+add("--ref", help="the git commit, tag or branch to build")
+add(
+    "--via",
+    choices=("auto", "env", "config-settings", "global-option"),
+    default="auto",
+    help="how options reach setup.py",
+)
+repeatable("--patch", dest="patches", metavar="FILE", help="a diff to apply to a copy of the source; repeatable")
+repeatable("--build-option", dest="build_options", metavar="FLAG", help="a flag for setup.py; repeatable")
+repeatable("--env", type=_variable, metavar="K=V", help="a variable for the build; repeatable")
+repeatable("--expect", type=_module, metavar="MODULE", help="a compiled module that must result; repeatable")
+
+_OPTIONS.append((_WITH_TARGETS, pip_options.add_install_options))
+_OPTIONS.append((_BUILDING, pip_options.add_index_options))
+
+add = _options_of("install", "plan")
+add("--dry-run", action="store_true", help="only plan, as `extinstall plan` does")
+
+add = _options_of("build", "backend")
+add("-o", "--output", default=".", metavar="DIR", help="where to put the wheel (default: here)")
+
+add = _options_of("build")
+add("--label", action="store_true", help="name torch, CUDA and the archs in the version, and pin torch")
+
+_OPTIONS.append((("add",), _add_wrapping))
+
+add = _options_of("backend")
+add("name", metavar="NAME", help="the package, as the project declares it")
+
+add = _options_of("fetch")
+add("--tools", action="store_true", help="fetch nvcc and GCC even if this machine has its own")
+
+add = _options_of("sync")
+add("--exact", action="store_true", help="with --arch: replace the installed archs instead of adding to them")
+add("--check", action="store_true", help="only report what is missing or stale; exit 1 if anything is")
+add("--upgrade", action="store_true", help="choose the sources anew instead of as extinstall.lock pins them")
+add(
+    "-P",
+    "--upgrade-package",
+    action="append",
+    default=[],
+    metavar="NAME",
+    help="choose this package's source anew, and keep the other pins; repeatable",
+)
+
+add = _options_of("uninstall")
+add("names", nargs="+", metavar="NAME", help="a recipe or a distribution")
+add("-y", "--yes", action="store_true", help="accepted as in pip; nothing is ever asked")
+
+add = _options_of("doctor")
+add("--report", action="store_true", help="print it in a form to paste into a bug report")
+
+add = _options_of("verify", "sync")
+add("--hook", action="store_true", help="for a git hook: need an environment, and run no code of the project's")
+
+add = _options_of("verify")
+add("--arch", metavar="LIST", help="demand device code for these archs, instead of for the visible GPUs")
+
+add = _options_of("explain")
+add("log", nargs="?", default="-", metavar="LOG", help="a file, or - for standard input (the default)")
+
+add = _options_of("recipes")
+add("name", nargs="?", metavar="NAME", help="show this recipe's features")
+
+add = _options_of("cache")
+add("action", nargs="?", choices=("info", "list", "dir", "prune", "clear"), default="info", help="default: info")
+add("--max-size", metavar="SIZE", help="prune down to this, as 2GB (default: the cache's limit)")
+add("--older-than", type=_positive_int, metavar="DAYS", help="also prune what has not been used for this long")
+
+add = _options_of("completion")
+add("shell", choices=("bash", "zsh", "fish"))
+
+add = _options_of("help")
+add("topic", nargs="?", metavar="COMMAND", help="show this command's options")

@@ -82,10 +82,6 @@ def add_install_options(parser: ArgumentParser) -> None:
     add(*_WITHOUT_EFFECT_WITH_A_VALUE, dest="without_effect", help=SUPPRESS)
 
 
-def add_dry_run(parser: ArgumentParser) -> None:
-    parser.add_argument("--dry-run", action="store_true", help="only plan, as `extinstall plan` does")
-
-
 def respelled(words: Sequence[str]) -> Iterator[str]:
     """The words, with each form that pip takes and argparse would misread written in another way."""
     remaining = list(words)

@@ -53,7 +53,6 @@ def find_stale(
 
     The constraints of pip's configuration count only if asked for: they may be at a URL, and uv does not read them.
     """
-
     found, is_constrained = {}, configured_constraints or bool(options.constraints)
     with scratch() as work:
         option_archs(options.arch)  # Refuses a list that is not valid, even if no package has device code.
