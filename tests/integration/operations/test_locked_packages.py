@@ -6,6 +6,7 @@ from extinstall.cli.arguments import parse
 from extinstall.cli.targets import targets_or_project
 from extinstall.model.lock import read_lock
 from extinstall.model.request import RunOptions
+from extinstall.model.results import Installation
 from extinstall.operations import sync as syncing
 from extinstall.reporting import Reporter, UsageError
 from support.projects import commit, project, write
@@ -28,7 +29,7 @@ def publish(app, name, answer):
 
 def pin(env, app, monkeypatch, **options):
     """Sync as far as the lock. Returns the commits that it then has."""
-    monkeypatch.setattr(syncing, "_install", lambda *arguments: None)
+    monkeypatch.setattr(syncing, "_install", lambda *arguments: Installation("", [], []))
     syncing.sync(RunOptions(str(env.python)), Reporter(), **options)
     return {name: item.commit for name, item in read_lock(app / "extinstall.lock").items()}
 

@@ -1,4 +1,4 @@
-"""Build requirements under pip's constraints, which vendors' images set for every run of pip."""
+"""Build requirements under pip's constraints, which vendors' images set, and under --no-build-isolation."""
 
 import sys
 
@@ -38,3 +38,12 @@ def test_a_license_expression_is_read_beside_an_old_packaging(tmp_path):
     env.extinstall(source, env={"PIP_CONSTRAINT": tmp_path / "pins.txt"}).expect(0)
 
     assert env.value("packaging, demo.one", "packaging.__version__, demo.one.answer") == "23.2 42"
+
+
+@pytest.mark.slow
+def test_no_build_isolation_builds_without_a_requirement_that_no_index_has(env, tmp_path):
+    source = project(tmp_path / "demo", files=pyproject("absent"))
+
+    run = env.extinstall(source, "--no-build-isolation", "--no-index").expect(0)
+
+    assert "goes without absent" in run.stderr and env.value("demo.one", "demo.one.answer") == "42"
