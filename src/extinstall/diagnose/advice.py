@@ -14,6 +14,7 @@ from packaging.version import InvalidVersion, Version
 
 from extinstall.diagnose.logs.scan import Hit, shown
 from extinstall.diagnose.logs.signatures import Texts, catalogue
+from extinstall.diagnose.projects import name_like
 from extinstall.diagnose.subject import Subject
 from extinstall.model.recipe import with_needs
 
@@ -27,6 +28,8 @@ class Reader:
     traits: frozenset[str]
     #: The words that fill each field of a text. A fix quotes each word for the reader's shell.
     values: Mapping[str, tuple[str, ...]]
+    #: The texts that fill the other fields.
+    phrases: Mapping[str, Texts]
 
     def message(self, text: str) -> str:
         return self._fill(text, quoted=False) or text
@@ -46,7 +49,7 @@ class Reader:
     def _field(self, name: str, quoted: bool) -> str | None:
         if name in self.values:
             return " ".join(self._quote(word) if quoted else word for word in map(shown, self.values[name]))
-        return self._choose(catalogue().phrases.get(name, {}), quoted)
+        return self._choose(self.phrases.get(name, {}), quoted)
 
     def _quote(self, word: str) -> str:
         if "windows" not in self.traits:
@@ -58,18 +61,21 @@ def reader_of(hit: Hit, subject: Subject, facts: Mapping[str, Hit], known: Colle
     """The reader of a log. If the log does not show a system, it is taken to be from this one."""
     systems = (name for name in _SYSTEMS if name in facts)
     system = "linux" if "own" in known else next(systems, _HOSTS.get(sys.platform, "linux"))
-    traits = {system, "any"}
+    traits, phrases = {system, "any"}, dict(catalogue().phrases)
     if "own" not in known:  # The other traits are about how the reader ran pip.
         traits.update(name for name in facts if name not in _SYSTEMS)
-        if system == "linux" and traits.isdisjoint({"rocm", "old-python"}):
+        if system == "linux" and traits.isdisjoint({"rocm", "old-python", "old-cuda"}):
             traits.add("extinstall")
         if subject.project:
             traits.add("extension")
-        if subject.project and subject.project.prebuilt and not subject.location:
-            traits.add("prebuilt")
+        if subject.project and not subject.location:
+            traits.update(
+                ["prebuilt"] if subject.project.prebuilt else [], ["vendored"] if subject.project.copy else []
+            )
+            phrases["its-install"] = catalogue().installs.get(subject.project.name, {})
     found = {name: value for item in (*facts.values(), hit) for name, value in item.values.items()}
     words = {name: (value,) for name, value in {**found, **_looked_up(found)}.items()}
-    return Reader(frozenset(traits), {**words, **_about(subject, system)})
+    return Reader(frozenset(traits), {**words, **_about(subject, system)}, phrases)
 
 
 def _about(subject: Subject, system: str) -> dict[str, tuple[str, ...]]:
@@ -83,12 +89,16 @@ def _about(subject: Subject, system: str) -> dict[str, tuple[str, ...]]:
     values["label"] = values["name"]
     values["folder"] = subject.location if "://" not in (subject.location or "://") else None
     values["repository"] = project and project.repository
+    values["index_name"] = project and project.index
     values["homepage"] = re.sub(r"^git\+|\.git\b.*", "", values["repository"] or "")
     values["checkout"] = subject.location if subject.editable else None
+    values["respelled"] = None if project else name_like(subject.name or "")
     words: dict[str, tuple[str, ...]] = {name: (value,) for name, value in values.items() if value}
     if source:
         words["source"] = (*edit, source)
         words["target"] = (*edit, source, *flags)
+    if project and project.copy:
+        words["copy"] = project.copy
     if project and recipe:
         words["recipe"] = (recipe.name, *flags)
         words["distributions"] = recipe.distributions
@@ -99,8 +109,10 @@ def _about(subject: Subject, system: str) -> dict[str, tuple[str, ...]]:
         asked = [item.name for item in recipe.features.values() if item.default or item is project.feature]
         features = with_needs(asked, recipe.features)
         switches = {name: value for item in features for name, value in item.env.items()}
-        if switches and system == "linux":
+        if switches and system != "macos":
             words["switches"] = tuple(f"{name}={value}" for name, value in switches.items())
+    if "target" in words:
+        words["known_target"] = words["target"]
     return words
 
 
@@ -110,9 +122,11 @@ def _looked_up(found: Mapping[str, str]) -> dict[str, str]:
     if "module" in found:
         top = found["module"].partition(".")[0]
         values["distribution"] = catalogue().distributions.get(top, top)
-    for package, pattern in catalogue().system_packages.items():
-        if re.match(pattern, found.get("library", ""), re.I):
-            values.setdefault("apt_package", package)
+    for field, lookup in catalogue().lookups.items():
+        key = ".".join(found[group] for group in lookup["groups"] if group in found)
+        for value, pattern in lookup["values"].items():
+            if re.match(pattern, key, re.I):
+                values.setdefault(field, value)
     if "requirement" in found and (nearest := _nearest_release(found["requirement"], found.get("versions", ""))):
         values["nearest"] = nearest
     return values

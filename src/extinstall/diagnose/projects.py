@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import lru_cache
 from typing import Mapping
 
@@ -25,6 +26,8 @@ class Project:
     feature: Feature | None = None
     #: It publishes wheels, which are the way to install it.
     prebuilt: bool = False
+    #: pip's arguments for the copy of its source that calling projects usually carry, and have often changed.
+    copy: tuple[str, ...] = ()
 
 
 def project_named(word: str) -> Project | None:
@@ -39,13 +42,18 @@ def project_of_function(name: str) -> Project | None:
     return next(filter(None, (project_named("_".join(words[:count])) for count in range(len(words), 1, -1))), None)
 
 
+def name_like(word: str) -> str | None:
+    """The name on the index of a project that `word` is probably a misspelling of."""
+    names = {project.index for project in _by_alias().values() if project.index}
+    return next(iter(get_close_matches(canonicalize_name(word), sorted(names), cutoff=0.85)), None)
+
+
 @lru_cache(maxsize=None)
 def _by_alias() -> Mapping[str, Project]:
     aliases: dict[str, Project] = {}
     for name, table in catalogue().projects.items():
-        project = Project(
-            name, name if table.get("index") else None, f"git+{table['git']}", prebuilt="prebuilt" in table
-        )
+        index, repository = name if table.get("index") else None, table.get("git") and f"git+{table['git']}"
+        project = Project(name, index, repository, prebuilt="prebuilt" in table, copy=(*table.get("copy", "").split(),))
         aliases.update(dict.fromkeys([name, *table.get("modules", ())], project))
     for recipe in shipped_recipes().values():
         if recipe.folder:  # It ships with extinstall, so no log of pip's is about it.

@@ -16,6 +16,7 @@ from extinstall.diagnose.projects import Project, project_named, project_of_func
 _WORD = re.compile(r"[A-Za-z_][\w.-]*")
 #: The start of a path into a Python environment, whose own name says nothing about the package.
 _ENVIRONMENT = re.compile(r"\S*(?:-packages|[/\\]envs[/\\]+[^/\\\s]+|[/\\]lib(?:64)?[/\\]python[\d.]+)")
+_NO_CHECKOUT = re.compile(r"-packages|\.egg|[/\\](?:pip-|envs$|torch_extensions)|\.\.\.")
 
 
 @dataclass(frozen=True)
@@ -83,13 +84,23 @@ def _with_origin(subject: Subject, mentions: Sequence[Mention], is_building: boo
     return origin and replace(origin, name=subject.name or origin.name, project=subject.project or origin.project)
 
 
-def _with_checkout(subject: Subject, lines: Sequence[str]) -> Subject:
-    """The subject with the checkout that Python imported it from, if a traceback shows one."""
-    top = re.escape((subject.name or "").partition(".")[0].replace("-", "_"))
-    inside = re.compile(rf"""["(]((?:/|[A-Z]:\\)[^"()]*)[/\\]{top}[/\\][^"()]*\.py[")]""")
+def checkout_of(package: str, lines: Sequence[str]) -> str | None:
+    """The folder outside any environment that Python imported a package from, if a path in `lines` shows one."""
+    top = re.escape(_top_module(package))
+    inside = re.compile(rf"""(?:["(]|^|: )((?:/|[A-Z]:\\)[^"():]*)[/\\]{top}[/\\][^"():]*\.(?:py|so)[":)]""")
     folders = (match[1] for match in map(inside.search, lines) if match and top)
-    folder = next((folder for folder in folders if not re.search(r"-packages|\.egg|[/\\]pip-", folder)), None)
+    return next((folder for folder in folders if not _NO_CHECKOUT.search(folder)), None)
+
+
+def _with_checkout(subject: Subject, lines: Sequence[str]) -> Subject:
+    folder, top = checkout_of(subject.name or "", lines), _top_module(subject.name or "")
+    if folder and subject.project and subject.project.copy == (f"./{top}",):  # Its setup.py is beside its modules.
+        return replace(subject, location=folder + ("\\" if "\\" in folder else "/") + top)
     return replace(subject, location=re.sub(r"[/\\]src$", "", folder), editable=True) if folder else subject
+
+
+def _top_module(package: str) -> str:
+    return package.partition(".")[0].replace("-", "_")
 
 
 def _are_same(one: Subject, other: Subject) -> bool:

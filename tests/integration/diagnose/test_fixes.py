@@ -145,6 +145,39 @@ def test_a_checkout_without_its_module(terminal, tmp_path):
     assert terminal.run(failing) == "42"
 
 
+def test_a_checkout_in_which_setup_py_has_not_run(terminal, tmp_path):
+    body = f'open("demo/version.py", "w").write("number = 7")\n{ONE_MODULE}'
+    files = {"demo/__init__.py": "from .version import number\n"}
+    terminal.folder = project(tmp_path / "checkout", body, files=files)
+    failing = "python -c 'import demo; print(demo.number)'"
+
+    terminal.cure(failing, "python-only")
+
+    assert terminal.run(failing) == "7"
+
+
+def test_a_pin_that_needs_another_torch(terminal, links):
+    for version, torch in (("1.0", "2.1.0"), ("2.0", "2.3.0")):
+        pure_wheel(links, "torch", torch)
+        pure_wheel(links, "helper", version, requires=[f"torch=={torch}"])
+
+    fix = terminal.advice("python -m pip install torch==2.1.0 helper==2.0", "dependency-conflict")
+    terminal.run(fix.split("`")[1])
+
+    assert terminal.run("python -c 'import helper; print(helper.version)'") == "1.0"
+
+
+@pytest.mark.slow
+def test_a_warning_that_is_treated_as_an_error(terminal, tmp_path):
+    code = c_module("one") + "int unfinished(void) { int idle; return 0; }\n"
+    body = 'modules.append(Extension("demo.one", ["one.c"], extra_compile_args=["-Werror"]))'
+    project(tmp_path / "source", body, files={"one.c": code})
+
+    terminal.cure(f"{PIP} ./source", "unsupported-compiler")
+
+    assert terminal.run(ANSWER) == "42"
+
+
 def test_a_standard_header_is_added_by_hand(terminal, tmp_path):
     write(tmp_path, {"src/limit.cpp": "float most = FLT_MAX;\n"})
 

@@ -9,6 +9,7 @@ from extinstall.diagnose.advice import reader_of
 from extinstall.diagnose.explain import explain, read_log
 from extinstall.diagnose.logs.scan import Hit
 from extinstall.diagnose.logs.signatures import catalogue
+from extinstall.diagnose.projects import project_named
 from extinstall.diagnose.subject import Subject
 from extinstall.model.ports import RULES
 from support.logs import LOGS
@@ -21,6 +22,7 @@ ELSEWHERE = {
     "macos": "creating build/lib.macosx-14.0-arm64-cpython-311\n",
     "rocm": "torch 2.4.0+rocm6.1\n",
     "old-python": "Using pip from /env/lib/python3.7/site-packages/pip\n",
+    "old-cuda": "torch.__version__ = 1.8.1+cu102\n",
 }
 
 
@@ -88,7 +90,7 @@ def test_our_own_build_is_not_told_to_use_extinstall_or_pip_on_the_package():
     ],
 )
 def test_the_fix_names_what_was_being_built(before, after, target):
-    assert fix_of(f"{before}\ncopying a file\n{NO_NVCC}{after}\n") == f"extinstall {target}"
+    assert fix_of(f"{before}\ncopying a file\n{NO_NVCC}{after}\n").endswith(f"extinstall {target}")
 
 
 def test_the_source_is_remembered_over_a_long_log():
@@ -101,7 +103,7 @@ def test_the_fix_names_the_package_of_the_innermost_frame():
     frame = '  File "/envs/apex/lib/python3.11/site-packages/{}/nets.py", line 1, in f\n'.format
 
     assert fix_of(frame("monai") + frame("torch") + NO_KERNELS) == "extinstall monai --force"
-    assert fix_of(frame("monai") + frame("ops") + NO_KERNELS) == "extinstall /PATH/TO/ops --force"
+    assert fix_of(frame("monai") + frame("ops") + NO_KERNELS).endswith(": extinstall /PATH/TO/ops --force")
     assert fix_of("Processing ./ops\n" + frame("ops") + NO_KERNELS) == "extinstall ./ops --force"
 
 
@@ -120,11 +122,33 @@ def test_the_fix_names_the_package_of_the_innermost_frame():
         ("shadowed: an unbuilt checkout", "extinstall -e /w"),
         ("source-version-mismatch: a version check", "extinstall 'mmcv>=2.0.0rc4, <2.2.0'"),
         ("numeric-drift: numpy", "NVIDIA_TF32_OVERRIDE=0 python -m pytest"),
-        ("crash: faulthandler", "extinstall run -- python SCRIPT.py"),
+        ("python-only: a checkout that a module's warning shows", "extinstall -e /w/GroundingDINO --force"),
+        ("torch-missing: pip gives no sign of isolation", "python -m pip install torch && extinstall torch-cluster"),
+        ("cpu-only-build: an op of mmcv", "extinstall mmcv --force"),
     ],
 )
 def test_fixes(title, fix):
     assert fix_of(LOGS[title]) == fix
+
+
+@pytest.mark.parametrize(
+    ("title", "words"),
+    [
+        ("crash: faulthandler", "extinstall run -- python SCRIPT.py"),
+        ("unsupported-arch: an nvcc from before the GPU", "CUDA 11.8 or newer"),
+        ("unsupported-compiler: nvcc names its newest GCC", "g++-12"),
+        ("no-such-release: a torch for older Pythons", "Python 3.9"),
+        ("no-such-release: a misspelled name", "pip install deepspeed"),
+        ("dependency-conflict: a name that a later release removed", "'mmcv-full<2'"),
+        ("dependency-conflict: a pin of torch", "pip install torch==2.1.2 xformers"),
+        ("dependency-conflict: another rasterizer", "extinstall ./submodules/diff-gaussian-rasterization --force"),
+        ("torch-mismatch: torchvision's ops", "--force-reinstall torch torchvision"),
+        ("not-installed: a portable Python", "python_embeded\\python.exe -m pip install triton-windows"),
+        ("stale-build: a cached module for another torch", "Delete the folder /home/u/.cache/torch_extensions,"),
+    ],
+)
+def test_a_fix_has_what_follows_from_the_log(title, words):
+    assert words in fix_of(LOGS[title])
 
 
 def test_a_name_at_the_end_of_a_line_does_not_take_in_the_next_line():
@@ -140,7 +164,7 @@ def test_a_windows_fix_has_the_toolkit_and_the_path_in_its_own_quotes():
 
 
 def test_without_extinstall_a_recipe_gives_its_switches_and_its_repository():
-    fix = fix_of(ELSEWHERE["old-python"] + "ModuleNotFoundError: No module named 'amp_C'\n")
+    fix = fix_of(ELSEWHERE["old-cuda"] + "ModuleNotFoundError: No module named 'amp_C'\n")
 
     assert "APEX_CPP_EXT=1 APEX_CUDA_EXT=1 python -m pip install --no-build-isolation git+https://" in fix
 
@@ -148,7 +172,7 @@ def test_without_extinstall_a_recipe_gives_its_switches_and_its_repository():
 def test_a_jit_build_is_run_again_and_not_installed():
     log = f'File "train.py", line 1, in <module>\nFile "/e/cpp_extension.py", line 9, in _jit_compile\n{NO_NVCC}'
 
-    assert fix_of(log) == "extinstall run -- python train.py"
+    assert fix_of(log).endswith(": extinstall run -- python train.py")
 
 
 def test_a_port_gives_the_edit_and_offers_extinstall_only_if_it_has_the_cure():
@@ -172,15 +196,16 @@ def test_with_no_known_cause_the_compilers_error_is_shown_and_not_its_echoes():
 
 def test_every_field_and_trait_is_one_that_can_be_there():
     known = catalogue()
-    traits = {"any", "extinstall", "extension", "prebuilt", *(fact.code for fact in known.facts)}
+    traits = {"any", "extinstall", "extension", "prebuilt", "vendored", *(fact.code for fact in known.facts)}
     computed = {"label", "folder", "checkout", "repository", "homepage", "recipe", "suited_revision", "switches"}
-    computed |= {"distribution", "distributions", "apt_package", "nearest", *known.phrases}
+    computed |= {"known_target", "index_name", "respelled", "copy", "its-install"}
+    computed |= {"distribution", "distributions", "nearest", *known.lookups, *known.phrases}
     computed |= {group for fact in known.facts for pattern in fact.patterns for group in pattern.regex.groupindex}
 
     def fields(texts):
         return {field for text in texts for _, field, _, _ in string.Formatter().parse(text) if field}
 
-    for texts in known.phrases.values():
+    for texts in (*known.phrases.values(), *known.installs.values()):
         assert set(texts) <= traits and fields(sum(texts.values(), ())) <= computed
     for signature in known.signatures:
         assert "any" in signature.fix and set(signature.fix) <= traits
@@ -189,6 +214,7 @@ def test_every_field_and_trait_is_one_that_can_be_there():
         for pattern in signature.patterns:
             assert used <= {*computed, *near, *pattern.regex.groupindex}, pattern.source
     assert set(known.edits) <= set(RULES)
+    assert all(project_named(name).name == name for name in known.installs)
 
 
 def test_a_missing_module_is_rebuilt_from_the_folder_that_pip_installed():

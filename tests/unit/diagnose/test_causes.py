@@ -42,6 +42,7 @@ def test_every_signature_is_well_formed():
         "own",
         "verifying",
         "extension",
+        "checkout",
         *(signature.code for signature in (*catalogue().signatures, *catalogue().facts)),
     }
     for signature in (*catalogue().signatures, *catalogue().facts):

@@ -60,7 +60,8 @@ def test_each_cause_code_has_one_entry():
     makers = {"Finding", "UsageError", "CannotBuild", "StepFailed"}
     calls = (node for node in nodes if isinstance(node, ast.Call) and getattr(node.func, "id", "") in makers)
     raised = {call.args[0].value for call in calls if call.args and isinstance(call.args[0], ast.Constant)}
-    explained = set(re.findall(r"^\[causes\.([\w-]+)\]", text_of(SOURCE / "diagnose" / "signatures.toml"), re.M))
+    signatures = "".join(map(text_of, (SOURCE / "diagnose" / "signatures").glob("*.toml")))
+    explained = set(re.findall(r"^\[causes\.([\w-]+)\]", signatures, re.M))
     named = {node.value for node in nodes if isinstance(node, ast.Constant)}
 
     assert sorted(entries) == sorted(set(entries))

@@ -1,1 +1,1 @@
-"""Search a log for the signatures in signatures.toml. Start at scan.py."""
+"""Search a log for the signatures. Start at scan.py."""

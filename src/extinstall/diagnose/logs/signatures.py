@@ -1,4 +1,4 @@
-"""The model of signatures.toml, its dialect of regex, and the loader of it and of advice.toml."""
+"""The model of a signature, its dialect of regex, and the loader of the signatures and of advice.toml."""
 
 from __future__ import annotations
 
@@ -74,23 +74,27 @@ class Catalogue:
     prefixes: re.Pattern[str]
     # The tables of advice.toml, which describes them.
     phrases: Mapping[str, Texts]
+    installs: Mapping[str, Texts]
     edits: Mapping[str, str]
     distributions: Mapping[str, str]
-    system_packages: Mapping[str, str]
+    lookups: Mapping[str, Mapping[str, Any]]
     projects: Mapping[str, Mapping[str, Any]]
 
 
 @lru_cache(maxsize=None)
 def catalogue() -> Catalogue:
-    document, advice = (read_toml(Path(__file__).parents[1] / name) for name in ("signatures.toml", "advice.toml"))
+    folder = Path(__file__).parents[1]
+    files = {path.stem: read_toml(path) for path in sorted((folder / "signatures").glob("*.toml"))}
+    document, advice = files.pop("common"), read_toml(folder / "advice.toml")
+    causes = {code: cause for file in files.values() for code, cause in file["causes"].items()}
 
     def fields(table: Mapping[str, Any]) -> dict[str, Any]:
         return dict(_field(key.replace("-", "_"), value, document["macros"]) for key, value in table.items())
 
-    fixes = {code: cause.pop("verify-fix") for code, cause in document["causes"].items() if "verify-fix" in cause}
+    fixes = {code: cause.pop("verify-fix") for code, cause in causes.items() if "verify-fix" in cause}
     signatures = [
         Signature(code, **fields({**cause, **table}))
-        for code, cause in document["causes"].items()
+        for code, cause in causes.items()
         for table in cause.pop("signatures")
     ]
     facts = [
@@ -100,9 +104,11 @@ def catalogue() -> Catalogue:
     escapes = tuple(map(re.compile, document["noise"]["escapes"]))
     prefix = _expand("|".join(document["noise"]["prefixes"]), document["macros"])
     prefixes = re.compile(rf"\n(?:[ \t]{{0,200}}(?![ \t])(?:{prefix})){{1,8}}")
-    phrases = {name: _texts(value) for name, value in advice["phrases"].items()}
-    tables = (advice[name] for name in ("edits", "distributions", "system-packages", "projects"))
-    return Catalogue(signatures, facts, mentions, fixes, escapes, prefixes, phrases, *tables)
+    phrases, installs = (
+        {key: _texts(value) for key, value in advice[name].items()} for name in ("phrases", "installs")
+    )
+    tables = (advice[name] for name in ("edits", "distributions", "lookups", "projects"))
+    return Catalogue(signatures, facts, mentions, fixes, escapes, prefixes, phrases, installs, *tables)
 
 
 def _field(key: str, value: Any, macros: Mapping[str, str]) -> tuple[str, Any]:
