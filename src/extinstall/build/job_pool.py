@@ -62,6 +62,7 @@ def job_pool(
             keep_debug=uses_cmake or bool(re.search(r"(^|\s)-g", users_flags)),
             trimmer=Trimmer(torch.root / "include", work / "headers") if plan.speed_ups.trim_headers else None,
             nvcc_flags=_assembler_flags(plan, build_env),
+            nvcc_passes=_write_nvcc_passes(plan, build_env, folder),
             skip_includes=[plan.target.include, *cuda_includes],
             objects=_object_cache(plan, build_env, variables) if variables else None,
             environ=plan.facts.environ,
@@ -131,6 +132,16 @@ def _assembler_flags(plan: Plan, build_env: BuildEnv) -> list[str]:
         return []
     offered = "--split-compile" in process.run([ptxas, "--help"]).stdout
     return [f"-Xptxas=--split-compile={_ASSEMBLER_THREADS}"] if offered else []
+
+
+def _write_nvcc_passes(plan: Plan, build_env: BuildEnv, folder: Path) -> Path | None:
+    """Write the script that runs nvcc's passes side by side, if this build may use it. sccache runs them itself."""
+    uses_sccache = build_env.object_cache is not None and build_env.object_cache.name == "sccache"
+    if not plan.speed_ups.trim_headers or plan.jobs == 1 or build_env.cuda_home is None or uses_sccache:
+        return None
+    (folder / "passes").mkdir(exist_ok=True)  # ccache knows nvcc by its name, which the launcher has too.
+    script = [sys.executable, "-BES", str(SCRIPTS / "nvcc_passes.py"), str(folder / "pool")]
+    return process.write_script(folder / "passes" / "nvcc", [*script, str(build_env.cuda_home / "bin" / "nvcc")], MUTED)
 
 
 def _write_launchers(plan: Plan, build_env: BuildEnv, folder: Path) -> dict[str, str]:

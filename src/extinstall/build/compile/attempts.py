@@ -41,6 +41,8 @@ class Tuning:
     trimmer: Trimmer | None = None
     #: Further flags for nvcc, which change only how long it takes.
     nvcc_flags: Sequence[str] = ()
+    #: The script that stands in for nvcc, to run a file's passes side by side.
+    nvcc_passes: Path | None = None
     #: The toolchain's header folders, which do not use torch and so are not read for trimming.
     skip_includes: Sequence[Path] = ()
     objects: ObjectCache | None = None
@@ -67,8 +69,9 @@ class Tuning:
             unit = read_unit(call.spelled_out(self.environ), self.trimmer.include, self.skip_includes)
             code, trim = unit.code, self.trimmer.flags(unit)
         arguments = [*trim, *arguments, *(self.nvcc_flags if call.is_nvcc else ())]
-        tuned = replace(call, arguments=tuple(arguments))
-        ours = Attempt([*call.program, *arguments], call.folder, trimmed=bool(trim))
+        program = (str(self.nvcc_passes),) if call.is_nvcc and self.nvcc_passes else call.program
+        tuned = replace(call, program=program, arguments=tuple(arguments))
+        ours = Attempt([*program, *arguments], call.folder, trimmed=bool(trim))
         if self.objects:
             command, env = self.objects.command_for(tuned, self.environ)
             ours = replace(ours, command=command, env=env, cached=True, header_scan=self.objects.header_scan(tuned))

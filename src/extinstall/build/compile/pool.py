@@ -1,4 +1,4 @@
-"""One job pool for all the compilers of a build. Its client is environment/scripts/launcher.py."""
+"""One job pool for all the compilers of a build. Its clients are the scripts launcher.py and nvcc_passes.py."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ from extinstall.model.ports import Rule, names_of
 
 #: Seconds to wait for a build's other files before the first one starts, so that the slowest can go first.
 _GATHERING = 0.5
+#: A pass of a running file gets a slot ahead of the waiting files that should take less than this share of its time.
+_PASS_WEIGHT = 0.5
 _KILLED = re.compile(
     r"^(\S+: (fatal|internal compiler) error: Killed|nvcc error +: .* signal 9\b|(sh: .*)?Killed$"
     r"|virtual memory exhausted|cc1\w*: out of memory|LLVM ERROR: out of memory| +what\(\): +std::bad_alloc)",
@@ -115,9 +117,17 @@ class Pool:
             def handle(self) -> None:
                 with contextlib.suppress(OSError, json.JSONDecodeError):  # The build was stopped.
                     asked = json.loads(self.rfile.readline())
+                    if "borrow" in asked:
+                        return self.lend_slot(asked["borrow"])
                     words = tuple(asked["program"]), tuple(asked["arguments"])
                     call = Call(*words, Path(asked["folder"]), asked["name"] == "nvcc")
                     self.wfile.write(json.dumps(pool.compile(call, self.exchange)).encode() + b"\n")
+
+            def lend_slot(self, weight: float) -> None:
+                """Give one of nvcc's passes a slot, until it closes the connection."""
+                with pool.slots.taken(weight):
+                    self.wfile.write(b"\n")
+                    self.rfile.read()
 
             def exchange(self, order: Mapping[str, Any]) -> Any:
                 self.wfile.write(json.dumps(order).encode() + b"\n")
@@ -156,7 +166,8 @@ class Pool:
                 if self._failed:
                     return {"say": "extinstall: not compiled, since another file failed\n", "exit": 1}
                 job.started, attempt = time.monotonic(), attempts[0]
-                outcome = exchange({"run": list(attempt.command), "folder": str(attempt.folder), "env": attempt.env})
+                env = {**attempt.env, "EXTINSTALL_WEIGHT": str(job.expected * _PASS_WEIGHT)}
+                outcome = exchange({"run": list(attempt.command), "folder": str(attempt.folder), "env": env})
                 code, said, seconds = outcome["code"], outcome["said"], time.monotonic() - job.started
                 said = objects.paths.with_real_paths(said, call.folder) if objects else said
                 if code == 0:
@@ -191,11 +202,10 @@ class Pool:
         return {"say": notes + said, "exit": 0}
 
     def _attempts(self, call: Call, ports: Sequence[Rule]) -> tuple[list[Attempt], float]:
-        """Headers are not trimmed for a ported file: the trimmer does not know what a port's headers use."""
         tuning = self.tuning
         if ports:
             replaces_archs = tuning.replaces_archs or any(rule.edit == "replace-gencode" for rule in ports)
-            tuning, call = replace(tuning, trimmer=None, replaces_archs=replaces_archs), self.porter.apply(call, ports)
+            tuning, call = replace(tuning, replaces_archs=replaces_archs), self.porter.apply(call, ports)
         try:
             return tuning.attempts(call)
         except Exception as error:  # A fault in the trimmer or the object cache must not fail the build.

@@ -1,0 +1,123 @@
+"""nvcc's passes over a file run side by side, and give what nvcc itself gives."""
+
+import contextlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from extinstall.build.compile.attempts import Tuning
+from extinstall.build.compile.pool import Pool
+from extinstall.build.compile.porter import Porter
+from extinstall.build.compile.times import CompileTimes
+from extinstall.environment.scripts import SCRIPTS
+from support.projects import write
+
+NVCC = shutil.which("nvcc")
+pytestmark = pytest.mark.skipif(NVCC is None, reason="needs nvcc")
+
+ARCHS = ["-gencode=arch=compute_80,code=sm_80", "-gencode=arch=compute_90,code=[sm_90,compute_90]"]
+KERNEL = """
+#ifdef __CUDA_ARCH__
+#include "only on the device.h"
+#else
+#include "host.h"
+#endif
+namespace { __global__ void scale(float* x) { int unused; x[threadIdx.x] *= FACTOR; } }
+void LAUNCH(float* x) { scale<<<1, 1>>>(x); }
+"""
+#: As the host compiler, it notes how many preprocessors run at once. Each waits a while for the others.
+COUNTING = """#!/bin/sh
+case "$*" in *" -E "*kernel.cu*)
+  echo 1 >> trace
+  for _ in $(seq {patience}); do [ "$(grep -c '^1' trace)" -lt 3 ] && sleep 0.05; done
+  echo -1 >> trace
+esac
+exec gcc "$@"
+"""
+
+
+@pytest.fixture
+def compile_(tmp_path):
+    """Compiles kernel.cu through the script, which has one slot of the job pool, as it does in a build."""
+    write(tmp_path, {"kernel.cu": KERNEL, "only on the device.h": "#define FACTOR 3", "host.h": "#define FACTOR 3"})
+
+    def run(*arguments, jobs=3):
+        pool = Pool(jobs, Tuning(), CompileTimes(tmp_path), Porter())
+        command = [sys.executable, "-BES", SCRIPTS / "nvcc_passes.py", tmp_path / "pool", NVCC, "-c", "kernel.cu"]
+        env = {**os.environ, "EXTINSTALL_WEIGHT": "1"}
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(pool.serving(tmp_path / "pool"))
+            stack.enter_context(pool.slots.taken(0))
+            return subprocess.run([*command, *arguments], cwd=tmp_path, env=env, capture_output=True, text=True)
+
+    return run
+
+
+def device_code(file):
+    """The object's kernels for every arch, without the hashes in their names."""
+    section = file.with_suffix(".fatbin")
+    subprocess.run(["objcopy", "-O", "binary", "-j", ".nv_fatbin", file, section], check=True)
+    return re.sub(rb"[0-9a-f]{8}(?=_9_kernel_cu)|(?<=_kernel_cu_)[0-9a-f]{8}", b"", section.read_bytes())
+
+
+def headers(depfile):
+    return {os.path.realpath(word) for word in re.findall(r"(?:\\ |[^\s\\])+", depfile.read_text())}
+
+
+def test_the_code_the_headers_and_the_warnings_are_nvccs_own(compile_, tmp_path):
+    flags = [*ARCHS, "-Xfatbin=-compress=false", "-MD", "-MT", "kernel.o"]
+    command = [NVCC, "-c", "kernel.cu", *flags, "-o", "stock.o", "-MF", "stock.d"]
+    stock = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+
+    ours = compile_(*flags, "-o", "ours.o", "-MF", "ours.d")
+
+    assert ours.returncode == 0, ours.stderr
+    assert device_code(tmp_path / "ours.o") == device_code(tmp_path / "stock.o") != b""
+    assert {name for name in headers(tmp_path / "stock.d") if name.endswith(".h")} <= headers(tmp_path / "ours.d")
+    assert r"only\ on\ the\ device.h" in (tmp_path / "ours.d").read_text()
+    assert "unused" in ours.stderr
+    assert set(ours.stderr.splitlines()) == set(stock.stderr.splitlines())
+
+
+@pytest.mark.parametrize(("jobs", "patience"), [(1, 1), (2, 10), (3, 600)])
+def test_as_many_passes_run_at_once_as_there_are_free_slots(compile_, tmp_path, jobs, patience):
+    write(tmp_path, {"counting-gcc": COUNTING.format(patience=patience)})
+    (tmp_path / "counting-gcc").chmod(0o755)
+
+    assert compile_(*ARCHS, "-o", "kernel.o", "-ccbin", "./counting-gcc", jobs=jobs).returncode == 0
+
+    steps = [int(line) for line in (tmp_path / "trace").read_text().split()]
+    assert len(steps) == 6
+    assert min(jobs, 3) >= max(sum(steps[:end]) for end in range(7)) >= (3 if jobs == 3 else 1)
+
+
+def test_two_objects_of_one_file_keep_their_own_kernels_in_a_device_link(compile_, tmp_path):
+    for name in ("one", "two"):
+        assert compile_(ARCHS[0], "-rdc=true", f"-DLAUNCH={name}", "-o", f"{name}.o").returncode == 0
+    write(tmp_path, {"main.cpp": "void one(float*), two(float*); int main() { one(0); two(0); }"})
+
+    linked = subprocess.run([NVCC, ARCHS[0], "one.o", "two.o", "main.cpp"], cwd=tmp_path, capture_output=True)
+
+    assert linked.returncode == 0, linked.stderr
+    assert len(set(re.findall(rb"_ZN\d+_GLOBAL__N_\w+?scaleEPf", (tmp_path / "a.out").read_bytes()))) == 2
+
+
+@pytest.mark.parametrize("header", ["host.h", "only on the device.h"])
+def test_an_error_in_any_pass_fails_the_compile(compile_, tmp_path, header):
+    write(tmp_path, {header: "#define FACTOR nonsense"})
+
+    failed = compile_(*ARCHS, "-o", "kernel.o", "-MD")
+
+    assert failed.returncode != 0
+    assert 'identifier "nonsense" is undefined' in failed.stderr
+    assert not (tmp_path / "kernel.o").exists()
+
+
+@pytest.mark.parametrize(("flag", "made"), [("--keep", "kernel.cpp4.ii"), ("--threads=2", "kernel.o")])
+def test_steps_of_another_form_are_left_to_nvcc(compile_, tmp_path, flag, made):
+    assert compile_(*ARCHS, "-o", "kernel.o", flag).returncode == 0
+    assert (tmp_path / made).is_file()
