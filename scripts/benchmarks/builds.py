@@ -23,11 +23,12 @@ def run(options: argparse.Namespace) -> None:
         Path(folder).mkdir(exist_ok=options.keep is None)
         bench = Bench(options, Path(folder).resolve())
         cold = bench.cold()
-        bench.warm()
-        if options.add:
-            bench.added(options.add, cold)
+        if not options.cold:
+            bench.warm()
         if options.edit:
             bench.edited(options.edit, cold)
+        if options.add:
+            bench.added(options.add, cold)
 
 
 class Bench:
@@ -73,8 +74,8 @@ class Bench:
         medians({"import torch": ([python, "-c", "import torch"], 0), "extinstall, already installed": (again, 0)})
 
     def added(self, feature: str, cold: Cost) -> None:
-        """Time adding a feature, against our cold build. It goes into the second environment, to spare the first."""
-        command = [*self.extinstall(self.work / "second/bin/python"), f"--{feature}"]
+        """Time adding a feature, against our cold build."""
+        command = [*self.extinstall(self.work / "first/bin/python"), f"--{feature}"]
         show("extinstall, one more feature", measure(command), cold)
 
     def edited(self, name: str, cold: Cost) -> None:
