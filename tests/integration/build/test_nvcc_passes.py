@@ -6,10 +6,12 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from extinstall.build.compile.attempts import Tuning
+from extinstall.build.compile.call import Call
 from extinstall.build.compile.pool import Pool
 from extinstall.build.compile.porter import Porter
 from extinstall.build.compile.times import CompileTimes
@@ -45,14 +47,14 @@ def compile_(tmp_path):
     """Compiles kernel.cu through the script, which has one slot of the job pool, as it does in a build."""
     write(tmp_path, {"kernel.cu": KERNEL, "only on the device.h": "#define FACTOR 3", "host.h": "#define FACTOR 3"})
 
-    def run(*arguments, jobs=3):
+    def run(*arguments, jobs=3, folder=tmp_path):
         pool = Pool(jobs, Tuning(), CompileTimes(tmp_path), Porter())
         command = [sys.executable, "-BES", SCRIPTS / "nvcc_passes.py", tmp_path / "pool", NVCC, "-c", "kernel.cu"]
         env = {**os.environ, "EXTINSTALL_WEIGHT": "1"}
         with contextlib.ExitStack() as stack:
             stack.enter_context(pool.serving(tmp_path / "pool"))
             stack.enter_context(pool.slots.taken(0))
-            return subprocess.run([*command, *arguments], cwd=tmp_path, env=env, capture_output=True, text=True)
+            return subprocess.run([*command, *arguments], cwd=folder, env=env, capture_output=True, text=True)
 
     return run
 
@@ -95,15 +97,21 @@ def test_as_many_passes_run_at_once_as_there_are_free_slots(compile_, tmp_path, 
     assert min(jobs, 3) >= max(sum(steps[:end]) for end in range(7)) >= (3 if jobs == 3 else 1)
 
 
-def test_two_objects_of_one_file_keep_their_own_kernels_in_a_device_link(compile_, tmp_path):
+def test_files_of_one_name_keep_their_own_kernels_in_a_device_link(compile_, tmp_path):
+    """`one` and `two` differ only in the folder that the command runs in, and `two` and `three` only in the command."""
     for name in ("one", "two"):
-        assert compile_(ARCHS[0], "-rdc=true", f"-DLAUNCH={name}", "-o", f"{name}.o").returncode == 0
-    write(tmp_path, {"main.cpp": "void one(float*), two(float*); int main() { one(0); two(0); }"})
+        write(tmp_path / name, {"kernel.cu": f"#ifndef LAUNCH\n#define LAUNCH {name}\n#endif{KERNEL}"})
+    for folder, *flags in (("one", "-o", "k.o"), ("two", "-o", "k.o"), ("two", "-o", "3.o", "-DLAUNCH=three")):
+        assert compile_(ARCHS[0], "-rdc=true", "-I..", *flags, folder=tmp_path / folder).returncode == 0
+    write(
+        tmp_path, {"main.cpp": "void one(float*), two(float*), three(float*); int main() { one(0); two(0); three(0); }"}
+    )
 
-    linked = subprocess.run([NVCC, ARCHS[0], "one.o", "two.o", "main.cpp"], cwd=tmp_path, capture_output=True)
+    command = [NVCC, ARCHS[0], "one/k.o", "two/k.o", "two/3.o", "main.cpp"]
+    linked = subprocess.run(command, cwd=tmp_path, capture_output=True)
 
     assert linked.returncode == 0, linked.stderr
-    assert len(set(re.findall(rb"_ZN\d+_GLOBAL__N_\w+?scaleEPf", (tmp_path / "a.out").read_bytes()))) == 2
+    assert len(set(re.findall(rb"_ZN\d+_GLOBAL__N_\w+?scaleEPf", (tmp_path / "a.out").read_bytes()))) == 3
 
 
 @pytest.mark.parametrize("header", ["host.h", "only on the device.h"])
@@ -121,3 +129,26 @@ def test_an_error_in_any_pass_fails_the_compile(compile_, tmp_path, header):
 def test_steps_of_another_form_are_left_to_nvcc(compile_, tmp_path, flag, made):
     assert compile_(*ARCHS, "-o", "kernel.o", flag).returncode == 0
     assert (tmp_path / made).is_file()
+
+
+@pytest.mark.parametrize(
+    ("flags", "program"),
+    [
+        ("-MD -MT kernel.o -MF kernel.d", "passes"),
+        ("-Xptxas -v --ptxas-options -v -Xptxas=-v", "passes"),
+        ("-Xptxas -v -v", "nvcc"),
+        ("--time=times.csv", "nvcc"),
+        ("--dryrun", "nvcc"),
+        ("-MD -MP", "nvcc"),
+        ("-MD -MT=other", "nvcc"),
+        ("-MD --dependency-target-name other", "nvcc"),
+        ("--options-file flags", "nvcc"),
+    ],
+)
+def test_a_flag_that_the_steps_do_not_show_is_left_to_nvcc(tmp_path, flags, program):
+    write(tmp_path, {"flags": "--time times.csv"})
+    call = Call(("nvcc",), ("-c", "kernel.cu", *flags.split()), tmp_path, is_nvcc=True)
+
+    attempts, _ = Tuning(nvcc_passes=Path("passes")).attempts(call)
+
+    assert attempts[0].command[0] == program

@@ -13,6 +13,12 @@ from extinstall.build.compile.object_cache import ObjectCache
 from extinstall.build.compile.trim.trimmer import Trimmer
 from extinstall.build.compile.trim.unit import read_unit
 
+#: Flags that nvcc acts on itself, so that its list of steps does not show them. The `-v` in `-Xptxas -v` is not one.
+_NVCCS_OWN = re.compile(
+    r"(?<!-Xptxas)(?<!--ptxas-options) --?"
+    r"(v|verbose|dryrun|time|MP|generate-dependency-targets|MT=\S+|dependency-target-name)[ =]"
+)
+
 
 @dataclass(frozen=True)
 class Attempt:
@@ -69,13 +75,20 @@ class Tuning:
             unit = read_unit(call.spelled_out(self.environ), self.trimmer.include, self.skip_includes)
             code, trim = unit.code, self.trimmer.flags(unit)
         arguments = [*trim, *arguments, *(self.nvcc_flags if call.is_nvcc else ())]
-        program = (str(self.nvcc_passes),) if call.is_nvcc and self.nvcc_passes else call.program
+        program = self._program_for(call)
         tuned = replace(call, program=program, arguments=tuple(arguments))
         ours = Attempt([*program, *arguments], call.folder, trimmed=bool(trim))
         if self.objects:
             command, env = self.objects.command_for(tuned, self.environ)
             ours = replace(ours, command=command, env=env, cached=True, header_scan=self.objects.header_scan(tuned))
         return [ours, stock] if ours != stock else [stock], _guess(tuned, code, bool(trim))
+
+    def _program_for(self, call: Call) -> tuple[str, ...]:
+        """The script that runs nvcc's passes, if it can do all that the command asks for. If not, the compiler."""
+        if not (call.is_nvcc and self.nvcc_passes):
+            return call.program
+        flags = " ".join(("", *call.spelled_out(self.environ).arguments, ""))
+        return call.program if _NVCCS_OWN.search(flags) else (str(self.nvcc_passes),)
 
     def _gencode_for(self, call: Call) -> list[str]:
         """The planned archs, with the suffix that the command gives one: code for 90a may do nothing on plain 90."""

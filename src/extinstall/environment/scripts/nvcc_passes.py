@@ -97,7 +97,7 @@ def _sharing_module_id(passes: list[list[str]], arguments: list[str]) -> list[li
     text = "\n".join(command for commands in passes for command in commands)
     source = re.findall(r'--orig_src_file_name "(.*?)"', text)[0]
     name = re.sub(r"[^A-Za-z0-9]", "_", os.path.basename(source))
-    digest = hashlib.sha256(json.dumps(arguments).encode()).hexdigest()
+    digest = hashlib.sha256(json.dumps([os.getcwd(), *arguments]).encode()).hexdigest()
     Path(_MODULE_ID.findall(text)[0]).write_text(f"_{digest[:8]}_{len(name)}_{name}_{digest[8:16]}", encoding="ascii")
     return [[command.replace("--gen_module_id_file ", "") for command in commands] for commands in passes]
 
