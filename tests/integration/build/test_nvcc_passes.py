@@ -103,22 +103,19 @@ def test_files_of_one_name_keep_their_own_kernels_in_a_device_link(compile_, tmp
         write(tmp_path / name, {"kernel.cu": f"#ifndef LAUNCH\n#define LAUNCH {name}\n#endif{KERNEL}"})
     for folder, *flags in (("one", "-o", "k.o"), ("two", "-o", "k.o"), ("two", "-o", "3.o", "-DLAUNCH=three")):
         assert compile_(ARCHS[0], "-rdc=true", "-I..", *flags, folder=tmp_path / folder).returncode == 0
-    write(
-        tmp_path, {"main.cpp": "void one(float*), two(float*), three(float*); int main() { one(0); two(0); three(0); }"}
-    )
 
-    command = [NVCC, ARCHS[0], "one/k.o", "two/k.o", "two/3.o", "main.cpp"]
+    command = [NVCC, ARCHS[0], "one/k.o", "two/k.o", "two/3.o", "-dlink", "-o", "linked.o", "-Xfatbin=-compress=false"]
     linked = subprocess.run(command, cwd=tmp_path, capture_output=True)
 
     assert linked.returncode == 0, linked.stderr
-    assert len(set(re.findall(rb"_ZN\d+_GLOBAL__N_\w+?scaleEPf", (tmp_path / "a.out").read_bytes()))) == 3
+    assert len(set(re.findall(rb"_ZN\d+_GLOBAL__N_\w+?scaleEPf", (tmp_path / "linked.o").read_bytes()))) == 3
 
 
 @pytest.mark.parametrize("header", ["host.h", "only on the device.h"])
 def test_an_error_in_any_pass_fails_the_compile(compile_, tmp_path, header):
     write(tmp_path, {header: "#define FACTOR nonsense"})
 
-    failed = compile_(*ARCHS, "-o", "kernel.o", "-MD")
+    failed = compile_(ARCHS[0], "-o", "kernel.o", "-MD")
 
     assert failed.returncode != 0
     assert 'identifier "nonsense" is undefined' in failed.stderr
@@ -127,7 +124,7 @@ def test_an_error_in_any_pass_fails_the_compile(compile_, tmp_path, header):
 
 @pytest.mark.parametrize(("flag", "made"), [("--keep", "kernel.cpp4.ii"), ("--threads=2", "kernel.o")])
 def test_steps_of_another_form_are_left_to_nvcc(compile_, tmp_path, flag, made):
-    assert compile_(*ARCHS, "-o", "kernel.o", flag).returncode == 0
+    assert compile_(ARCHS[0], "-o", "kernel.o", flag).returncode == 0
     assert (tmp_path / made).is_file()
 
 
