@@ -51,6 +51,7 @@ def job_pool(
     uses_cmake = plan.source.project.cmake_finds_torch
     users_flags = f"{environ.get('CFLAGS', '')} {environ.get('CXXFLAGS', '')}"
     cuda_includes = [build_env.cuda_home / "include"] if build_env.cuda_home else []
+    trimmer = Trimmer(torch.root / "include", work / "headers", porter.folder)
     with contextlib.ExitStack() as stack:
         variables = stack.enter_context(started(build_env.object_cache, work, reporter))
         tuning = Tuning(
@@ -60,7 +61,7 @@ def job_pool(
             # CMake asks nvcc for its toolkit, and so misses the headers that CUDA_HOME has from torch's wheels.
             added_includes=cuda_includes if uses_cmake else (),
             keep_debug=uses_cmake or bool(re.search(r"(^|\s)-g", users_flags)),
-            trimmer=Trimmer(torch.root / "include", work / "headers") if plan.speed_ups.trim_headers else None,
+            trimmer=trimmer if plan.speed_ups.trim_headers else None,
             nvcc_flags=_assembler_flags(plan, build_env),
             nvcc_passes=_write_nvcc_passes(plan, build_env, folder),
             skip_includes=[plan.target.include, *cuda_includes],

@@ -11,8 +11,10 @@ import pytest
 
 from extinstall.build.compile.attempts import Tuning
 from extinstall.build.compile.call import Call
+from extinstall.build.compile.porter import Porter
 from extinstall.build.compile.trim.torch_headers import API, TorchHeaders, short_name
 from extinstall.build.compile.trim.trimmer import Trimmer
+from extinstall.model.ports import RULES
 from support.environments import TORCH, shared
 from support.projects import write
 
@@ -98,7 +100,7 @@ def test_autograd_casters_and_overloads_behave_as_in_a_stock_build(torch_env, so
 
 @pytest.fixture(scope="module")
 def trimmer(tmp_path_factory):
-    return Trimmer(shared(TORCH) / "torch" / "include", tmp_path_factory.mktemp("copies"))
+    return Trimmer(shared(TORCH) / "torch" / "include", *map(tmp_path_factory.mktemp, ("copies", "ports")))
 
 
 @pytest.fixture
@@ -137,6 +139,18 @@ def headers_of(command):
 )
 def test_a_file_that_cannot_be_trimmed_safely_is_left_alone(trim, case):
     assert trim(**case) is None
+
+
+@pytest.mark.torch
+def test_a_ported_file_is_trimmed_and_no_copy_hides_a_ports_header(trim, trimmer):
+    rules = [part for rule in RULES.values() for part in rule.parts() if part.headers]
+    flags = Porter(folder=trimmer.ports).flags(rules, is_nvcc=False)
+
+    command = trim("#include <torch/extension.h>", flags=" ".join(flag for flag in flags if flag.startswith("-I")))
+
+    copies = next(Path(word[2:]) for word in command if word.startswith(f"-I{trimmer.shadows}"))
+    assert (copies / "ATen/ATen.h").is_file()
+    assert not [name for rule in rules for name in rule.headers if (copies / name).exists()]
 
 
 #: Without torch/version.h this compiles too, and takes the wrong branch.

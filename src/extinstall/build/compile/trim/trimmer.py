@@ -82,9 +82,9 @@ _SCALAR_INTRINSICS = f"""#if __has_include(<x86gprintrin.h>)
 
 
 class Trimmer:
-    def __init__(self, include: Path, shadows: Path) -> None:
-        """`include` is torch's folder of headers, and `shadows` is where the copies go."""
-        self.include, self.shadows = include, shadows
+    def __init__(self, include: Path, shadows: Path, ports: Path | None = None) -> None:
+        """`include` is torch's folder of headers, `shadows` is where the copies go, and `ports` holds the ports'."""
+        self.include, self.shadows, self.ports = include, shadows, ports.resolve() if ports else None
         self._torch, self._lock = TorchHeaders(include), threading.Lock()
         self._needs_of = lru_cache(maxsize=None)(self._needs_of_header)
 
@@ -101,6 +101,8 @@ class Trimmer:
 
     def _may_trim(self, unit: Unit, stock: frozenset[str]) -> bool:
         """Whether trimming is safe for this file. `stock` is all that it gets from torch when nothing is trimmed."""
+        # A port only adds to a header of torch's, and to none that we copy.
+        projects_folders = (folder for folder in unit.folders if self.ports not in folder.parents)
         return (
             unit.is_complete
             and bool(self._torch.operators)
@@ -108,7 +110,7 @@ class Trimmer:
             and PER_OPERATOR not in unit.code
             and "ATen/Functions.h" in stock
             # Our copies come first, and would hide the project's version of a header.
-            and not self._torch.is_overridden(stock, unit.folders)
+            and not self._torch.is_overridden(stock, projects_folders)
         )
 
     def _headers(self, code: str, included: set[str], stock: frozenset[str]) -> dict[str, str]:
