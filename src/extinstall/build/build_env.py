@@ -49,7 +49,7 @@ def make_build_env(
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     if requirements:
-        index.reporter.step(f"Getting {', '.join(map(str, requirements))} for the build alone")
+        index.reporter.step(f"Getting packages that only the build needs: {', '.join(map(str, requirements))}")
     sites, scripts = stage_together(resolver.for_building(requirements), plan.target, folder)
     pip = private_pip(index, work) if plan.delivery.private_pip else None
     tool_path = [_write_hook(folder / "hook"), *sites, *filter(None, [pip])]

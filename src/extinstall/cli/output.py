@@ -95,7 +95,8 @@ class Output(Reporter):
         """Show a package's verification, and add it to the JSON document."""
         self._progress.close()
         self.document.setdefault("packages", []).append(report.to_json())
-        checks = ", ".join(f"{name.replace('_', ' ')} {status}" for name, status in report.checks.items())
+        shown = {**report.checks, **report.summaries}
+        checks = ", ".join(f"{name.replace('_', ' ')} {status}" for name, status in shown.items())
         checks += " (cached)" if report.cached else ""
         if self.verbosity >= 0:
             self.result(f"{' '.join(filter(None, [report.name, report.version]))}: {checks}")

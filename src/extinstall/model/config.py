@@ -41,6 +41,7 @@ from extinstall.reporting import UsageError, suggest
 
 _TABLE = ("tool", "extinstall")
 _SHAPE = "Write one table for each package, as [tool.extinstall.packages.NAME]."
+_ADD = "`extinstall add TARGET` declares a package in it."
 _URL = re.compile(r"[\w+.-]+://|git\+|\w+@[\w.-]+:")
 
 
@@ -125,7 +126,8 @@ def require_project_file() -> Path:
     file = config_candidates()[-1]
     if not file.is_file():
         message = f"There is no pyproject.toml in {Path.cwd()}, or above it in the same repository."
-        raise UsageError("bad-config", message, f"Run this in the project's folder. {_SHAPE}")
+        fix = f"Run this in the project's folder. If that has none, an empty one will do: touch pyproject.toml. {_ADD}"
+        raise UsageError("bad-config", message, fix)
     return file
 
 
@@ -134,7 +136,7 @@ def require_config() -> Config:
     config = read_config(file)
     if config is None:
         near = suggest("extinstall", _tool_tables(file), "extinstall for ")
-        raise UsageError("bad-config", f"{file} has no [tool.extinstall].", near + _SHAPE)
+        raise UsageError("bad-config", f"{file} has no [tool.extinstall].", near + _ADD)
     return config
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from functools import lru_cache
 from pathlib import Path
-from typing import Mapping
+from typing import Collection, Iterator, Mapping
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -20,7 +20,7 @@ _IN_PROJECT = Path(".extinstall", "recipes")
 
 def all_recipes() -> Mapping[str, Recipe]:
     """Every recipe by name. The project's override the user's, which override the shipped ones."""
-    files = [path for folder in own_recipe_folders() for path in _files_in(folder)]
+    files = _own_files()
     return _with_own(tuple((path, file_stamp(path)) for path in files)) if files else shipped_recipes()
 
 
@@ -40,6 +40,20 @@ def own_recipe_folders() -> list[Path]:
     top = list(project_folders())[-1]
     project = top if (top / "pyproject.toml").exists() or (top / ".git").exists() else Path.cwd()
     return [Path(platformdirs.user_config_dir("extinstall"), "recipes"), project / _IN_PROJECT]
+
+
+def own_recipe_paths() -> list[Path]:
+    """The folders and files in which a change can give a package another recipe."""
+    return [*own_recipe_folders(), *_own_files()]
+
+
+def unread_recipes(source: Path, names: Collection[str]) -> Iterator[tuple[Path, Path]]:
+    """Each other project around the folder `source` that has a recipe with one of these names, and that file."""
+    read = {folder.resolve() for folder in own_recipe_folders()}
+    for top in (source, *source.parents):
+        for file in _files_in(top / _IN_PROJECT):
+            if canonicalize_name(file.stem) in names and file.parent.resolve() not in read:
+                yield top, file
 
 
 def recipe_named(name: str) -> Recipe:
@@ -87,6 +101,10 @@ def _with_own(files: tuple[tuple[Path, object], ...]) -> Mapping[str, Recipe]:
                 reason = f"needs names '{name}', which is not a recipe. {suggest(name, recipes)}"
                 raise bad_recipe(recipe.file, reason.strip())
     return recipes
+
+
+def _own_files() -> list[Path]:
+    return [path for folder in own_recipe_folders() for path in _files_in(folder)]
 
 
 def _files_in(folder: Path) -> list[Path]:

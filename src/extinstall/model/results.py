@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Mapping, Sequence
 
 from extinstall.reporting import ExtinstallError, Finding, errors_in
@@ -22,6 +22,8 @@ class PackageResult:
     findings: Sequence[Finding]
     #: It came from the result cache: nothing that it depends on has changed since an earlier run.
     cached: bool = False
+    #: By check, what people are shown in place of its status, as "passed on the CPU only".
+    summaries: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def ok(self) -> bool:
@@ -36,12 +38,14 @@ class PackageResult:
         return {"name": self.name, "version": self.version, "ok": self.ok, **own}
 
     def to_cached(self) -> dict[str, Any]:
-        return {**self.to_json(), "findings": [finding.to_json() for finding in self.findings]}
+        findings = [finding.to_json() for finding in self.findings]
+        return {**self.to_json(), "findings": findings, "summaries": self.summaries}
 
     @classmethod
     def from_cached(cls, stored: Mapping[str, Any]) -> PackageResult:
         findings = [Finding.from_json(item) for item in stored["findings"]]
-        return cls(stored["name"], stored["version"], stored["checks"], stored["modules"], findings, cached=True)
+        own = (stored["name"], stored["version"], stored["checks"], stored["modules"])
+        return cls(*own, findings, cached=True, summaries=stored.get("summaries", {}))
 
     @property
     def is_cacheable(self) -> bool:

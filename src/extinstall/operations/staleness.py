@@ -127,6 +127,7 @@ def _declared_identity(package: ProjectPackage, pin: Pin, receipt: Receipt, cont
         named_archs=archs,
         exact_archs=exact_archs,
         named_toolkit=_toolkit_record(options.cuda_home) if options.cuda_home and receipt.toolkit else None,
+        has_recipe=not recipe.generic,
     )
 
 

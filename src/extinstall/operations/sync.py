@@ -147,12 +147,10 @@ def _install(project: LockedProject, pins: Mapping[str, Pin], options: RunOption
         from extinstall.operations.staleness import find_stale
 
         target, stale = find_stale(project, pins, options, reporter, configured_constraints=True)
-        for item in stale.values():
-            reporter.step(f"{item.message[:-1]}: {'; '.join(item.evidence)}" if item.evidence else item.message)
         checked = None if stale else verify_packages(sorted(item.name for item in packages), options, reporter)
         if checked and checked.ok:
             return Installation(str(target.home), [], checked.packages)
-    return install_packages(requests, options, reporter)
+    return install_packages(requests, options, reporter)  # It says why each package is built again.
 
 
 @contextlib.contextmanager

@@ -42,12 +42,18 @@ from extinstall.verify.spec import spec_of_installed
 
 
 def installed_copy(plan: Plan, overlay: Overlay, context: Context) -> StagedPackage | None:
-    """Keep the installed copy, if it is this very build and is sound."""
-    if plan.installed is None or not plan.is_already_installed:
+    """Keep the installed copy, if it is this very build and is sound. Otherwise say why not, unless it is --force."""
+    if plan.installed is None or plan.options.force:
         return None
-    if changes := _changes(plan, plan.installed, overlay, context):
+    if plan.installed.receipt is None:
+        root = plan.installed.distribution.root
+        context.reporter.step(f"The {plan.name} in {root} is not extinstall's build for {plan.target.site}")
+        return None
+    differences = plan.identity.differences(plan.installed.receipt)
+    if changes := differences or _changes(plan, plan.installed, overlay, context):
         context.reporter.step(f"The installed {plan.name} is out of date: {'; '.join(changes[:3])}")
-        require_installable(plan, context)
+        if not differences:  # With any, that was checked before the first package was built.
+            require_installable(plan, context)
         return None
     context.reporter.step(f"Checking the installed {plan.name}")
     recipe, own, target, checks = plan.source.recipe, plan.installed.distribution, plan.target, plan.options.checks

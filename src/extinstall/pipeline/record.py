@@ -13,7 +13,7 @@ from extinstall.environment import constraints
 from extinstall.model import settings
 from extinstall.model.config import config_candidates, user_config_file
 from extinstall.model.inputs import ALL_SETTINGS, Inputs, has_input
-from extinstall.model.recipe_lookup import own_recipe_folders
+from extinstall.model.recipe_lookup import own_recipe_paths
 from extinstall.model.request import PackageRequest
 from extinstall.model.results import Installation
 from extinstall.pipeline.context import Context
@@ -115,7 +115,7 @@ def _files_of(plan: Plan) -> Iterator[Path]:
     """The user's files that the plan was made from."""
     source = plan.source
     yield from _files_of_source(source)
-    yield from (*own_recipe_folders(), *filter(None, [source.recipe.file]))
+    yield from (*own_recipe_paths(), *filter(None, [source.recipe.file]))
     yield from (*config_candidates(), user_config_file())
     yield from (patch.file for patch in source.patches)
     if plan.options.cuda_home:

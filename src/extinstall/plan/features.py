@@ -39,7 +39,9 @@ def choose_features(
     known = _known_features(recipe, project)
     if recipe.generic:
         known[AUTO] = _auto_feature([*request.features, *request.build_options], source, cuda_torch)
-    names = named_features(request.features, known, recipe)
+    # A build from before the recipe was written is repaired with the recipe's defaults.
+    given = [name for name in request.features if name in known or not (request.is_repair and name == AUTO)]
+    names = named_features(given, known, recipe)
     switched = list(switched_on(recipe, request, facts.environ))
     kept = [name for name in installed if name in known and (recipe.generic or _is_offered(known[name], project))]
     kept = [] if request.exact else kept
@@ -107,11 +109,7 @@ def choose_switches(features: Sequence[Feature], source: Source, request: Packag
             if is_unchecked(source) and (feature.env or feature.flag):
                 switch = " ".join(feature.env) or feature.flag
                 raise switch_changed(source, f"does not read {switch}, the switch for --{feature.name}")
-            raise CannotBuild(
-                "source-version-mismatch",
-                f"This revision of {recipe.name} has no --{feature.name}.",
-                "Choose a revision that has it with --ref REF, or leave the feature out.",
-            )
+            raise _not_offered(feature, recipe)
         elif not feature.flag and not feature.env:
             continue
         elif by_env and via in ("auto", "env"):
@@ -126,6 +124,20 @@ def choose_switches(features: Sequence[Feature], source: Source, request: Packag
             )
     own = [flag for flag in request.build_options if not is_feature_flag(flag, recipe)]
     return Switches((*(flag for flag in flags if flag not in own), *own), env)
+
+
+def _not_offered(feature: Feature, recipe: Recipe) -> CannotBuild:
+    """The refusal of a feature that the source lacks. With a user's recipe, the mistake may be in the recipe."""
+    message = f"This revision of {recipe.name} has no --{feature.name}."
+    fix = "Choose a revision that has it with --ref REF, or leave the feature out."
+    switches = " or ".join(filter(None, [feature.flag, " and ".join(feature.env)]))
+    if switches and recipe.file and not recipe.shipped:
+        message = f"The setup.py of {recipe.name} does not read {switches}, the recipe's switch for --{feature.name}."
+        fix = (
+            f"If setup.py builds that unasked, remove `flag` and `env` from [features.{feature.name}] in {recipe.file}."
+            " If another file reads the switch, list it in `switch-files`. Otherwise choose another revision."
+        )
+    return CannotBuild("source-version-mismatch", message, fix)
 
 
 def _default_features(recipe: Recipe, cuda_torch: bool, switched: Sequence[str]) -> list[str]:

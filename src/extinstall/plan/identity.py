@@ -40,6 +40,8 @@ class BuildIdentity:
     exact_archs: bool
     #: The `Toolkit.record` of the toolkit that --cuda-home names. Otherwise any toolkit will do.
     named_toolkit: Mapping[str, str] | None
+    #: A recipe names the features, so they cannot be compared with those of a build that had none.
+    has_recipe: bool
 
     def differences(self, receipt: Receipt) -> list[str]:
         """The ways in which the build with this receipt differs from the one asked for.
@@ -80,6 +82,9 @@ class BuildIdentity:
 
     def _content_differences(self, receipt: Receipt) -> Iterator[str]:
         wanted, present = set(self.features), set(receipt.features)
+        if wanted != present and self.has_recipe and receipt.recipe is None and not self.is_wheel:
+            yield "it was built without its recipe"
+            return
         if wanted - present:
             yield f"it lacks the features {_listed(wanted - present)}"
         if present - wanted and not self.is_wheel:

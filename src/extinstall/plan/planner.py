@@ -9,12 +9,12 @@ from packaging.utils import canonicalize_name
 
 from extinstall.environment.installed import InstalledCopy
 from extinstall.model.receipt import Receipt
-from extinstall.model.recipe import Feature
+from extinstall.model.recipe import Feature, generic_recipe
 from extinstall.model.request import PackageRequest, RunOptions
 from extinstall.model.versions import applicable
 from extinstall.plan.archs import dropped_archs, replaces_earlier_archs, with_installed_archs
 from extinstall.plan.delivery import Delivery, choose_delivery, with_settings
-from extinstall.plan.features import Switches, choose_switches
+from extinstall.plan.features import AUTO, Switches, choose_switches
 from extinstall.plan.flags import choose_replacements
 from extinstall.plan.groups import select_features
 from extinstall.plan.identity import BuildIdentity
@@ -91,6 +91,7 @@ def make_plan(
         named_archs=archs.archs if exact_archs else archs.named,
         exact_archs=exact_archs,
         named_toolkit=toolchain.toolkit.record if toolchain.toolkit and options.cuda_home is not None else None,
+        has_recipe=not recipe.generic,
     )
     findings = (
         *_source_notes(request, source),
@@ -101,7 +102,7 @@ def make_plan(
         *overridden_variables(source, features, facts, env),
         *(() if pretending else unforced_cuda_warning(source, facts, switches, toolchain.toolkit)),
         *(memory_findings(jobs, jobs_why, facts.machine, recipe) if toolchain.compiler else ()),
-        *_dropped_features(request, source, features, selection.present),
+        *_dropped_features(request, source, features, selection.present, installed),
         *dropped_archs(with_archs, options, source, archs, target),
         *(Finding("usage", note, severity="note") for note in recipe.notes),
         *(_dropped_settings(request, source, installed.receipt) if installed and installed.receipt else ()),
@@ -170,6 +171,7 @@ def _expected_modules(request: PackageRequest, source: Source, features: Sequenc
 
 
 def _source_notes(request: PackageRequest, source: Source) -> Iterator[Finding]:
+    yield from source.warnings
     if not source.recipe.generic and not source.recipe.shipped:
         yield Finding("usage", f"The recipe is {source.recipe.file}.", severity="note")
     if source.left_out and not request.editable:
@@ -184,8 +186,16 @@ def _switch_notes(request: PackageRequest, source: Source, features: Sequence[Fe
 
 
 def _dropped_features(
-    request: PackageRequest, source: Source, features: Sequence[Feature], present: Sequence[str]
+    request: PackageRequest,
+    source: Source,
+    features: Sequence[Feature],
+    present: Sequence[str],
+    installed: InstalledCopy | None,
 ) -> Iterator[Finding]:
+    if installed and installed.receipt and installed.receipt.recipe is None:
+        # These names only stood in for a recipe's. If a module is lost, `commit` says so.
+        stand_ins = {AUTO, *generic_recipe(source.recipe.name).features}
+        present = [name for name in present if name not in stand_ins]
     lost = [f"--{name}" for name in present if all(name not in (item.name, *item.replaces) for item in features)]
     if lost and not request.exact:
         message = f"The installed {source.recipe.name} has {', '.join(lost)}; this build will not."
@@ -203,8 +213,10 @@ def _dropped_settings(request: PackageRequest, source: Source, old: Receipt) -> 
     if lost and not request.exact:
         message = f"The installed {source.recipe.name} was built with {', '.join(lost)}; this build is not."
         yield Finding("feature-dropped", message, "To keep them, give them again.", severity="warning")
-    if not old.source.get("upstream") and source.is_upstream:
-        message = f"The installed {source.recipe.name} came from {old.source.get('location')}; this one is upstream's."
+    before, now = old.source.get("location"), redact(source.location.where)
+    if not old.source.get("upstream") and source.is_upstream and before != now:
+        origin = now if source.location.kind == "folder" else "upstream"
+        message = f"The installed {source.recipe.name} came from {before}; this one comes from {origin}."
         yield Finding("source-changed", message, "To stay with that, name it with --source.", severity="warning")
 
 

@@ -8,7 +8,7 @@ import re
 import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Iterable, Mapping, Sequence
+from typing import Mapping, Sequence
 
 from packaging.requirements import Requirement
 
@@ -18,20 +18,21 @@ from extinstall._util.storage import file_hash
 from extinstall._util.toml import MAX_BYTES
 from extinstall.environment.index import Index
 from extinstall.model.patch import Patch
-from extinstall.model.recipe import Recipe, generic_recipe
-from extinstall.model.recipe_lookup import recipe_for, smoke_tested
+from extinstall.model.recipe import Recipe
+from extinstall.model.recipe_lookup import smoke_tested
 from extinstall.model.spec import Location, PackageSpec
 from extinstall.reporting import CannotBuild, StepFailed, UsageError
 from extinstall.source import git
 from extinstall.source.ancestors import mirror_ancestors
 from extinstall.source.checkout import check_out
+from extinstall.source.choose_recipe import choose_recipe, unused_recipes
 from extinstall.source.folder import copy_folder, originals_of
 from extinstall.source.leftovers import remove_build_output
 from extinstall.source.listing import Listing, list_folder
 from extinstall.source.model import Source
 from extinstall.source.not_a_project import require_project
 from extinstall.source.patching import apply_patch
-from extinstall.source.project import Project, project_name, read_project
+from extinstall.source.project import Project, read_project
 from extinstall.source.setup_py import variables_read
 from extinstall.source.submodules import declared_submodules, fetch_submodules
 from extinstall.source.wheel import read_given_wheel, read_wheel_project
@@ -80,7 +81,7 @@ def fetch_source(
             remove_build_output(tree)
         _drop_bom(tree / "pyproject.toml")
     project = read_wheel_project(tree, str(location)) if wheel else read_project(tree, str(location))
-    recipe = _choose_recipe(spec, project, location, is_wheel=wheel is not None)
+    recipe = choose_recipe(spec, project, location, is_wheel=wheel is not None)
     if location.kind == "git" and recipe.generic:
         fetch_submodules(root, index.offline)
     return Source(
@@ -99,6 +100,7 @@ def fetch_source(
         files=originals_of(listing) if listing else (),
         patches=tuple(patches),
         mirrored=copy.mirrored,
+        warnings=tuple(unused_recipes(recipe, project, location)),
     )
 
 
@@ -157,37 +159,3 @@ def _local_archive(location: Location, index: Index) -> Path:
         return index.download(artifact, artifact.cached)
     artifact.check(Path(location.where))
     return Path(location.where)
-
-
-def _is_known_upstream(location: Location, recipe: Recipe | None) -> bool:
-    """Whether this is where the recipe's checked releases came from. Missing switches then mean upstream changed."""
-    return bool(recipe and recipe.last_checked and (location.kind == "index" or location.where == recipe.git))
-
-
-def _recipe_of_all(names: Iterable[str]) -> Recipe | None:
-    """The recipe that each of these names belongs to."""
-    first, *others = [recipe_for(name) for name in names] or [None]
-    return first if all(item is first for item in others) else None
-
-
-def _choose_recipe(spec: PackageSpec, project: Project, location: Location, is_wheel: bool) -> Recipe:
-    """Choose the source's recipe, or refuse a wrong package. The name is not enough: PyPI's apex is another one.
-
-    So its setup.py must have the recipe's switches too, unless the source is a wheel or upstream's own.
-    """
-    name, is_vouched_for = project.metadata.name, is_wheel or _is_known_upstream(location, spec.recipe)
-    recipe = spec.recipe or _recipe_of_all([name] if name else project.setup.possible_names)
-    if recipe and name in (None, *recipe.distributions) and (is_vouched_for or recipe.fits(project.setup.words)):
-        return recipe
-    if spec.recipe is None and (spec.name is None or name in (None, spec.name)):
-        fallback = project_name(Path(location.subdirectory or location.where).stem)
-        return generic_recipe(name or spec.name or fallback or "source", bool(name or spec.name))
-    if recipe and name in (None, *recipe.distributions):
-        reason = f"its setup.py has none of {recipe.name}'s build switches"
-    else:
-        reason = f"it is the project '{name}'"
-    raise CannotBuild(
-        "wrong-package",
-        f"{location} is not {spec.name}: {reason}.",
-        f"Name a copy of {spec.name}, or give this source alone as the target to build it without a recipe.",
-    )

@@ -10,7 +10,7 @@ from extinstall.model.patch import Patch
 from extinstall.model.receipt import Receipt
 from extinstall.model.recipe import Recipe
 from extinstall.model.spec import Location, PackageSpec
-from extinstall.reporting import redact
+from extinstall.reporting import Finding, redact
 from extinstall.source.project import Project
 
 
@@ -53,6 +53,8 @@ class Source:
     patches: tuple[Patch, ...] = ()
     #: For a folder, the user's path that each of these stands for: `root`, the folders above it, and what it borrows.
     mirrored: Mapping[Path, Path] = field(default_factory=dict)
+    #: One for each recipe of the user's that seems meant for this source, and is not used.
+    warnings: tuple[Finding, ...] = ()
 
     @property
     def top(self) -> Path:

@@ -10,7 +10,7 @@ from extinstall.environment.interpreter import own_program
 from extinstall.environment.model import Environment
 from extinstall.environment.recovery import interruptions
 from extinstall.model.config import Declaration, config_candidates, find_config
-from extinstall.model.recipe_lookup import own_recipe_folders, shipped_recipes
+from extinstall.model.recipe_lookup import own_recipe_paths, shipped_recipes
 from extinstall.model.request import CheckOptions
 from extinstall.reporting import Finding, UsageError
 from extinstall.verify.checks import verify
@@ -62,7 +62,7 @@ def verify_environment(
     if options.require_gpu and all(report.ok and not report.ran_on_gpu for report in reports):
         message = "--require-gpu was given, and no extension here has a kernel that could be run."
         findings.append(Finding("not-run", message, "Install one with --cuda-ext, or leave --require-gpu out."))
-    consulted = {*config_candidates(), *own_recipe_folders()}.union(
+    consulted = {*config_candidates(), *own_recipe_paths()}.union(
         found.consulted if found else (), *(report.consulted for report in reports)
     )
     return EnvironmentReport(packages, findings, consulted)

@@ -56,6 +56,8 @@ class VerifySpec:
     fresh: bool = False
     #: Flags and variables that its setup.py reads and was not given.
     unused_flags: Sequence[str] = ()
+    #: The file of the user's recipe for this name, if the package was built without it.
+    unused_recipe: Path | None = None
 
     @property
     def fix(self) -> str:
@@ -65,6 +67,10 @@ class VerifySpec:
 
     def fix_for(self, code: str) -> str:
         """The fix to suggest for a module that does not load or run, by its cause code."""
+        if code == "wrong-result" and self.receipt and self.recipe.smoke:  # `repair` would build the same code.
+            if self.recipe.shipped:
+                return "Try another revision, or report it upstream."
+            return f"Correct the source and install it again, or correct the smoke test in {self.recipe.smoke}."
         return catalogue().verify_fixes.get(code) or self.fix
 
     @property
@@ -104,6 +110,8 @@ class Outcome:
 
     status: Status
     findings: tuple[Finding, ...] = ()
+    #: What to show in place of `status`, where that word alone would mislead.
+    summary: str = ""
 
     @classmethod
     def of(cls, findings: Iterable[Finding], ran: bool = True) -> Outcome:
@@ -144,4 +152,5 @@ class Report:
     def result(self) -> PackageResult:
         checks = {check: self.outcome(check).status for check in (*CHECKS, *self.outcomes)}
         modules = {binary.module: [str(arch) for arch in binary.archs] for binary in self.binaries}
-        return PackageResult(self.name, self.version, checks, modules, self.findings)
+        summaries = {check: outcome.summary for check, outcome in self.outcomes.items() if outcome.summary}
+        return PackageResult(self.name, self.version, checks, modules, self.findings, summaries=summaries)

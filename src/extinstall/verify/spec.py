@@ -58,6 +58,7 @@ def spec_of_installed(
         modules = expected_modules(features, [name for item in expected for name in item.modules], {})
         fix, is_command = _reinstall_fix(recipe, distribution, features, target)
         return VerifySpec(recipe, distribution, libraries, features, modules, fix, is_command)
+    unused = recipe.file if receipt.recipe is None and not recipe.shipped else None
     if receipt.recipe is None:
         recipe = generic_recipe(distribution.name)
     modules = {module_name(name): has_kernels for name, has_kernels in receipt.modules.items()}
@@ -73,6 +74,7 @@ def spec_of_installed(
         rebuild=target.command("repair", recipe.name, of=distribution),
         archs=recorded_archs(receipt.archs),
         receipt=receipt,
+        unused_recipe=unused,
     )
 
 

@@ -49,7 +49,7 @@ def test_setup_requires_that_setup_py_computes(env, links, tmp_path):
     pure_wheel(links, "generator", "7")
     source = project(tmp_path / "demo", arguments="setup_requires=['gener' + 'ator']")
 
-    assert "Getting generator for the build alone" in env.extinstall(source).expect(0).stderr
+    assert "only the build needs: generator" in env.extinstall(source).expect(0).stderr
 
 
 def test_a_backend_may_not_ask_for_another_torch(env, links, tmp_path):

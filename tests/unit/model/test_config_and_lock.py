@@ -3,7 +3,7 @@
 import pytest
 
 from extinstall._util.toml import MAX_BYTES
-from extinstall.model.config import find_config, read_config, require_config
+from extinstall.model.config import find_config, read_config, require_config, require_project_file
 from extinstall.model.lock import Pin, declared_source, read_lock, replacing_lock
 from extinstall.model.spec import parse_spec
 from extinstall.operations.project import project_packages
@@ -118,6 +118,15 @@ def test_a_mistake_gets_its_file_its_line_and_a_fix(tmp_path, text, line, said):
 def test_a_file_that_cannot_be_read_is_never_taken_for_one_that_declares_nothing(tmp_path, content, said):
     assert said in refusal(config, tmp_path, content)
     assert said in refusal(find_config)
+
+
+def test_a_project_without_a_file_is_told_that_an_empty_one_will_do(tmp_path):
+    with pytest.raises(UsageError) as caught:
+        require_project_file()
+    assert "touch pyproject.toml" in caught.value.finding.fix and "[tool." not in caught.value.finding.fix
+
+    (tmp_path / "pyproject.toml").touch()
+    assert read_config(require_project_file()) is None
 
 
 def test_only_sync_needs_a_config(tmp_path):
