@@ -10,7 +10,7 @@ from extinstall.diagnose.logs.lines import CHUNK, blocks, read_text
 from extinstall.diagnose.logs.scan import Hit, Scan, scan, shown
 from extinstall.diagnose.logs.signatures import catalogue
 from extinstall.diagnose.projects import project_named
-from extinstall.diagnose.subject import checkout_of, find_subject
+from extinstall.diagnose.subject import checkout_of, find_subject, project_near
 from extinstall.reporting import Finding
 
 #: From this rank on, a signature is a symptom with many causes: it is reported only if nothing else is.
@@ -87,8 +87,10 @@ def _ranked(hits: Sequence[Hit], facts: set[str]) -> list[Hit]:
 
 
 def _conditions_hold(hit: Hit, facts: set[str]) -> bool:
-    if "extension" in hit.signature.when and project_named(hit.values.get("package", "")):
-        facts = facts | {"extension"}
+    if "extension" in (*hit.signature.when, *hit.signature.unless):
+        named = hit.values.get("package") or hit.values.get("module")
+        if project_named(named) if named else project_near(hit):
+            facts = facts | {"extension"}
     if "checkout" in hit.signature.when and checkout_of(hit.values.get("package", ""), hit.nearby):
         facts = facts | {"checkout"}
     return facts.issuperset(hit.signature.when) and facts.isdisjoint(hit.signature.unless)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import lru_cache
@@ -31,9 +32,9 @@ class Project:
 
 
 def project_named(word: str) -> Project | None:
-    """The project that has this name, distribution, repository or module. `pkg.sub` is looked up as `pkg` too."""
-    projects = _by_alias()
-    return projects.get(canonicalize_name(word)) or projects.get(canonicalize_name(word.partition(".")[0]))
+    """The project that has this name, distribution, repository or module. `pkg.sub` and `pkg-cu120` stand for `pkg`."""
+    projects, base = _by_alias(), re.sub(r"\..*|-cu\d+$", "", word)
+    return projects.get(canonicalize_name(word)) or projects.get(canonicalize_name(base))
 
 
 def project_of_function(name: str) -> Project | None:

@@ -16,7 +16,8 @@ from extinstall.diagnose.projects import Project, project_named, project_of_func
 _WORD = re.compile(r"[A-Za-z_][\w.-]*")
 #: The start of a path into a Python environment, whose own name says nothing about the package.
 _ENVIRONMENT = re.compile(r"\S*(?:-packages|[/\\]envs[/\\]+[^/\\\s]+|[/\\]lib(?:64)?[/\\]python[\d.]+)")
-_NO_CHECKOUT = re.compile(r"-packages|\.egg|[/\\](?:pip-|envs$|torch_extensions)|\.\.\.")
+_INSTALLED = re.compile(r"-packages|\.egg")
+_NO_CHECKOUT = re.compile(r"[/\\](?:pip-|envs$|torch_extensions)|\.\.\.|^/home(?:/[^/]+)?$")
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,18 @@ def find_subject(hit: Hit, mentions: Sequence[Mention], is_building: bool) -> Su
         subject = Subject(named, project_named(named))
     elif is_building:
         subject = _being_built(hit, mentions) or next(_named_nearby(hit, is_building), Subject())
+        if not subject.name and (project := project_near(hit)):
+            subject = replace(subject, name=project.name, project=project)
     else:
         subject = next(_named_nearby(hit, is_building), None) or _being_built(hit, mentions) or Subject()
     if subject.location or subject.release:
         return subject
     return _with_origin(subject, mentions, is_building and not named) or _with_checkout(subject, hit.nearby)
+
+
+def project_near(hit: Hit) -> Project | None:
+    """The known project that the lines around a hit name first."""
+    return next((item.project for item in _named_nearby(hit, is_building=False) if item.project), None)
 
 
 def _being_built(hit: Hit, mentions: Sequence[Mention]) -> Subject | None:
@@ -60,7 +68,10 @@ def _named_nearby(hit: Hit, is_building: bool) -> Iterator[Subject]:
         subjects = [_subject(Mention(0, values)) for values in found]
         yield from (item for item in subjects if item.project or item.location)
         words = _WORD.findall(_ENVIRONMENT.sub("", line))
-        projects = [*map(project_named, words), *map(project_of_function, () if distance else words)]
+        projects = list(map(project_named, words))
+        if not distance:  # The error may name a function of the project, or a copy of it inside another package.
+            projects += map(project_of_function, words)
+            projects += (project_named(part) for word in words for part in word.split(".")[1:])
         yield from (Subject(project.name, project) for project in projects if project)
         yield from subjects
 
@@ -85,17 +96,21 @@ def _with_origin(subject: Subject, mentions: Sequence[Mention], is_building: boo
 
 
 def checkout_of(package: str, lines: Sequence[str]) -> str | None:
-    """The folder outside any environment that Python imported a package from, if a path in `lines` shows one."""
-    top = re.escape(_top_module(package))
-    inside = re.compile(rf"""(?:["(]|^|: )((?:/|[A-Z]:\\)[^"():]*)[/\\]{top}[/\\][^"():]*\.(?:py|so)[":)]""")
+    """The folder above a package's own, if the first of its paths in `lines` is outside any environment."""
+    top, project = re.escape(_top_module(package)), project_named(package)
+    # A compiler's path shows it only for a copy. Other repositories often have their package's name.
+    endings = "py|so|cu|cpp" if project and project.copy else "py|so"
+    inside = re.compile(rf"""(?:["(]|^|: )((?:/|[A-Z]:\\)[^"():]*)[/\\]{top}[/\\][^"():]*\.(?:{endings})[":()]""")
     folders = (match[1] for match in map(inside.search, lines) if match and top)
-    return next((folder for folder in folders if not _NO_CHECKOUT.search(folder)), None)
+    nearest = next((folder for folder in folders if not _NO_CHECKOUT.search(folder)), None)
+    return None if nearest is None or _INSTALLED.search(nearest) else nearest
 
 
 def _with_checkout(subject: Subject, lines: Sequence[str]) -> Subject:
     folder, top = checkout_of(subject.name or "", lines), _top_module(subject.name or "")
-    if folder and subject.project and subject.project.copy == (f"./{top}",):  # Its setup.py is beside its modules.
-        return replace(subject, location=folder + ("\\" if "\\" in folder else "/") + top)
+    if folder and subject.project and subject.project.copy[-1:] == (f"./{top}",):  # Its setup.py is beside its modules.
+        copy = (*subject.project.copy[:-1], folder + ("\\" if "\\" in folder else "/") + top)
+        return replace(subject, project=replace(subject.project, copy=copy))
     return replace(subject, location=re.sub(r"[/\\]src$", "", folder), editable=True) if folder else subject
 
 

@@ -125,6 +125,7 @@ def test_the_fix_names_the_package_of_the_innermost_frame():
         ("python-only: a checkout that a module's warning shows", "extinstall -e /w/GroundingDINO --force"),
         ("torch-missing: pip gives no sign of isolation", "python -m pip install torch && extinstall torch-cluster"),
         ("cpu-only-build: an op of mmcv", "extinstall mmcv --force"),
+        ("torch-mismatch: an installed package, run from a folder of its name", "extinstall pytorch3d --force"),
     ],
 )
 def test_fixes(title, fix):
@@ -143,6 +144,16 @@ def test_fixes(title, fix):
         ("dependency-conflict: a pin of torch", "pip install torch==2.1.2 xformers"),
         ("dependency-conflict: another rasterizer", "extinstall ./submodules/diff-gaussian-rasterization --force"),
         ("torch-mismatch: torchvision's ops", "--force-reinstall torch torchvision"),
+        ("python-only: a copy whose setup.py is beside its modules", "-e /w/app/networks/DCNv2`"),
+        ("python-only: a copy inside another package", "-e ./DCNv2`"),
+        ("source-version-mismatch: the compiler's path shows the copy", "extinstall -e /w/GLIP"),
+        ("source-version-mismatch: the compiler's path shows the submodule", "extinstall /w/app/submodules/knn"),
+        ("not-installed: a project for Linux alone, on Windows", "WSL 2"),
+        ("torch-mismatch: several of PyG's extensions", "torch-scatter torch-sparse"),
+        ("torch-mismatch: a CUDA wheel beside a ROCm torch", "/whl/rocm6.1"),
+        ("compiler-missing: a build on first use, on Windows", "python SCRIPT.py"),
+        ("dependency-conflict: the import's line names the package", "torchsparse.git@v1.2.0"),
+        ("no-such-release: a wheel for one CUDA", "spconv and cumm"),
         ("not-installed: a portable Python", "python_embeded\\python.exe -m pip install triton-windows"),
         ("stale-build: a cached module for another torch", "Delete the folder /home/u/.cache/torch_extensions,"),
     ],
@@ -164,9 +175,9 @@ def test_a_windows_fix_has_the_toolkit_and_the_path_in_its_own_quotes():
 
 
 def test_without_extinstall_a_recipe_gives_its_switches_and_its_repository():
-    fix = fix_of(ELSEWHERE["old-cuda"] + "ModuleNotFoundError: No module named 'amp_C'\n")
+    fix = fix_of(ELSEWHERE["old-cuda"] + "ModuleNotFoundError: No module named 'detectron2._C'\n")
 
-    assert "APEX_CPP_EXT=1 APEX_CUDA_EXT=1 python -m pip install --no-build-isolation git+https://" in fix
+    assert "FORCE_CUDA=1 python -m pip install --no-build-isolation git+https://" in fix
 
 
 def test_a_jit_build_is_run_again_and_not_installed():

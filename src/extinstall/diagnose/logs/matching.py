@@ -63,8 +63,8 @@ def _search(pattern: Pattern, block: Block, lines: range) -> Iterator[tuple[Matc
 
 def _is_harmless(block: Block, line: int, column: int, in_warnings: bool) -> bool:
     """Whether a match is only in quoted source code, or in a warning that its signature does not count."""
-    was_raised = line > 0 and block.lines[line].startswith("raise ") and block.lines[line - 1].startswith('File "')
-    if _SOURCE.match(block.lines[line]) and not was_raised:  # A log can end at a traceback's last frame.
+    was_raised = block.lines[line].startswith("raise ") and (line == 0 or block.lines[line - 1].startswith('File "'))
+    if _SOURCE.match(block.lines[line]) and not was_raised:  # A log can be cut to a traceback's last frame.
         return True
     if in_warnings:
         return False

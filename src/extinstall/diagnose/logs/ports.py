@@ -44,7 +44,8 @@ def _signature(rule: Rule, is_include: bool) -> Signature:
     fix = {"jit": (edit,), "extinstall": (f"{edit} Or have it ported as it is built: extinstall {{target}}",)}
     # What cannot be ported comes first. A lacking #include is last, as other errors can cause its signs.
     rank = 29 if rule.instead else 34 if is_include else 30
-    fixes = {**({} if rule.instead else fix), "any": (edit,)}
+    hipified = f"{edit} If hipify generated that file, edit the CUDA file that it came from."
+    fixes = {"rocm": (hipified,), **({} if rule.instead else fix), "any": (edit,)}
     return Signature("source-version-mismatch", (), message, fixes, rank=rank, build=True, unless=("own",))
 
 
