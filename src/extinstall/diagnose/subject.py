@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 from packaging.utils import canonicalize_name
 
+from extinstall.diagnose.logs.lines import CONTEXT
 from extinstall.diagnose.logs.scan import Hit, Mention
 from extinstall.diagnose.logs.signatures import catalogue
 from extinstall.diagnose.projects import Project, project_named, project_of_function
@@ -73,7 +74,8 @@ def _named_nearby(hit: Hit, is_building: bool) -> Iterator[Subject]:
             projects += map(project_of_function, words)
             projects += (project_named(part) for word in words for part in word.split(".")[1:])
         yield from (Subject(project.name, project) for project in projects if project)
-        yield from subjects
+        if is_building or distance < min(hit.lines.stop, CONTEXT + 1):  # A later traceback is about something else.
+            yield from subjects
 
 
 def _subject(mention: Mention) -> Subject:

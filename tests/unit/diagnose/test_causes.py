@@ -3,7 +3,9 @@ import re
 import pytest
 
 from extinstall.diagnose.explain import explain
+from extinstall.diagnose.logs.lines import blocks
 from extinstall.diagnose.logs.prefilter import branches_of
+from extinstall.diagnose.logs.scan import scan
 from extinstall.diagnose.logs.signatures import catalogue
 from support.logs import LOGS
 
@@ -35,6 +37,18 @@ def test_every_cause_has_a_log():
     tested = {code for title in LOGS for code in expected(title)}
 
     assert {signature.code for signature in catalogue().signatures} - tested == {"build-failed"}
+
+
+def test_every_signature_matches_a_log():
+    matched = {hit.signature for log in LOGS.values() for hit in scan(blocks([log])).hits}
+
+    assert [signature.patterns[0].source for signature in catalogue().signatures if signature not in matched] == []
+
+
+def test_a_later_traceback_does_not_name_the_package():
+    (finding,) = explain("No module named '_ext'\n  File \"/e/site-packages/webapp/routes.py\", line 9, in run\n")
+
+    assert "webapp" not in finding.message + finding.fix
 
 
 def test_every_signature_is_well_formed():

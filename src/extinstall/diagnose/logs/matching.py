@@ -18,7 +18,8 @@ _NEAR_AFTER = 6
 _MOST_IN_A_BLOCK = 50
 _WARNING = re.compile(r"warn(?:ing)?(?: ?#?[A-Z]?[\d-]{1,8}D?)? {0,3}[:\]]|\b(?:note|remark):|^warning\b|: W ", re.I)
 # Compilers, pytest and notebooks list the code around a fault, with the messages that it did not raise.
-_SOURCE = re.compile(r"(?:\d+ +)?(?:raise \w|(?:warnings\.warn|print)\()|\d+ +(?:\||f?[\"'])|\"#")
+# gcc lists an #error only if it was reached.
+_SOURCE = re.compile(r"(?:\d+ +)?(?:raise \w|(?:warnings\.warn|print)\()|\d+ +(?:\|(?! *# *error)|f?[\"'])|\"#")
 
 
 @dataclass(frozen=True)
