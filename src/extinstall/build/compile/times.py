@@ -36,6 +36,11 @@ class Job:
     #: How long it took to compile. None if it failed, or came from the object cache.
     seconds: float | None = None
 
+    def seconds_left(self, pace: float) -> float:
+        """`pace` is how many times longer than expected files take. An overdue file is taken to need a tenth more."""
+        elapsed = 0.0 if self.started is None else time.monotonic() - self.started
+        return max(self.expected * pace - elapsed, elapsed / 10)
+
 
 class CompileTimes:
     """The times of one build's files, and those that earlier builds of the project recorded."""
@@ -54,7 +59,7 @@ class CompileTimes:
 
     def seconds_left(self, sources: Sequence[str], unfinished: int, slots: int) -> float | None:
         """The time that the last `unfinished` of the declared `sources` need, longest first; None if nothing tells."""
-        jobs, now = list(self._jobs), time.monotonic()
+        jobs = list(self._jobs)
         compiled = [(job.seconds, job.expected) for job in jobs if job.seconds]
         unseen = {*map(self._name, sources)} - {job.name for job in jobs}
         known = [self._recorded[name].seconds for name in unseen & self._recorded.keys()]
@@ -62,15 +67,11 @@ class CompileTimes:
         if not typical or not (compiled or self._recorded):
             return None
         pace = _ratio(compiled)  # The machine may be busier than last time.
-        begun = [(job.expected * pace, job.started) for job in jobs if not job.has_ended]
-        # A file that is overdue is taken to need a tenth more.
-        ends = [max(whole - (now - start), (now - start) / 10) for whole, start in begun if start is not None]
-        waiting = [whole for whole, start in begun if start is None]
-        waiting += [fmean(typical) * pace] * (unfinished - len(begun))
-        ends = sorted(ends + [0.0] * (slots - len(ends)))
-        for seconds in sorted(waiting, reverse=True):
-            heapq.heapreplace(ends, ends[0] + seconds)
-        return max(ends)
+        in_pool = [job for job in jobs if not job.has_ended]
+        running = [job.seconds_left(pace) for job in in_pool if job.started is not None]
+        waiting = [job.seconds_left(pace) for job in in_pool if job.started is None]
+        yet_to_come = [fmean(typical) * pace] * (unfinished - len(in_pool))
+        return _time_to_finish(running, [*waiting, *yet_to_come], slots)
 
     def measured(self) -> dict[str, Timing]:
         return {job.name: Timing(job.seconds, job.guess) for job in self._jobs if job.seconds and job.guess}
@@ -95,6 +96,14 @@ def record_times(project: str, tree: Path, measured: dict[str, Timing]) -> None:
     kept = {name: timing for name, timing in timings.items() if not name.startswith("..") and (tree / name).is_file()}
     with contextlib.suppress(OSError, StepFailed), atomic_path(cache_dir("times") / _file_name(project)) as file:
         file.write_text(json.dumps(kept), encoding="utf-8")
+
+
+def _time_to_finish(running: list[float], waiting: list[float], slots: int) -> float:
+    """When the last slot is free, if each takes the longest waiting file as soon as it can."""
+    ends = sorted(running + [0.0] * (slots - len(running)))
+    for seconds in sorted(waiting, reverse=True):
+        heapq.heapreplace(ends, ends[0] + seconds)
+    return max(ends)
 
 
 def _file_name(project: str) -> str:
