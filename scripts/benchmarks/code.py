@@ -1,4 +1,4 @@
-"""Compare the compiled code of a stock wheel and a fast one. Needs cuobjdump, nvdisasm and nm."""
+"""Compare the compiled code of a stock wheel and a fast one. Needs cuobjdump, nvdisasm, nm and c++filt."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Iterator
 
-#: nvcc names an anonymous namespace after a hash of its file's path and content.
-_FILE_HASH = re.compile(r"(?<=_INTERNAL_)[0-9a-f]{8}_|(?<=_GLOBAL__N__)[0-9a-f]{8}_|(?<=_cu_)[0-9a-f]{8}(_\d+)?")
+#: The namespace of a file's static symbols, which is named after its module ID.
+_INTERNAL = re.compile(r"_INTERNAL_\w+")
 
 
 def differences(stock: Path, fast: Path) -> Iterator[str]:
@@ -41,11 +41,12 @@ def _read(wheel: Path) -> tuple[Counter[tuple[str, str, str]], set[tuple[str, st
         for name in (name for name in bundle.namelist() if name.endswith(".so")):
             file, module = bundle.extract(name, folder), name.partition(".")[0]
             listing = subprocess.run(["cuobjdump", "-sass", file], capture_output=True, text=True).stdout
-            for function in listing.split("Function : ")[1:]:
+            functions = listing.split("Function : ")[1:]
+            mangled = "".join(f"{function.split()[0]}\n" for function in functions)
+            names = subprocess.check_output("c++filt", input=mangled, text=True).splitlines()
+            for kernel, function in zip(names, functions):
                 words = "".join(re.findall(r"/\* (0x[0-9a-f]{16}) \*/", function))
-                kernels[
-                    module, _FILE_HASH.sub("", function.split()[0]), hashlib.sha256(words.encode()).hexdigest()
-                ] += 1
+                kernels[module, _INTERNAL.sub("", kernel), hashlib.sha256(words.encode()).hexdigest()] += 1
             needed = subprocess.check_output(["nm", "-DCu", file], text=True)
             pattern = (
                 r" U ((?:.*\b(?:at|c10|torch)::.*)|(?:f?abs|exp|log|pow|sqrt|floor|ceil|round|fmod)[fl]?(?:@.*)?)$"
