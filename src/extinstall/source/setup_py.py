@@ -54,7 +54,7 @@ def read_setup_py(path: Path) -> SetupPy:
         flags = frozenset(filter(_FLAG.fullmatch, words))
         return SetupPy(words, words, flags=flags, variables=words & variables_read(text), arguments=None)
     nodes = [node for tree in _with_helpers(module, path.parent) for node in ast.walk(tree)]
-    words = frozenset(_words(_without_unused_lists(nodes, module)))
+    words = frozenset(_words(nodes))
     variables = words & variables_read(text)  # Not those in comments.
     return SetupPy(
         words=words,
@@ -113,17 +113,6 @@ def is_readable(file: Path) -> bool:
 
 def _function_name(call: ast.Call) -> str:
     return str(getattr(call.func, "id", getattr(call.func, "attr", "")))
-
-
-def _without_unused_lists(nodes: list[ast.AST], module: ast.Module) -> list[ast.AST]:
-    """Leave out each list at the top of setup.py that nothing reads, such as flags whose use was commented out."""
-    read = set(_words([node for node in nodes if not isinstance(getattr(node, "ctx", None), ast.Store)]))
-    if read & {"globals", "locals", "vars", "eval", "exec"}:
-        return nodes
-    lists = (item for item in module.body if isinstance(item, ast.Assign) and isinstance(item.value, ast.List))
-    unused = (item.value for item in lists if all(isinstance(x, ast.Name) and x.id not in read for x in item.targets))
-    literals = {node for value in unused for node in ast.iter_child_nodes(value) if isinstance(node, ast.Constant)}
-    return [node for node in nodes if node not in literals]
 
 
 def _words(nodes: list[ast.AST]) -> Iterator[str]:

@@ -28,23 +28,6 @@ if "--fast" in sys.argv or has_flag("--wide"):
 
 
 @pytest.mark.parametrize(
-    ("rest", "is_used"),
-    [
-        ("# flags['nvcc'] = archs", False),
-        ("flags['nvcc'] = archs", True),
-        ("setup(**globals())", True),
-        ("import helpers", True),
-    ],
-)
-def test_a_list_that_nothing_reads_says_nothing_about_the_build(tmp_path, rest, is_used):
-    text = f"archs = ['-gencode', 'arch=compute_50,code=sm_50']\n{rest}"
-
-    setup = read(tmp_path, text, **{"helpers.py": "from __main__ import archs"}).setup
-
-    assert ("arch=compute_50,code=sm_50" in setup.words) == is_used
-
-
-@pytest.mark.parametrize(
     ("text", "name", "requires"),
     [
         ("setup(name='My_Ext', install_requires=['a>1'])", "my-ext", ("a>1",)),
