@@ -22,11 +22,15 @@ def run(options: argparse.Namespace) -> None:
     with contextlib.nullcontext(options.keep) if options.keep else tempfile.TemporaryDirectory() as folder:
         Path(folder).mkdir(exist_ok=options.keep is None)
         bench = Bench(options, Path(folder).resolve())
-        cold = bench.cold()
-        if not options.cold:
-            bench.warm()
-        if options.edit:
-            bench.edited(options.edit, cold)
+        cold = bench.cold()  # Ours runs first, so it is the one that reads torch's headers from the disk.
+        if options.no_pip:
+            show("extinstall, cold", cold)
+        else:
+            bench.against_pip(cold)
+            if not options.cold:
+                bench.warm()
+            if options.edit:
+                bench.edited(options.edit, cold)
         if options.add:
             bench.added(options.add, cold)
 
@@ -52,8 +56,9 @@ class Bench:
             )
 
     def cold(self) -> Cost:
-        """Ours runs first, so it is the one that reads torch's headers from the disk."""
-        ours = measure(self.extinstall(self.environment("first")))
+        return measure(self.extinstall(self.environment("first")))
+
+    def against_pip(self, ours: Cost) -> None:
         base = self.pip(self.environment("pip"))
         show("pip, cold", base)
         show("extinstall, cold", ours, base)
@@ -62,7 +67,6 @@ class Bench:
             self.wheel = Path(entry.extract(self.stock_wheel.name, self.work / "our-wheel"))
         sizes = [wheel.stat().st_size / 1e6 for wheel in (self.stock_wheel, self.wheel)]
         print("wheel: {:.1f} MB from pip, {:.1f} MB from extinstall".format(*sizes), flush=True)
-        return ours
 
     def warm(self) -> None:
         python = self.environment("pip-second")
