@@ -83,6 +83,8 @@ _PREPARING = ("plan", "build", "fetch")
 _WITH_TARGETS = ("install", "add", *_PREPARING)
 #: The commands that plan a build.
 _BUILDING = (*_WITH_TARGETS, "sync", "repair", "backend")
+#: Those of them whose result goes into an environment, and not into a folder of wheels.
+_FOR_INSTALLING = tuple(name for name in _BUILDING if name not in ("build", "backend"))
 #: The commands that have an option, and the function that adds it to a parser. The end of this file fills it.
 _OPTIONS: list[tuple[tuple[str, ...], Callable[[ArgumentParser], object]]] = []
 _FEATURES_HINT = (
@@ -163,7 +165,7 @@ add("--cuda-home", metavar="PATH", help="use this toolkit or refuse")
 add("--allow-minor-mismatch", action="store_true", help="accept a toolkit of torch's major CUDA version")
 add("--offline", action="store_true", help="use only the cache and local files")
 
-_OPTIONS.append((("install", "add", "plan", "fetch", "sync", "repair", "verify", "list", "uninstall"), _add_location))
+_OPTIONS.append(((*_FOR_INSTALLING, "verify", "list", "uninstall"), _add_location))
 
 add = _options_of(*_BUILDING, "verify")
 add("--require-gpu", action="store_true", help="fail if the CUDA kernels could not be run")

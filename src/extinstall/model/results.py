@@ -22,7 +22,7 @@ class PackageResult:
     findings: Sequence[Finding]
     #: It came from the result cache: nothing that it depends on has changed since an earlier run.
     cached: bool = False
-    #: By check, what people are shown in place of its status, as "passed on the CPU only".
+    #: For some checks, the words that the text report shows in place of the status, such as "passed on the CPU only".
     summaries: Mapping[str, str] = field(default_factory=dict)
 
     @property

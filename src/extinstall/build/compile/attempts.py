@@ -13,8 +13,8 @@ from extinstall.build.compile.object_cache import ObjectCache
 from extinstall.build.compile.trim.trimmer import Trimmer
 from extinstall.build.compile.trim.unit import read_unit
 
-#: Flags that nvcc acts on itself, so that its list of steps does not show them. The `-v` in `-Xptxas -v` is not one.
-_NVCCS_OWN = re.compile(
+#: nvcc acts on these itself, so nvcc_passes.py would lose them. The `-v` in `-Xptxas -v` is not one of them.
+_FLAGS_NOT_IN_A_DRY_RUN = re.compile(
     r"(?<!-Xptxas)(?<!--ptxas-options) --?"
     r"(v|verbose|dryrun|time|MP|generate-dependency-targets|MT=\S+|dependency-target-name)[ =]"
 )
@@ -88,7 +88,7 @@ class Tuning:
         if not (call.is_nvcc and self.nvcc_passes):
             return call.program
         flags = " ".join(("", *call.spelled_out(self.environ).arguments, ""))
-        return call.program if _NVCCS_OWN.search(flags) else (str(self.nvcc_passes),)
+        return call.program if _FLAGS_NOT_IN_A_DRY_RUN.search(flags) else (str(self.nvcc_passes),)
 
     def _gencode_for(self, call: Call) -> list[str]:
         """The planned archs, with the suffix that the command gives one: code for 90a may do nothing on plain 90."""

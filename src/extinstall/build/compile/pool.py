@@ -23,7 +23,8 @@ from extinstall.model.ports import Rule, names_of
 
 #: Seconds to wait for a build's other files before the first one starts, so that the slowest can go first.
 _GATHERING = 0.5
-#: A pass of a running file gets a slot ahead of the waiting files that should take less than this share of its time.
+#: The weight with which one of nvcc's passes waits for a slot, as a share of its file's expected time. At a half, it
+#: goes ahead of the waiting files that are expected to take less than half as long as its own.
 _PASS_WEIGHT = 0.5
 _KILLED = re.compile(
     r"^(\S+: (fatal|internal compiler) error: Killed|nvcc error +: .* signal 9\b|(sh: .*)?Killed$"

@@ -2,7 +2,8 @@
 
 nvcc reads a file once for the host and once for each arch, and then joins the results. `nvcc --dryrun` prints those
 steps as shell commands. This script runs the same commands, in the file's own job slot and in slots that it borrows
-from the job pool. A compile whose steps have another form is left to nvcc.
+from the job pool. The pool sets EXTINSTALL_WEIGHT, which is the priority of those requests. If the steps are not one
+chain of commands for each pass, followed by the joining, nvcc itself compiles the file.
 """
 
 from __future__ import annotations
@@ -26,7 +27,7 @@ from typing import Callable, NamedTuple
 from launcher import connect  # type: ignore[import-not-found]
 
 _VARIABLE = re.compile(r"(\w+)=(.*)")
-#: No command: nvcc itself lists the headers that the passes read.
+#: This step is not a shell command. In it, nvcc writes the list of headers that the passes read to the named file.
 _DEPENDENCIES = re.compile(r"-- Filter Dependencies -- > (.*)")
 _MODULE_ID = re.compile(r'--module_id_file_name "(.*?)"')
 

@@ -83,7 +83,7 @@ _SCALAR_INTRINSICS = f"""#if __has_include(<x86gprintrin.h>)
 
 class Trimmer:
     def __init__(self, include: Path, shadows: Path, ports: Path | None = None) -> None:
-        """`include` is torch's folder of headers, `shadows` is where the copies go, and `ports` holds the ports'."""
+        """The folders of torch's headers, of the trimmed copies, and of the headers that porting rules add."""
         self.include, self.shadows, self.ports = include, shadows, ports.resolve() if ports else None
         self._torch, self._lock = TorchHeaders(include), threading.Lock()
         self._needs_of = lru_cache(maxsize=None)(self._needs_of_header)
@@ -101,7 +101,7 @@ class Trimmer:
 
     def _may_trim(self, unit: Unit, stock: frozenset[str]) -> bool:
         """Whether trimming is safe for this file. `stock` is all that it gets from torch when nothing is trimmed."""
-        # A port only adds to a header of torch's, and to none that we copy.
+        # A porting rule's header is safe: it includes torch's of that name, and is never one that we trim.
         projects_folders = (folder for folder in unit.folders if self.ports not in folder.parents)
         return (
             unit.is_complete
