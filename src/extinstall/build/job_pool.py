@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import sys
+import threading
 from dataclasses import replace
 from pathlib import Path
 from typing import Iterator
@@ -52,6 +53,8 @@ def job_pool(
     users_flags = f"{environ.get('CFLAGS', '')} {environ.get('CXXFLAGS', '')}"
     cuda_includes = [build_env.cuda_home / "include"] if build_env.cuda_home else []
     trimmer = Trimmer(torch.root / "include", work / "headers", porter.folder)
+    if plan.speed_ups.trim_headers:  # While pip and setup.py start, which takes seconds.
+        threading.Thread(target=trimmer.read_ahead, daemon=True).start()
     with contextlib.ExitStack() as stack:
         variables = stack.enter_context(started(build_env.object_cache, work, reporter))
         tuning = Tuning(

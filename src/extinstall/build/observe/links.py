@@ -25,8 +25,7 @@ def compiled_files(trace: Trace, wheel: Path, source: Path, unpacked: Iterable[P
     Those are the files whose names a linker wrote. If something that was linked is not in the wheel under its own
     name, or a linker may have gone unseen, so is any file whose content was not there before the build.
     """
-    outputs = (item.value for item in trace.of("write") if LINKER.fullmatch(item.program))
-    linked = {os.path.basename(path) for path in outputs if not _PROBE.search(path)}
+    linked = {os.path.basename(path) for path in trace.values("write", by=LINKER) if not _PROBE.search(path)}
     with zipfile.ZipFile(wheel) as bundle:
         native = [member for member in bundle.infolist() if _is_native(bundle, member)]
         names = {os.path.basename(member.filename) for member in native}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import Iterable, Iterator
 
@@ -31,7 +32,6 @@ _NEVER_INPUTS = re.compile(
 )
 #: A site folder, and the top-level package in it.
 _IN_SITE = re.compile(r"(.*?/(?:site|dist)-packages)(?:/(\w*).*)?", re.S)
-_MOST_LINKS = 40
 
 
 class PathSorter:
@@ -39,7 +39,10 @@ class PathSorter:
 
     def __init__(self, plan: Plan, trace: Trace) -> None:
         self.plan, self.trace = plan, trace
+        # A trace has many thousands of paths in a few folders, so what is found out about a path is kept.
         self._resolved: dict[str, str] = {}
+        self._followed: dict[str, str] = {}
+        self._original_of = lru_cache(maxsize=None)(lambda path: plan.source.original_of(Path(path)))
         self.scratch, self.work, self.source = (
             f"{x}/" for x in (plan.source.work.parent, plan.source.work, plan.source.top)
         )
@@ -51,18 +54,19 @@ class PathSorter:
         self.ignored = tuple(f"{self._real(str(folder))}/" for folder in self._covered_by_the_key())
 
     def inputs(self) -> set[Input]:
-        records = self.trace.of("read", "stat", "exec", "enter")
+        records = set(map(self._without_detour, self.trace.of("read", "stat", "exec", "enter")))
         found = {item for record in records for item in self._inputs_of(record)}
         found |= {Input("program", name) for name in self.trace.values("which") if not DRIVER.fullmatch(name)}
         # That a folder exists adds nothing to what is known below it, and differs from one machine to the next.
-        passed = {self._real(path) for path in {*(item.value for item in records), *self.ignored}}
-        known = set(filter(os.path.isdir, {parent for path in passed for parent in _parents(path)}))
+        folders = {os.path.dirname(self._real(path)) for path in {*(item.value for item in records), *self.ignored}}
+        known = set(filter(os.path.isdir, {parent for folder in folders for parent in (folder, *_parents(folder))}))
         known.update(self._real(item.name) for item in found if item.kind in ("file", "listing"))
         return {item for item in found if item.kind != "status" or self._real(item.name) not in known}
 
     def trees(self, folders: Iterable[Path]) -> set[Input]:
         """Inputs for all the names below these folders, as far as they are outside the source."""
-        found = (item for folder in folders for item in self._inputs_of(Record("read", "", str(folder))))
+        records = (self._without_detour(Record("read", "", str(folder))) for folder in folders)
+        found = (item for record in records for item in self._inputs_of(record))
         return {item._replace(kind="tree") if item.kind == "listing" else item for item in found}
 
     def installed_on_the_side(self) -> set[str]:
@@ -75,9 +79,12 @@ class PathSorter:
         lasting = (path for path in left if "/__pycache__/" not in path)
         return {path for path in lasting if path.startswith(homes) or is_library(path)}
 
+    def _without_detour(self, record: Record) -> Record:
+        """Shorten a path through the object cache's links, which every copy has, and each module reaches its own way."""
+        _, links, rest = record.value.rpartition(f"/{LINKS}/")
+        return Record(record.kind, record.program, f"{self.work}{LINKS}/{rest}") if links else record
+
     def _inputs_of(self, record: Record) -> list[Input]:
-        if f"/{LINKS}/" in record.value:  # The object cache's way out of the source, which is the same in every copy.
-            record = record._replace(value=self.work + record.value[record.value.rindex(f"{LINKS}/") :])
         is_in_source, path = record.value.startswith(self.source), self._outside(record.value)
         if GIT.fullmatch(record.program) or (record.kind == "read" and is_in_source and "/.git/" in record.value):
             return [GIT_STATE]
@@ -91,20 +98,27 @@ class PathSorter:
 
     def _outside(self, path: str) -> str | None:
         """The user's own path that `path` is or leads to. None if it stays in the scratch folder."""
-        for _ in range(_MOST_LINKS):
-            if not path.startswith(self.work):
-                return path
-            current, parts = self.work[:-1], path[len(self.work) :].split("/")
-            while parts and f"{current}/".startswith(self.work) and not os.path.islink(current):
-                current = os.path.normpath(os.path.join(current, parts.pop(0)))
-            if not f"{current}/".startswith(self.work):
-                return os.path.join(current, *parts)
-            if not os.path.islink(current):
-                original = self.plan.source.original_of(Path(current)) if current.startswith(self.source) else None
-                return str(original) if original else None
-            target = os.path.join(os.path.dirname(current), os.readlink(current))
-            path = os.path.join(target, *parts)
-        return None
+        path = self._followed_in_scratch(path)
+        if not f"{path}/".startswith(self.work):
+            return path
+        original = self._original_of(path) if path.startswith(self.source) else None
+        return str(original) if original else None
+
+    def _followed_in_scratch(self, path: str) -> str:
+        """The path with its links and `..` resolved for as long as it is in the scratch folder, and no further."""
+        if not path.startswith(self.work):
+            return path
+        if path not in self._followed:
+            self._followed[path] = path  # A loop of links ends here.
+            folder, name = os.path.split(path)
+            folder = self._followed_in_scratch(folder)
+            followed = os.path.join(folder, name)
+            if f"{folder}/".startswith(self.work):
+                followed = os.path.normpath(followed)
+                if os.path.islink(followed):
+                    followed = self._followed_in_scratch(os.path.join(folder, os.readlink(followed)))
+            self._followed[path] = followed
+        return self._followed[path]
 
     def _input(self, record: Record, path: str) -> Input | None:
         real, (folder, name) = self._real(path), os.path.split(os.path.normpath(path))
@@ -140,7 +154,7 @@ class PathSorter:
             )
 
     def _real(self, path: str) -> str:
-        """`os.path.realpath`, which resolves each folder only once: a trace has thousands of paths in a few of them."""
+        """`os.path.realpath`, which resolves each folder only once."""
         if path not in self._resolved:
             folder, name = os.path.split(path)
             is_plain = folder and name not in ("", ".", "..") and not os.path.islink(path)

@@ -17,10 +17,14 @@
 from __future__ import annotations
 
 import os
+import re
+from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Sequence
 
 PYTHON = "python"
+_ANY_PROGRAM = re.compile(".*", re.S)
 
 
 class Record(NamedTuple):
@@ -47,5 +51,15 @@ class Trace:
     def of(self, *kinds: str) -> list[Record]:
         return [item for item in self.records if item.kind in kinds]
 
-    def values(self, *kinds: str) -> set[str]:
-        return {item.value for item in self.of(*kinds)}
+    def values(self, kind: str, by: re.Pattern[str] = _ANY_PROGRAM) -> set[str]:
+        """The values of this kind, from the programs whose names match `by`."""
+        found = (values for (its_kind, name), values in self._values.items() if its_kind == kind and by.fullmatch(name))
+        return set().union(*found)
+
+    @cached_property
+    def _values(self) -> dict[tuple[str, str], set[str]]:
+        """The values by kind and program. A large build has a hundred thousand, most of them the compiler's reads."""
+        values = defaultdict(set)
+        for kind, program, value in self.records:
+            values[kind, program].add(value)
+        return values

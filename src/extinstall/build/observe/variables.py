@@ -53,12 +53,10 @@ def _has_unwatched_program(trace: Trace) -> bool:
 
 def _scripts(trace: Trace, source: Path) -> Iterator[tuple[str | None, bool]]:
     """The text of all that shells and make ran, and whether it is the project's. None for one that cannot be read."""
-    for kind, program, value in trace.of("command", "read"):
-        path, is_shell = Path(value), SHELL.fullmatch(program)
-        if kind == "command" and is_shell:
-            yield value, True
-        elif kind == "read" and (is_shell or MAKE.fullmatch(program)) and not value.startswith(("/dev/", "/proc/")):
-            if path.is_file() and path.stat().st_size <= _MAX_SCRIPT_BYTES:
-                yield text_or_empty(path), source in path.parents
-            elif not path.is_dir():
-                yield None, False
+    yield from ((command, True) for command in trace.values("command", by=SHELL))
+    scripts = trace.values("read", by=SHELL) | trace.values("read", by=MAKE)
+    for path in (Path(name) for name in scripts if not name.startswith(("/dev/", "/proc/"))):
+        if path.is_file() and path.stat().st_size <= _MAX_SCRIPT_BYTES:
+            yield text_or_empty(path), source in path.parents
+        elif not path.is_dir():
+            yield None, False

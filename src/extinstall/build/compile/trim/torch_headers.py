@@ -137,6 +137,7 @@ def reachable(headers: set[str], includes_of: Callable[[str], Iterable[str]]) ->
     return found
 
 
+@lru_cache(maxsize=None)
 def short_name(header: str) -> str:
     """The header's name without the `API` prefix."""
     header = posixpath.normpath(header)

@@ -87,6 +87,12 @@ class Trimmer:
         self.include, self.shadows, self.ports = include, shadows, ports.resolve() if ports else None
         self._torch, self._lock = TorchHeaders(include), threading.Lock()
         self._needs_of = lru_cache(maxsize=None)(self._needs_of_header)
+        self._parts_of = lru_cache(maxsize=None)(self._parts_of_umbrella)
+
+    def read_ahead(self) -> None:
+        """Read the headers that most files include, so that the first file does not wait for that."""
+        with self._lock:
+            self._torch.index(self._torch.closure("torch/extension.h"))
 
     def flags(self, unit: Unit) -> list[str]:
         """Write the trimmed headers, and return the flags that put them first; none if there is nothing to trim."""
@@ -136,13 +142,12 @@ class Trimmer:
             found = reachable(included, partial(self._kept_includes, needed=needed, kept=kept))
             if found <= kept:
                 return kept, needed
-            needed = needed.union(*(self._needs_of(header, stock) for header in found - kept))
+            using_operators = (name for name in found - kept if "ATen/Functions.h" in self._torch.closure(name))
+            needed = needed.union(*(self._needs_of(header, stock) for header in using_operators))
             kept = kept | found
 
     def _needs_of_header(self, header: str, stock: frozenset[str]) -> set[str]:
         """A header of torch's that gets operators through an umbrella is read like the project's own code."""
-        if "ATen/Functions.h" not in self._torch.closure(header):
-            return set()
         if umbrella := _UMBRELLAS.get(header):
             return self._torch.needed_by(code_only(_without(umbrella.own_code, self._torch.text(header))), stock)
         return self._torch.needed_by(self._torch.code(header), stock)
@@ -152,15 +157,20 @@ class Trimmer:
         includes, umbrella, closure = self._torch.includes(header), _UMBRELLAS.get(header), self._torch.closure
         if umbrella is None or umbrella.serves in kept:
             return includes
-        optional = [name for name in includes if re.fullmatch(umbrella.optional, name) and name not in _UMBRELLAS]
+        optional = self._parts_of(header)
         chosen = set(includes).difference(optional) | needed.intersection(optional)
-        optional += _SMALL_PARTS & closure(header)
+        optional = [*optional, *(_SMALL_PARTS & closure(header))]
         lacking = needed.intersection(closure(header)).difference([header], *map(closure, chosen))
         for name in sorted(lacking):
             parts = [part for part in optional if name in closure(part)]
             if chosen.isdisjoint(parts):
                 chosen.add(min(parts, key=lambda part: len(closure(part))))
         return chosen
+
+    def _parts_of_umbrella(self, header: str) -> list[str]:
+        """The umbrella's #includes that may be left out."""
+        optional, includes = re.compile(_UMBRELLAS[header].optional), self._torch.includes(header)
+        return [name for name in includes if optional.fullmatch(name) and name not in _UMBRELLAS]
 
     def _trimmed_text(self, name: str, lines: Iterable[str], kept: set[str]) -> str:
         umbrella, text = _UMBRELLAS[name], self._torch.text(name)
@@ -173,10 +183,10 @@ class Trimmer:
 
         `standard` holds the names that the file writes after `std::`.
         """
-        left_out = sorted(self._torch.closure(name) - kept)
-        math = [header for header in left_out if _GLOBAL_MATH.intersection(self._torch.includes(header))]
+        left_out = self._torch.closure(name) - kept
+        math = [header for header in left_out if not _GLOBAL_MATH.isdisjoint(self._torch.includes(header))]
         named = {_STANDARD_HEADERS.get(word, word) for word in standard}.intersection(left_out)
-        return _including([*math, *sorted(named)])
+        return _including([*sorted(math), *sorted(named)])
 
     @cached_property
     def _factory_guard(self) -> str:
