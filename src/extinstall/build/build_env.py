@@ -87,6 +87,7 @@ def build_variables(plan: Plan, build_env: BuildEnv) -> dict[str, str | None]:
         "PYTHONPATH": os.pathsep.join(filter(None, [*imported, environ.get("PYTHONPATH")])),
         "PYTHONUNBUFFERED": "1",
         "EXTINSTALL_HOOK": None,
+        "EXTINSTALL_ONE_RUN": None,
         "PIP_CONFIG_FILE": os.devnull,
         "TMPDIR": str(work / "tmp"),  # What a killed compiler leaves goes with the scratch folder.
     }
@@ -106,8 +107,8 @@ def _write_hook(folder: Path) -> Path:
     """Write our modules for the build into `folder`, with a dist-info that registers the setuptools plugin."""
     info = folder / "extinstall_build_hook-1.dist-info"
     info.mkdir(parents=True)
-    shutil.copyfile(SCRIPTS / "build_hook.py", folder / "extinstall_build_hook.py")
-    shutil.copyfile(SCRIPTS / "planned_gpus.py", folder / "extinstall_planned_gpus.py")
+    for name in ("build_hook.py", "one_run.py", "planned_gpus.py"):
+        shutil.copyfile(SCRIPTS / name, folder / f"extinstall_{name}")
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: extinstall-build-hook\nVersion: 1\n")
     (info / "entry_points.txt").write_text(
         "[setuptools.finalize_distribution_options]\nextinstall = extinstall_build_hook:observe\n"

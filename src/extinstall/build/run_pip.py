@@ -72,6 +72,7 @@ def run_pip(plan: Plan, build_env: BuildEnv, reporter: Reporter, everywhere: Seq
             "lacking": str(lacking),
         }
         env = {**build_variables(plan, build_env), **launchers, **MUTED, "EXTINSTALL_HOOK": json.dumps(hook)}
+        env["EXTINSTALL_ONE_RUN"] = "1" if plan.speed_ups.one_run else None
         for_nvcc = _nvcc_variables(plan, porter)
         code = process.run_logged(command, env={**env, **for_nvcc}, cwd=plan.source.tree, log=log, tick=progress.tick)
     progress.tick(finished=code == 0)

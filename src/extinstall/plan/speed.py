@@ -28,6 +28,8 @@ class SpeedUps:
     #: The modules are built at the same time, and not one after another.
     side_by_side: bool = False
     trim_headers: bool = False
+    #: pip runs setup.py only for the wheel, and not first for the metadata, which costs an import of torch.
+    one_run: bool = False
 
 
 def choose_speed_ups(request: PackageRequest, source: Source, features: Sequence[Feature], facts: Facts) -> SpeedUps:
@@ -37,8 +39,15 @@ def choose_speed_ups(request: PackageRequest, source: Source, features: Sequence
     # An older torch has no PYTORCH_NVCC, through which nvcc joins the job pool.
     pools_nvcc = release(torch.version) >= release("2.1") and "PYTORCH_NVCC" not in request.env
     queue_all = pools_nvcc and (not recipe.generic or "optional" not in project.setup.words)
-    trim_headers = all(item.trim_headers for item in features)
-    return SpeedUps(True, pools_nvcc, queue_all, queue_all and recipe.independent_modules, trim_headers)
+    return SpeedUps(
+        pooled=True,
+        pools_nvcc=pools_nvcc,
+        queue_all=queue_all,
+        side_by_side=queue_all and recipe.independent_modules,
+        trim_headers=all(item.trim_headers for item in features),
+        # An unknown setup.py may package files that only its first run writes.
+        one_run=recipe.shipped and project.backend.startswith("setuptools.build_meta"),
+    )
 
 
 def choose_jobs(setting: Setting | None, machine: Machine, gb_per_job: float) -> tuple[int, str]:

@@ -1,4 +1,4 @@
-"""Which builds get trimmed headers."""
+"""Which builds get trimmed headers, and which a single run of setup.py."""
 
 from dataclasses import replace
 
@@ -23,3 +23,20 @@ def test_only_a_feature_that_says_so_turns_trimming_off(feature, is_trimmed):
     project = source(RECIPE, ["--cpp_ext", "--extra", "--whole"])
 
     assert plan(project, facts(), features=("cpp-ext", feature)).speed_ups.trim_headers == is_trimmed
+
+
+@pytest.mark.parametrize(
+    ("shipped", "backend", "stock", "expected"),
+    [
+        (True, "setuptools.build_meta", False, True),
+        (True, "setuptools.build_meta:__legacy__", False, True),
+        (True, "setuptools.build_meta", True, False),
+        (True, "own_backend", False, False),
+        (False, "setuptools.build_meta", False, False),
+    ],
+)
+def test_setup_py_is_run_once_only_for_a_shipped_recipe_that_setuptools_builds(shipped, backend, stock, expected):
+    made = source(replace(RECIPE, shipped=shipped), ["--cpp_ext"])
+    made = replace(made, project=replace(made.project, backend=backend))
+
+    assert plan(made, facts(), stock=stock).speed_ups.one_run == expected

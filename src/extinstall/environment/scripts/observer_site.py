@@ -167,6 +167,8 @@ def run_hidden_sitecustomize() -> None:
 
 log = Log()
 log.add("hooked", str(os.getpid()))
+# The variable is removed, so that it does not reach a pip that setup.py starts.
+skips_metadata = sys.argv[1:2] == ["prepare_metadata_for_build_wheel"] and os.environ.pop("EXTINSTALL_ONE_RUN", "")
 try:
     if "EXTINSTALL_GPUS" in os.environ:
         __import__("extinstall_planned_gpus")
@@ -176,3 +178,5 @@ finally:
         log.add("driver-import", loaded.partition(".")[0])
     watch_variables()
     watch_imports()
+if skips_metadata:
+    __import__("extinstall_one_run")
