@@ -1,12 +1,14 @@
 """nvcc's passes over a file run side by side, and give what nvcc itself gives."""
 
-import contextlib
 import os
 import re
 import shutil
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -40,21 +42,36 @@ case "$*" in *" -E "*kernel.cu*)
 esac
 exec gcc "$@"
 """
+#: As the host compiler, it has the device's pass wait for the host's to begin, and the host's for the test.
+STALLING = """#!/bin/sh
+case "$*" in
+  *-D__CUDA_ARCH__=*" -E "*) until [ -e host-began ]; do sleep 0.05; done;;
+  *" -E "*kernel.cu*) touch host-began; until [ -e go-on ]; do sleep 0.05; done;;
+esac
+exec gcc "$@"
+"""
+
+
+def pool_of(jobs, tree):
+    return Pool(jobs, Tuning(), CompileTimes(tree), Porter())
 
 
 @pytest.fixture
 def compile_(tmp_path):
-    """Compiles kernel.cu through the script, which has one slot of the job pool, as it does in a build."""
+    """Has the job pool compile kernel.cu through the script, and plays the launcher's part."""
     write(tmp_path, {"kernel.cu": KERNEL, "only on the device.h": "#define FACTOR 3", "host.h": "#define FACTOR 3"})
 
-    def run(*arguments, jobs=3, folder=tmp_path):
-        pool = Pool(jobs, Tuning(), CompileTimes(tmp_path), Porter())
-        command = [sys.executable, "-BES", SCRIPTS / "nvcc_passes.py", tmp_path / "pool", NVCC, "-c", "kernel.cu"]
-        env = {**os.environ, "EXTINSTALL_WEIGHT": "1"}
-        with contextlib.ExitStack() as stack:
-            stack.enter_context(pool.serving(tmp_path / "pool"))
-            stack.enter_context(pool.slots.taken(0))
-            return subprocess.run([*command, *arguments], cwd=folder, env=env, capture_output=True, text=True)
+    def launch(order):
+        env = {**os.environ, **order["env"]}
+        done = subprocess.run(order["run"], cwd=order["folder"], env=env, capture_output=True, text=True)
+        return {"code": done.returncode, "said": done.stderr}
+
+    def run(*arguments, pool=None, folder=tmp_path):
+        pool = pool or pool_of(3, tmp_path)
+        program = (sys.executable, "-BES", str(SCRIPTS / "nvcc_passes.py"), str(tmp_path / "pool"), NVCC)
+        with pool.serving(tmp_path / "pool"):
+            last = pool.compile(Call(program, ("-c", "kernel.cu", *arguments), folder, is_nvcc=True), launch)
+        return SimpleNamespace(returncode=last["exit"], stderr=last["say"])
 
     return run
 
@@ -89,12 +106,34 @@ def test_the_code_the_headers_and_the_warnings_are_nvccs_own(compile_, tmp_path)
 def test_as_many_passes_run_at_once_as_there_are_free_slots(compile_, tmp_path, jobs, patience):
     write(tmp_path, {"counting-gcc": COUNTING.format(patience=patience)})
     (tmp_path / "counting-gcc").chmod(0o755)
+    pool = pool_of(jobs, tmp_path)
 
-    assert compile_(*ARCHS, "-o", "kernel.o", "-ccbin", "./counting-gcc", jobs=jobs).returncode == 0
+    assert compile_(*ARCHS, "-o", "kernel.o", "-ccbin", "./counting-gcc", pool=pool).returncode == 0
 
     steps = [int(line) for line in (tmp_path / "trace").read_text().split()]
     assert len(steps) == 6
     assert min(jobs, 3) >= max(sum(steps[:end]) for end in range(7)) >= (3 if jobs == 3 else 1)
+
+
+def test_the_slot_of_a_pass_that_has_ended_goes_to_other_work_while_the_file_is_unfinished(compile_, tmp_path):
+    (write(tmp_path, {"stalling-gcc": STALLING}) / "stalling-gcc").chmod(0o755)
+    pool = pool_of(2, tmp_path)
+
+    def other_work():
+        while not (tmp_path / "host-began").exists():
+            time.sleep(0.05)
+        with pool.slots.taken(0):
+            return not (tmp_path / "go-on").exists()
+
+    with ThreadPoolExecutor() as threads:
+        compiling = threads.submit(compile_, ARCHS[0], "-o", "kernel.o", "-ccbin", "./stalling-gcc", pool=pool)
+        try:
+            assert threads.submit(other_work).result(timeout=120)
+        finally:
+            write(tmp_path, {"host-began": "", "go-on": ""})
+
+    assert compiling.result().returncode == 0
+    assert pool.times.measured()["kernel.cu"].seconds > 0
 
 
 def test_files_of_one_name_keep_their_own_kernels_in_a_device_link(compile_, tmp_path):

@@ -74,9 +74,17 @@ def test_guesses_and_records_are_on_one_scale(tree):
 def test_the_time_left_is_that_of_the_work_left_over_the_slots(tree, slots, seconds):
     times = CompileTimes(tree, RECORDED)
     long, *_ = [times.add(tree / name, 10) for name in RECORDED]
-    long.started = 970
+    long.slots_since = [970]
 
     assert times.seconds_left(list(RECORDED), 4, slots) == seconds
+
+
+def test_the_time_that_a_file_has_left_is_shared_among_the_slots_of_its_passes(tree):
+    times = CompileTimes(tree, RECORDED)
+    long = times.add(tree / "long.cu", 10)
+    long.held, long.slots_since = 25, [990, 995]
+
+    assert times.seconds_left(["long.cu"], 1, 16) == (100 - 25 - 10 - 5) / 2
 
 
 def test_files_that_have_not_reached_the_pool_count_at_the_pace_of_this_build(tree):

@@ -8,8 +8,9 @@ import pytest
 
 from extinstall.build.compile.attempts import Tuning
 from extinstall.build.compile.call import Call
-from extinstall.build.compile.pool import Pool, Slots
+from extinstall.build.compile.pool import Pool
 from extinstall.build.compile.porter import Porter
+from extinstall.build.compile.slots import Slots
 from extinstall.build.compile.times import CompileTimes, Timing
 from extinstall.build.compile.trim.trimmer import Trimmer
 from extinstall.environment.scripts import SCRIPTS

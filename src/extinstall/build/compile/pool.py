@@ -9,23 +9,18 @@ import re
 import signal
 import socketserver
 import threading
-import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any, Callable, Collection, ContextManager, Iterator, Mapping, Sequence
 
 from extinstall._util import process
 from extinstall.build.compile.attempts import Attempt, Tuning
 from extinstall.build.compile.call import Call
 from extinstall.build.compile.porter import Porter
+from extinstall.build.compile.slots import Slots
 from extinstall.build.compile.times import CompileTimes, Job
 from extinstall.model.ports import Rule, names_of
 
-#: Seconds to wait for a build's other files before the first one starts, so that the slowest can go first.
-_GATHERING = 0.5
-#: The weight with which one of nvcc's passes waits for a slot, as a share of its file's expected time. At a half, it
-#: goes ahead of the waiting files that are expected to take less than half as long as its own.
-_PASS_WEIGHT = 0.5
 _KILLED = re.compile(
     r"^(\S+: (fatal|internal compiler) error: Killed|nvcc error +: .* signal 9\b|(sh: .*)?Killed$"
     r"|virtual memory exhausted|cc1\w*: out of memory|LLVM ERROR: out of memory| +what\(\): +std::bad_alloc)",
@@ -55,48 +50,6 @@ class Tally:
     seconds_left: Callable[[Sequence[str], int], float | None] = lambda sources, unfinished: None
 
 
-class Slots:
-    """A semaphore that serves the heaviest waiter first, and whose limit can be lowered."""
-
-    def __init__(self, limit: int) -> None:
-        self.limit = limit
-        self._changed = threading.Condition()
-        self._waiting: list[tuple[float, int]] = []
-        self._running = self._arrivals = 0
-        self._opens = 0.0
-
-    @contextlib.contextmanager
-    def taken(self, weight: float) -> Iterator[int]:
-        """Wait for a slot and hold it. Yields the limit at the time that the slot was given."""
-        with self._changed:
-            self._arrivals += 1
-            ticket = (-weight, self._arrivals)
-            self._waiting.append(ticket)
-            if self._arrivals == len(self._waiting):  # None has started yet.
-                self._opens = time.monotonic() + _GATHERING
-            while True:
-                early = self._opens - time.monotonic()
-                if early <= 0 and self._running < self.limit and ticket == min(self._waiting):
-                    break
-                self._changed.wait(early if early > 0 else None)
-            self._waiting.remove(ticket)
-            self._running += 1
-            limit = self.limit
-            self._changed.notify_all()
-        try:
-            yield limit
-        finally:
-            with self._changed:
-                self._running -= 1
-                self._changed.notify_all()
-
-    def halve(self, failed_under: int) -> int:
-        """Lower the limit to half of `failed_under`, so that several kills under one limit lower it only once."""
-        with self._changed:
-            self.limit = min(self.limit, max(1, failed_under // 2))
-            return self.limit
-
-
 class Pool:
     def __init__(
         self, jobs: int, tuning: Tuning, times: CompileTimes, porter: Porter, stop_at_failure: bool = False
@@ -108,6 +61,9 @@ class Pool:
             seconds_left=lambda sources, unfinished: times.seconds_left(sources, unfinished, self.slots.limit),
         )
         self._stop_at_failure, self._failed = stop_at_failure, False
+        #: The files that have been started, by EXTINSTALL_JOB, and the slots that no pass has taken over yet.
+        self._jobs: dict[str, Job] = {}
+        self._own_slots: dict[str, contextlib.ExitStack] = {}
 
     @contextlib.contextmanager
     def serving(self, socket: Path) -> Iterator[None]:
@@ -118,15 +74,15 @@ class Pool:
             def handle(self) -> None:
                 with contextlib.suppress(OSError, json.JSONDecodeError):  # The build was stopped.
                     asked = json.loads(self.rfile.readline())
-                    if "borrow" in asked:
-                        return self.lend_slot(asked["borrow"])
+                    if "pass_of" in asked:
+                        return self.hold_slot(asked["pass_of"])
                     words = tuple(asked["program"]), tuple(asked["arguments"])
                     call = Call(*words, Path(asked["folder"]), asked["name"] == "nvcc")
                     self.wfile.write(json.dumps(pool.compile(call, self.exchange)).encode() + b"\n")
 
-            def lend_slot(self, weight: float) -> None:
+            def hold_slot(self, key: str) -> None:
                 """Give one of nvcc's passes a slot, until it closes the connection."""
-                with pool.slots.taken(weight):
+                with pool._slot_for_a_pass(key):
                     self.wfile.write(b"\n")
                     self.rfile.read()
 
@@ -162,14 +118,17 @@ class Pool:
     def _try_each(self, attempts: list[Attempt], call: Call, job: Job, exchange: Exchange) -> Mapping[str, Any]:
         ports, weight, objects = list(self.porter.everywhere), job.expected, self.tuning.objects
         name, notes, fell_back = call.source.name if call.source else "a file", "", False
+        key = str(id(job))
         while True:
-            with self.slots.taken(weight) as limit:
+            with contextlib.ExitStack() as slot:
+                limit = slot.enter_context(self._slot(job, weight))
                 if self._failed:
                     return {"say": "extinstall: not compiled, since another file failed\n", "exit": 1}
-                job.started, attempt = time.monotonic(), attempts[0]
-                env = {**attempt.env, "EXTINSTALL_WEIGHT": str(job.expected * _PASS_WEIGHT)}
+                job.held, attempt = 0.0, attempts[0]
+                self._jobs[key], self._own_slots[key] = job, slot
+                env = {**attempt.env, "EXTINSTALL_JOB": key}
                 outcome = exchange({"run": list(attempt.command), "folder": str(attempt.folder), "env": env})
-                code, said, seconds = outcome["code"], outcome["said"], time.monotonic() - job.started
+                code, said, seconds = outcome["code"], outcome["said"], job.seconds_so_far
                 said = objects.paths.with_real_paths(said, call.folder) if objects else said
                 if code == 0:
                     if attempt.header_scan:
@@ -201,6 +160,16 @@ class Pool:
         if call.is_from_ninja:
             said += f"extinstall: {name} took {seconds:.1f} s: {process.describe(attempt.command)}\n"
         return {"say": notes + said, "exit": 0}
+
+    @contextlib.contextmanager
+    def _slot(self, job: Job, weight: float) -> Iterator[int]:
+        with self.slots.taken(weight) as limit, job.timing_a_slot():
+            yield limit
+
+    def _slot_for_a_pass(self, key: str) -> ContextManager[object]:
+        """The first pass takes over its file's slot, or that would sit idle while the other passes finish."""
+        job, own = self._jobs[key], self._own_slots.pop(key, None)
+        return own.pop_all() if own else self._slot(job, job.expected)
 
     def _attempts(self, call: Call, ports: Sequence[Rule]) -> tuple[list[Attempt], float]:
         tuning = self.tuning

@@ -7,10 +7,10 @@ import heapq
 import json
 import os
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
-from typing import Iterable, NamedTuple, Sequence
+from typing import Iterable, Iterator, NamedTuple, Sequence
 
 from extinstall._util.storage import atomic_path, cache_dir, cache_root, key_of
 from extinstall.reporting import StepFailed
@@ -30,16 +30,29 @@ class Job:
     guess: float
     #: Seconds, by the times of earlier builds.
     expected: float
-    #: When its compiler began, while that runs.
-    started: float | None = None
+    #: When it got each slot that it holds now, and for how many seconds it held the others.
+    slots_since: list[float] = field(default_factory=list)
+    held: float = 0.0
     has_ended: bool = False
-    #: How long it took to compile. None if it failed, or came from the object cache.
+    #: How long it took to compile, summed over its slots. None if it failed, or came from the object cache.
     seconds: float | None = None
+
+    @contextlib.contextmanager
+    def timing_a_slot(self) -> Iterator[None]:
+        self.slots_since.append(since := time.monotonic())
+        try:
+            yield
+        finally:
+            self.held += time.monotonic() - since
+            self.slots_since.remove(since)
+
+    @property
+    def seconds_so_far(self) -> float:
+        return self.held + sum(time.monotonic() - since for since in list(self.slots_since))
 
     def seconds_left(self, pace: float) -> float:
         """`pace` is how many times longer than expected files take. An overdue file is taken to need a tenth more."""
-        elapsed = 0.0 if self.started is None else time.monotonic() - self.started
-        return max(self.expected * pace - elapsed, elapsed / 10)
+        return max(self.expected * pace - self.seconds_so_far, self.seconds_so_far / 10)
 
 
 class CompileTimes:
@@ -67,9 +80,9 @@ class CompileTimes:
         if not typical or not (compiled or self._recorded):
             return None
         pace = _ratio(compiled)  # The machine may be busier than last time.
-        in_pool = [job for job in jobs if not job.has_ended]
-        running = [job.seconds_left(pace) for job in in_pool if job.started is not None]
-        waiting = [job.seconds_left(pace) for job in in_pool if job.started is None]
+        in_pool = [(job.seconds_left(pace), len(job.slots_since)) for job in jobs if not job.has_ended]
+        running = [seconds / held for seconds, held in in_pool for _ in range(held)]
+        waiting = [seconds for seconds, held in in_pool if not held]
         yet_to_come = [fmean(typical) * pace] * (unfinished - len(in_pool))
         return _time_to_finish(running, [*waiting, *yet_to_come], slots)
 

@@ -1,25 +1,25 @@
 """Stand in for nvcc, and run its passes over one file side by side. Usage: SOCKET NVCC ARGS...
 
 nvcc reads a file once for the host and once for each arch, and then joins the results. `nvcc --dryrun` prints those
-steps as shell commands. This script runs the same commands, in the file's own job slot and in slots that it borrows
-from the job pool. The pool sets EXTINSTALL_WEIGHT, which is the priority of those requests. If the steps are not one
-chain of commands for each pass, followed by the joining, nvcc itself compiles the file.
+steps as shell commands. This script runs the same commands, and asks the job pool for a slot for each pass. The pool
+knows the file by EXTINSTALL_JOB. If the steps are not one chain of commands for each pass, followed by the joining,
+nvcc itself compiles the file.
 """
 
 from __future__ import annotations
 
 import hashlib
+import itertools
 import json
 import os
 import re
 import shlex
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
-import threading
 from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Callable, NamedTuple
@@ -81,8 +81,8 @@ def compile_file(steps: Steps, arguments: list[str], scratch: str, pool: str) ->
             commands[0] += f" -MD -MQ {target} -MF {shlex.quote(scratch)}/{number}.d"
     # The host's pass is the shortest, so it goes last.
     order = sorted(range(len(passes)), key=lambda number: "cudafe++ " in passes[number][-1])
-    _side_by_side([partial(run, number, passes[number]) for number in order], pool)
-    run(len(passes), steps.joining)
+    tasks: list[Callable[[], None]] = [partial(run, number, passes[number]) for number in order]
+    _side_by_side(tasks, partial(run, len(passes), steps.joining), pool)
     sys.stderr.buffer.writelines(outcomes[number].stderr for number in sorted(outcomes))
     code = next((outcome.returncode for outcome in outcomes.values() if outcome.returncode), 0)
     if steps.depfile and not code:
@@ -103,32 +103,21 @@ def _sharing_module_id(passes: list[list[str]], arguments: list[str]) -> list[li
     return [[command.replace("--gen_module_id_file ", "") for command in commands] for commands in passes]
 
 
-def _side_by_side(tasks: list[Callable[[], None]], pool: str) -> None:
-    """Run the tasks one by one in this file's slot, while each slot that the pool lends takes the next one."""
-    waiting, ended = deque(tasks), threading.Semaphore(0)
+def _side_by_side(tasks: list[Callable[[], None]], last: Callable[[], None], pool: str) -> None:
+    """Run each task in a slot of its own, in order. The slot of the one that ends last goes on to run `last`."""
+    waiting, ended = deque(tasks), itertools.count(1)
 
     def run_next() -> None:
-        try:
-            task = waiting.popleft()
-        except IndexError:  # Another slot has taken the last.
-            return
-        try:
-            task()
-        finally:
-            ended.release()
+        with connect(pool) as connection:  # The slot is held until this is closed.
+            connection.sendall(json.dumps({"pass_of": os.environ["EXTINSTALL_JOB"]}).encode() + b"\n")
+            connection.recv(1)
+            waiting.popleft()()
+            if next(ended) == len(tasks):
+                last()
 
-    def borrow_slot(connection: socket.socket) -> None:
-        with connection:
-            connection.sendall(json.dumps({"borrow": float(os.environ["EXTINSTALL_WEIGHT"])}).encode() + b"\n")
-            if connection.recv(1):
-                run_next()
-
-    for connection in filter(None, (connect(pool) for _ in tasks[1:])):
-        threading.Thread(target=borrow_slot, args=(connection,), daemon=True).start()
-    while waiting:
-        run_next()
-    for _ in tasks:
-        ended.acquire()
+    with ThreadPoolExecutor(len(tasks)) as threads:
+        for future in [threads.submit(run_next) for _ in tasks]:
+            future.result()
 
 
 def main() -> None:
