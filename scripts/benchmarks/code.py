@@ -1,4 +1,4 @@
-"""Compare the compiled code of a stock wheel and a fast one. Needs cuobjdump, nvdisasm, nm and c++filt."""
+"""Compare the files and the compiled code of a stock wheel and a fast one. Needs cuobjdump, nvdisasm, nm and c++filt."""
 
 from __future__ import annotations
 
@@ -17,7 +17,11 @@ _INTERNAL = re.compile(r"_INTERNAL_\w+")
 
 
 def differences(stock: Path, fast: Path) -> Iterator[str]:
-    """The lines of a report: how much is the same, and the first kernels and symbols that are not."""
+    """The lines of a report: how much is the same, and the first files, kernels and symbols that are not."""
+    old_files, new_files = _file_names(stock), _file_names(fast)
+    yield f"files: {len(old_files & new_files)} of {len(old_files)} stock files are there"
+    for label, files in (("stock", old_files - new_files), ("fast", new_files - old_files)):
+        yield from (f"  only in {label}: {name}" for name in sorted(files)[:10])
     if shutil.which("cuobjdump") is None:
         yield "code: not compared, as there is no cuobjdump"
         return
@@ -31,6 +35,12 @@ def differences(stock: Path, fast: Path) -> Iterator[str]:
     for label, calls in (("stock", old_calls - new_calls), ("fast", new_calls - old_calls)):
         for name, count in Counter(name for _, name in calls).most_common(20):
             yield f"  only in {label}, {count} modules: {name[:150]}"
+
+
+def _file_names(wheel: Path) -> set[str]:
+    """All but the receipt, which a wheel from pip lacks."""
+    with zipfile.ZipFile(wheel) as bundle:
+        return {name for name in bundle.namelist() if not name.endswith("/extinstall.json")}
 
 
 def _read(wheel: Path) -> tuple[Counter[tuple[str, str, str]], set[tuple[str, str]]]:
