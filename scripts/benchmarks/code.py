@@ -1,4 +1,4 @@
-"""Compare the files and the compiled code of a stock wheel and a fast one. Needs cuobjdump, nvdisasm, nm and c++filt."""
+"""Compare a stock wheel and a fast one. Their code is read with cuobjdump, nvdisasm, nm and c++filt."""
 
 from __future__ import annotations
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 from dataclasses import dataclass
 from typing import Iterator, Sequence
 
@@ -45,9 +46,14 @@ def choose_speed_ups(request: PackageRequest, source: Source, features: Sequence
         queue_all=queue_all,
         side_by_side=queue_all and recipe.independent_modules,
         trim_headers=all(item.trim_headers for item in features),
-        # An unknown setup.py may package files that only its first run writes.
-        one_run=recipe.shipped and project.backend.startswith("setuptools.build_meta"),
+        one_run=_needs_one_run_only(source),
     )
+
+
+def _needs_one_run_only(source: Source) -> bool:
+    """A project that we have no recipe for may package files that only the first run of its setup.py writes."""
+    pip_finds_the_wheel = not glob.has_magic(str(source.work))  # It looks for it with a glob that holds this path.
+    return source.recipe.shipped and source.project.backend.startswith("setuptools.build_meta") and pip_finds_the_wheel
 
 
 def choose_jobs(setting: Setting | None, machine: Machine, gb_per_job: float) -> tuple[int, str]:

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -50,6 +51,13 @@ case "$*" in
 esac
 exec gcc "$@"
 """
+
+
+def wait_for(file):
+    deadline = time.monotonic() + 120
+    while not file.exists():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 def pool_of(jobs, tree):
@@ -120,8 +128,7 @@ def test_the_slot_of_a_pass_that_has_ended_goes_to_other_work_while_the_file_is_
     pool = pool_of(2, tmp_path)
 
     def other_work():
-        while not (tmp_path / "host-began").exists():
-            time.sleep(0.05)
+        wait_for(tmp_path / "host-began")
         with pool.slots.taken(0):
             return not (tmp_path / "go-on").exists()
 
@@ -159,6 +166,22 @@ def test_an_error_in_any_pass_fails_the_compile(compile_, tmp_path, header):
     assert failed.returncode != 0
     assert 'identifier "nonsense" is undefined' in failed.stderr
     assert not (tmp_path / "kernel.o").exists()
+
+
+def test_after_a_failure_no_pass_waits_for_a_slot_and_no_other_file_starts_unawares(compile_, tmp_path):
+    """Other work waits for the only slot. It gets that once the pool knows of the failure, and then keeps it."""
+    stalling = STALLING.replace("until [ -e host-began ]", "touch device-began; until [ -e go-on ]")
+    (write(tmp_path, {"stalling-gcc": stalling, "only on the device.h": "#error no"}) / "stalling-gcc").chmod(0o755)
+    write(tmp_path, {"build.ninja": ""})
+    pool = Pool(1, Tuning(), CompileTimes(tmp_path), Porter(), stop_at_failure=True)
+
+    with ThreadPoolExecutor() as threads:
+        compiling = threads.submit(compile_, *ARCHS, "-o", "kernel.o", "-ccbin", "./stalling-gcc", pool=pool)
+        wait_for(tmp_path / "device-began")
+        threading.Timer(0.5, (tmp_path / "go-on").touch).start()
+        with pool.slots.taken(float("inf"), is_begun=True):
+            assert pool._failed
+            assert "#error no" in compiling.result(timeout=120).stderr
 
 
 @pytest.mark.parametrize(("flag", "made"), [("--keep", "kernel.cpp4.ii"), ("--threads=2", "kernel.o")])

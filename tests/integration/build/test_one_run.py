@@ -12,13 +12,18 @@ with open(os.environ["WITNESS"], "a") as witness:
 """
 
 
+def sample_that_runs(code, env, folder):
+    shipped = env.extinstall("plan", "sample", "--cpp-ext").expect(0).plan["source"]["location"]
+    setup = shutil.copytree(shipped, folder) / "setup.py"
+    setup.write_text(setup.read_text().replace("\nmodules = []", f"\n{code}\nmodules = []"))
+    return folder
+
+
 def runs_of_setup_py(tmp_path, pip, backend, *options):
     """Install the sample with its flag as a config setting. Returns the telling arguments of each run of setup.py."""
     env = Environment(tmp_path / "env", pip, TORCH)
-    shipped = env.extinstall("plan", "sample", "--cpp-ext").expect(0).plan["source"]["location"]
-    source = shutil.copytree(shipped, tmp_path / "sample")
-    setup, pyproject = source / "setup.py", source / "pyproject.toml"
-    setup.write_text(setup.read_text().replace("\nmodules = []", f"{WITNESS}\nmodules = []"))
+    source = sample_that_runs(WITNESS, env, tmp_path / "sample")
+    pyproject = source / "pyproject.toml"
     pyproject.write_text(pyproject.read_text().replace("setuptools.build_meta", backend))
     arguments = ("sample", "--cpp-ext", "--source", source, "--via", "config-settings", *options)
     env.extinstall(*arguments, env={"WITNESS": tmp_path / "witness"}).expect(0)
@@ -37,6 +42,14 @@ def runs_of_setup_py(tmp_path, pip, backend, *options):
 )
 def test_the_one_run_gets_the_flags_and_its_wheel_is_installed(tmp_path, pip, backend):
     assert runs_of_setup_py(tmp_path, pip, backend) == ["bdist_wheel --cpp_ext"]
+
+
+def test_a_failure_quotes_what_setup_py_said_last_and_not_pips_words_on_metadata(torch_env, tmp_path):
+    source = sample_that_runs('print("could not make the kernels"); sys.exit(3)', torch_env, tmp_path / "sample")
+
+    run = torch_env.extinstall("sample", "--cpp-ext", "--source", source).expect(4)
+
+    assert run.json["findings"][-1]["evidence"][-1] == "could not make the kernels"
 
 
 @pytest.mark.slow

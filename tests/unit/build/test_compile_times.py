@@ -4,7 +4,7 @@ import pytest
 
 from extinstall._util import eviction
 from extinstall.build.compile import times as module
-from extinstall.build.compile.times import CompileTimes, Timing, read_times, record_times
+from extinstall.build.compile.times import CompileTimes, Timing, Turn, read_times, record_times
 from extinstall.cli.progress import ProgressDisplay
 from support.projects import write
 
@@ -74,7 +74,7 @@ def test_guesses_and_records_are_on_one_scale(tree):
 def test_the_time_left_is_that_of_the_work_left_over_the_slots(tree, slots, seconds):
     times = CompileTimes(tree, RECORDED)
     long, *_ = [times.add(tree / name, 10) for name in RECORDED]
-    long.slots_since = [970]
+    long.turns = [Turn(970)]
 
     assert times.seconds_left(list(RECORDED), 4, slots) == seconds
 
@@ -82,7 +82,7 @@ def test_the_time_left_is_that_of_the_work_left_over_the_slots(tree, slots, seco
 def test_the_time_that_a_file_has_left_is_shared_among_the_slots_of_its_passes(tree):
     times = CompileTimes(tree, RECORDED)
     long = times.add(tree / "long.cu", 10)
-    long.held, long.slots_since = 25, [990, 995]
+    long.turns = [Turn(900, 925), Turn(990), Turn(995)]
 
     assert times.seconds_left(["long.cu"], 1, 16) == (100 - 25 - 10 - 5) / 2
 

@@ -43,29 +43,29 @@ def test_no_more_compilers_run_than_there_are_slots(build, tmp_path):
     assert max(sum(steps[:end]) for end in range(13)) == 2
 
 
-def test_the_longest_waiting_file_goes_first():
+def test_work_on_a_begun_file_goes_first_and_then_the_longest_waiting_file():
     slots, order = Slots(1), []
 
     def work(weight):
-        with slots.taken(weight):
+        with slots.taken(weight, is_begun=weight == 2):
             order.append(weight)
 
-    threads = [threading.Thread(target=work, args=(weight,)) for weight in (1, 9, 5)]
+    threads = [threading.Thread(target=work, args=(weight,)) for weight in (1, 9, 2, 5)]
     with slots.taken(0):
         for thread in threads:
             thread.start()
-        while len(slots._waiting) < 3:
+        while len(slots._waiting) < 4:
             pass
     for thread in threads:
         thread.join()
 
-    assert order == [9, 5, 1]
+    assert order == [2, 9, 5, 1]
 
 
 def test_a_recorded_time_counts_for_more_than_the_size_of_a_file(build, tmp_path, monkeypatch):
     write(tmp_path, {"long.cpp": "", "large.cpp": " " * 100_000})
     weights, taken = [], Slots.taken
-    monkeypatch.setattr(Slots, "taken", lambda slots, weight: weights.append(weight) or taken(slots, weight))
+    monkeypatch.setattr(Slots, "taken", lambda slots, weight, _: weights.append(weight) or taken(slots, weight))
 
     pool, _ = build(
         "", "-c long.cpp", "-c large.cpp", recorded={"long.cpp": Timing(90, 24), "large.cpp": Timing(2, 34)}

@@ -1,6 +1,7 @@
 """Which builds get trimmed headers, and which a single run of setup.py."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -40,3 +41,9 @@ def test_setup_py_is_run_once_only_for_a_shipped_recipe_that_setuptools_builds(s
     made = replace(made, project=replace(made.project, backend=backend))
 
     assert plan(made, facts(), stock=stock).speed_ups.one_run == expected
+
+
+def test_setup_py_is_run_twice_where_pip_would_take_the_scratch_folder_for_a_glob():
+    made = source(replace(RECIPE, shipped=True), ["--cpp_ext"], work=Path("/jobs[1]/work"))
+
+    assert not plan(made, facts()).speed_ups.one_run

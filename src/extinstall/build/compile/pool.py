@@ -11,13 +11,13 @@ import socketserver
 import threading
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Callable, Collection, ContextManager, Iterator, Mapping, Sequence
+from typing import Any, Callable, Collection, Iterator, Mapping, Sequence
 
 from extinstall._util import process
 from extinstall.build.compile.attempts import Attempt, Tuning
 from extinstall.build.compile.call import Call
 from extinstall.build.compile.porter import Porter
-from extinstall.build.compile.slots import Slots
+from extinstall.build.compile.slots import FileSlots, Slots
 from extinstall.build.compile.times import CompileTimes, Job
 from extinstall.model.ports import Rule, names_of
 
@@ -61,9 +61,8 @@ class Pool:
             seconds_left=lambda sources, unfinished: times.seconds_left(sources, unfinished, self.slots.limit),
         )
         self._stop_at_failure, self._failed = stop_at_failure, False
-        #: The files that have been started, by EXTINSTALL_JOB, and the slots that no pass has taken over yet.
-        self._jobs: dict[str, Job] = {}
-        self._own_slots: dict[str, contextlib.ExitStack] = {}
+        #: The slots of the latest attempt at each file that has had one, by EXTINSTALL_JOB.
+        self._begun: dict[str, FileSlots] = {}
 
     @contextlib.contextmanager
     def serving(self, socket: Path) -> Iterator[None]:
@@ -82,9 +81,11 @@ class Pool:
 
             def hold_slot(self, key: str) -> None:
                 """Give one of nvcc's passes a slot, until it closes the connection."""
-                with pool._slot_for_a_pass(key):
+                slots = pool._begun[key]
+                with slots.for_a_pass() as slot:
                     self.wfile.write(b"\n")
-                    self.rfile.read()
+                    if self.rfile.read() != b"succeeded":  # No file may start before we know whether any should.
+                        slots.keep(slot)
 
             def exchange(self, order: Mapping[str, Any]) -> Any:
                 self.wfile.write(json.dumps(order).encode() + b"\n")
@@ -116,16 +117,14 @@ class Pool:
             job.has_ended = True
 
     def _try_each(self, attempts: list[Attempt], call: Call, job: Job, exchange: Exchange) -> Mapping[str, Any]:
-        ports, weight, objects = list(self.porter.everywhere), job.expected, self.tuning.objects
+        ports, objects, key = list(self.porter.everywhere), self.tuning.objects, str(id(job))
         name, notes, fell_back = call.source.name if call.source else "a file", "", False
-        key = str(id(job))
         while True:
-            with contextlib.ExitStack() as slot:
-                limit = slot.enter_context(self._slot(job, weight))
+            is_retry, self._begun[key] = key in self._begun, FileSlots(self.slots, job)
+            with self._begun[key].for_the_attempt(is_retry) as limit:
                 if self._failed:
                     return {"say": "extinstall: not compiled, since another file failed\n", "exit": 1}
-                job.held, attempt = 0.0, attempts[0]
-                self._jobs[key], self._own_slots[key] = job, slot
+                attempt = attempts[0]
                 env = {**attempt.env, "EXTINSTALL_JOB": key}
                 outcome = exchange({"run": list(attempt.command), "folder": str(attempt.folder), "env": env})
                 code, said, seconds = outcome["code"], outcome["said"], job.seconds_so_far
@@ -149,7 +148,6 @@ class Pool:
                     self._failed |= self._stop_at_failure and call.is_from_ninja
                     killed = "Killed\n" if code == -signal.SIGKILL else ""
                     return {"say": notes + said + killed, "exit": max(code, 1)}
-            weight = float("inf")  # A retry goes ahead of every waiting file.
         if not (objects and attempt.cached and objects.was_hit(attempt.env, seconds, job.expected)):
             job.seconds = seconds
         self.tally.ports += ports
@@ -160,16 +158,6 @@ class Pool:
         if call.is_from_ninja:
             said += f"extinstall: {name} took {seconds:.1f} s: {process.describe(attempt.command)}\n"
         return {"say": notes + said, "exit": 0}
-
-    @contextlib.contextmanager
-    def _slot(self, job: Job, weight: float) -> Iterator[int]:
-        with self.slots.taken(weight) as limit, job.timing_a_slot():
-            yield limit
-
-    def _slot_for_a_pass(self, key: str) -> ContextManager[object]:
-        """The first pass takes over its file's slot, or that would sit idle while the other passes finish."""
-        job, own = self._jobs[key], self._own_slots.pop(key, None)
-        return own.pop_all() if own else self._slot(job, job.expected)
 
     def _attempts(self, call: Call, ports: Sequence[Rule]) -> tuple[list[Attempt], float]:
         tuning = self.tuning

@@ -23,6 +23,14 @@ class Timing(NamedTuple):
 
 
 @dataclass
+class Turn:
+    """A span of time in one slot of the job pool."""
+
+    start: float
+    end: float | None = None
+
+
+@dataclass
 class Job:
     """One file on its way through the job pool."""
 
@@ -30,25 +38,27 @@ class Job:
     guess: float
     #: Seconds, by the times of earlier builds.
     expected: float
-    #: When it got each slot that it holds now, and for how many seconds it held the others.
-    slots_since: list[float] = field(default_factory=list)
-    held: float = 0.0
+    #: Its turns in a slot, in the present attempt. nvcc's passes have one each, and these may overlap.
+    turns: list[Turn] = field(default_factory=list)
     has_ended: bool = False
-    #: How long it took to compile, summed over its slots. None if it failed, or came from the object cache.
+    #: How long it took to compile, summed over its turns. None if it failed, or came from the object cache.
     seconds: float | None = None
 
     @contextlib.contextmanager
-    def timing_a_slot(self) -> Iterator[None]:
-        self.slots_since.append(since := time.monotonic())
+    def taking_a_turn(self) -> Iterator[None]:
+        self.turns.append(turn := Turn(time.monotonic()))
         try:
             yield
         finally:
-            self.held += time.monotonic() - since
-            self.slots_since.remove(since)
+            turn.end = time.monotonic()
+
+    @property
+    def slots_held(self) -> int:
+        return sum(turn.end is None for turn in self.turns)
 
     @property
     def seconds_so_far(self) -> float:
-        return self.held + sum(time.monotonic() - since for since in list(self.slots_since))
+        return sum((turn.end or time.monotonic()) - turn.start for turn in self.turns)
 
     def seconds_left(self, pace: float) -> float:
         """`pace` is how many times longer than expected files take. An overdue file is taken to need a tenth more."""
@@ -80,9 +90,9 @@ class CompileTimes:
         if not typical or not (compiled or self._recorded):
             return None
         pace = _ratio(compiled)  # The machine may be busier than last time.
-        in_pool = [(job.seconds_left(pace), len(job.slots_since)) for job in jobs if not job.has_ended]
-        running = [seconds / held for seconds, held in in_pool for _ in range(held)]
-        waiting = [seconds for seconds, held in in_pool if not held]
+        in_pool = [(job.seconds_left(pace), job.slots_held) for job in jobs if not job.has_ended]
+        running = [seconds / count for seconds, count in in_pool for _ in range(count)]
+        waiting = [seconds for seconds, count in in_pool if not count]
         yet_to_come = [fmean(typical) * pace] * (unfinished - len(in_pool))
         return _time_to_finish(running, [*waiting, *yet_to_come], slots)
 

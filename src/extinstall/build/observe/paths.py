@@ -80,7 +80,7 @@ class PathSorter:
         return {path for path in lasting if path.startswith(homes) or is_library(path)}
 
     def _without_detour(self, record: Record) -> Record:
-        """Shorten a path through the object cache's links. Each module, and each copy, has its own way to them."""
+        """Cut out the way to the object cache's links, such as `build/temp/MODULE/../../..`, which varies by module."""
         _, links, rest = record.value.rpartition(f"/{LINKS}/")
         return Record(record.kind, record.program, f"{self.work}{LINKS}/{rest}") if links else record
 

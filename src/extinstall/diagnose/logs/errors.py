@@ -16,6 +16,7 @@ _COMPILER = re.compile(
 _CONFIGURE = re.compile(r"CMake Error\b|\S*meson\.build:\d+:\d+: ERROR:")
 _EXCEPTION = re.compile(r"[\w.]*(Error|Exception)\b(:|$)")
 _LAST_RESORT = re.compile(r"(error|ERROR):(?! (subprocess-exited|metadata-generation|failed-wheel|Command errored))")
+_PIP_TAKES_OVER = "error: subprocess-exited-with-error"
 #: (pattern, lines to quote), best first. pip, setuptools and ninja only repeat the compiler's or setup.py's error.
 _KINDS = ((_COMPILER, 3), (_CONFIGURE, 1), (_EXCEPTION, 1), (_LAST_RESORT, 1))
 #: Each of those patterns needs one of these words, which are far faster to look for.
@@ -33,11 +34,15 @@ class FirstError:
 
     def __init__(self) -> None:
         self._first: dict[re.Pattern[str], list[str]] = {}
-        #: The log's last lines, for a log that has no error.
+        #: The last lines before pip's own account of the failure, for a log that has no error.
         self.tail: deque[str] = deque(maxlen=8)
+        self._is_past_the_build = False
 
     def read(self, block: Block, errors: list[int]) -> None:
-        self.tail.extend(filter(_is_output, block.lines[block.own.start : block.own.stop][-100:]))
+        if not self._is_past_the_build:
+            end = next((index for index in errors if block.lines[index] == _PIP_TAKES_OVER), block.own.stop)
+            self.tail.extend(filter(_is_output, block.lines[block.own.start : end][-100:]))
+            self._is_past_the_build = end < block.own.stop
         for index in () if _COMPILER in self._first else errors:
             line = block.lines[index]
             for pattern, context in _KINDS:

@@ -48,7 +48,7 @@ def prepare(distribution: Any) -> None:
     if not settings or not extensions:
         return
     declared = {"folder": os.getcwd(), "modules": dict(describe(item, distribution) for item in extensions)}
-    # setup.py runs once for metadata and once to build, and only the last run sees the flags.
+    # setup.py may run for the metadata first, and only the last run sees the flags.
     partial = f"{settings['declared']}.{os.getpid()}"
     with open(partial, "w", encoding="utf-8") as stream:
         json.dump(declared, stream)

@@ -8,6 +8,7 @@ nvcc itself compiles the file.
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import itertools
 import json
@@ -15,6 +16,7 @@ import os
 import re
 import shlex
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -69,10 +71,10 @@ def compile_file(steps: Steps, arguments: list[str], scratch: str, pool: str) ->
     """Run the steps, print their messages in nvcc's order, and return the exit code."""
     outcomes: dict[int, subprocess.CompletedProcess[bytes]] = {}
 
-    def run(number: int, commands: list[str]) -> None:
-        if not any(outcome.returncode for outcome in list(outcomes.values())):
-            env = {**os.environ, **steps.variables}
-            outcomes[number] = subprocess.run(" && ".join(commands), shell=True, env=env, stderr=subprocess.PIPE)
+    def run(number: int, commands: list[str]) -> bool:
+        env = {**os.environ, **steps.variables}
+        outcomes[number] = subprocess.run(" && ".join(commands), shell=True, env=env, stderr=subprocess.PIPE)
+        return outcomes[number].returncode == 0
 
     passes = _sharing_module_id(steps.passes, arguments)
     if steps.depfile:
@@ -81,10 +83,10 @@ def compile_file(steps: Steps, arguments: list[str], scratch: str, pool: str) ->
             commands[0] += f" -MD -MQ {target} -MF {shlex.quote(scratch)}/{number}.d"
     # The host's pass is the shortest, so it goes last.
     order = sorted(range(len(passes)), key=lambda number: "cudafe++ " in passes[number][-1])
-    tasks: list[Callable[[], None]] = [partial(run, number, passes[number]) for number in order]
-    _side_by_side(tasks, partial(run, len(passes), steps.joining), pool)
+    tasks: list[Callable[[], bool]] = [partial(run, number, passes[number]) for number in order]
+    is_compiled = _side_by_side(tasks, partial(run, len(passes), steps.joining), pool)
     sys.stderr.buffer.writelines(outcomes[number].stderr for number in sorted(outcomes))
-    code = next((outcome.returncode for outcome in outcomes.values() if outcome.returncode), 0)
+    code = next((outcome.returncode for outcome in outcomes.values() if outcome.returncode), 0 if is_compiled else 1)
     if steps.depfile and not code:
         Path(steps.depfile).write_bytes(b"".join(map(Path.read_bytes, sorted(Path(scratch).glob("*.d")))))
     return code if code >= 0 else 128 - code
@@ -103,21 +105,24 @@ def _sharing_module_id(passes: list[list[str]], arguments: list[str]) -> list[li
     return [[command.replace("--gen_module_id_file ", "") for command in commands] for commands in passes]
 
 
-def _side_by_side(tasks: list[Callable[[], None]], last: Callable[[], None], pool: str) -> None:
-    """Run each task in a slot of its own, in order. The slot of the one that ends last goes on to run `last`."""
-    waiting, ended = deque(tasks), itertools.count(1)
+def _side_by_side(tasks: list[Callable[[], bool]], last: Callable[[], bool], pool: str) -> bool:
+    """Run each task in a slot of its own, and then `last` in the slot that ends last. Returns whether all succeeded."""
+    waiting, succeeded = deque(tasks), itertools.count(1)
+    connections = list(filter(None, (connect(pool) for _ in tasks)))
 
-    def run_next() -> None:
-        with connect(pool) as connection:  # The slot is held until this is closed.
+    def run_next(connection: socket.socket) -> bool:
+        with connection:  # The slot is held until this is closed.
             connection.sendall(json.dumps({"pass_of": os.environ["EXTINSTALL_JOB"]}).encode() + b"\n")
-            connection.recv(1)
-            waiting.popleft()()
-            if next(ended) == len(tasks):
-                last()
+            if connection.recv(1) and waiting.popleft()() and (next(succeeded) < len(tasks) or last()):
+                connection.sendall(b"succeeded")
+                return True
+            for other in connections:  # Those that still wait for a slot give up.
+                with contextlib.suppress(OSError):
+                    other.shutdown(socket.SHUT_RD)
+            return False
 
     with ThreadPoolExecutor(len(tasks)) as threads:
-        for future in [threads.submit(run_next) for _ in tasks]:
-            future.result()
+        return sum(threads.map(run_next, connections)) == len(tasks)
 
 
 def main() -> None:

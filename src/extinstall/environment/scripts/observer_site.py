@@ -29,6 +29,7 @@ DRIVERS = {
     "wheel",
     "torch",
     "extinstall_build_hook",
+    "extinstall_one_run",
     "extinstall_planned_gpus",
 }
 
