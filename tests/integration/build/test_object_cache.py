@@ -150,7 +150,7 @@ def ccache(tmp_path_factory):
 def again(tmp_path, ccache, monkeypatch):
     """Compile once, and return a function that does so in another place. The first one's files stay."""
     monkeypatch.setenv("CCACHE_DIR", str(tmp_path / "ccache"))
-    monkeypatch.setattr("extinstall.build.compile.pool._GATHERING", 0)
+    monkeypatch.setattr("extinstall.build.compile.slots._GATHERING", 0)
     # Shorter than the path through the links, since GCC then prefers it for a system header.
     with tempfile.TemporaryDirectory(dir="/tmp") as first:
         assert Build(Path(first), ccache).was_compiled
@@ -192,7 +192,7 @@ def test_other_flags_or_another_compiler_miss(again, change):
 def build(tmp_path, ccache, monkeypatch):
     """A function that compiles in a new place each time, with one cache."""
     monkeypatch.setenv("CCACHE_DIR", str(tmp_path / "ccache"))
-    monkeypatch.setattr("extinstall.build.compile.pool._GATHERING", 0)
+    monkeypatch.setattr("extinstall.build.compile.slots._GATHERING", 0)
     return lambda **changes: Build(Path(tempfile.mkdtemp(dir=tmp_path)), ccache, **changes)
 
 
