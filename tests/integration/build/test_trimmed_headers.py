@@ -14,6 +14,7 @@ from extinstall.build.compile.call import Call
 from extinstall.build.compile.porter import Porter
 from extinstall.build.compile.trim.torch_headers import API, TorchHeaders, short_name
 from extinstall.build.compile.trim.trimmer import Trimmer
+from extinstall.build.compile.trim.unit import Unit
 from extinstall.model.ports import RULES
 from support.environments import TORCH, shared
 from support.projects import write
@@ -118,6 +119,15 @@ def trim(trimmer, tmp_path):
         return first.command if first.trimmed else None
 
     return command
+
+
+def test_reading_ahead_does_not_change_what_a_file_gets(trimmer, tmp_path):
+    unit = Unit("at::zeros; torch::nn::Linear", frozenset({"ATen/ATen.h"}), frozenset(), is_complete=True)
+    plain, early = (Trimmer(trimmer.include, tmp_path) for _ in range(2))
+
+    early.read_ahead()
+
+    assert early.flags(unit) == plain.flags(unit) != []
 
 
 def headers_of(command):
