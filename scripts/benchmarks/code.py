@@ -12,6 +12,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Iterator
 
+from extinstall.model.receipt import FILE_NAME
+
 #: The namespace of a file's static symbols, which is named after its module ID.
 _INTERNAL = re.compile(r"_INTERNAL_\w+")
 
@@ -40,7 +42,7 @@ def differences(stock: Path, fast: Path) -> Iterator[str]:
 def _file_names(wheel: Path) -> set[str]:
     """All but the receipt, which a wheel from pip lacks."""
     with zipfile.ZipFile(wheel) as bundle:
-        return {name for name in bundle.namelist() if not name.endswith("/extinstall.json")}
+        return {name for name in bundle.namelist() if not name.endswith(f"/{FILE_NAME}")}
 
 
 def _read(wheel: Path) -> tuple[Counter[tuple[str, str, str]], set[tuple[str, str]]]:

@@ -36,8 +36,8 @@ def finish(child):
     return Run(child.returncode, stdout, stderr)
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + 300
+def wait_for(condition, seconds=300):
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.05)

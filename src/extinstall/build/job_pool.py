@@ -53,7 +53,8 @@ def job_pool(
     users_flags = f"{environ.get('CFLAGS', '')} {environ.get('CXXFLAGS', '')}"
     cuda_includes = [build_env.cuda_home / "include"] if build_env.cuda_home else []
     trimmer = Trimmer(torch.root / "include", work / "headers", porter.folder)
-    if plan.speed_ups.trim_headers and plan.jobs > 2:  # On a core that is idle while pip and setup.py start.
+    # With more than two cores, one is idle while pip and setup.py start, and can read torch's headers meanwhile.
+    if plan.speed_ups.trim_headers and plan.jobs > 2:
         threading.Thread(target=trimmer.read_ahead, daemon=True).start()
     with contextlib.ExitStack() as stack:
         variables = stack.enter_context(started(build_env.object_cache, work, reporter))

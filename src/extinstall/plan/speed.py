@@ -46,13 +46,17 @@ def choose_speed_ups(request: PackageRequest, source: Source, features: Sequence
         queue_all=queue_all,
         side_by_side=queue_all and recipe.independent_modules,
         trim_headers=all(item.trim_headers for item in features),
-        one_run=_needs_one_run_only(source),
+        one_run=_may_skip_metadata_run(source),
     )
 
 
-def _needs_one_run_only(source: Source) -> bool:
-    """A project that we have no recipe for may package files that only the first run of its setup.py writes."""
-    pip_finds_the_wheel = not glob.has_magic(str(source.work))  # It looks for it with a glob that holds this path.
+def _may_skip_metadata_run(source: Source) -> bool:
+    """Whether pip may run setup.py only for the wheel.
+
+    That is kept to shipped recipes, since another project may package files that only the metadata run writes.
+    """
+    # pip finds the early wheel with a glob that holds the scratch folder's path, where `[` or `*` would break it.
+    pip_finds_the_wheel = not glob.has_magic(str(source.work))
     return source.recipe.shipped and source.project.backend.startswith("setuptools.build_meta") and pip_finds_the_wheel
 
 

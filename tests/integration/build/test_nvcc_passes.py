@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
@@ -19,6 +18,7 @@ from extinstall.build.compile.pool import Pool
 from extinstall.build.compile.porter import Porter
 from extinstall.build.compile.times import CompileTimes
 from extinstall.environment.scripts import SCRIPTS
+from support.processes import wait_for
 from support.projects import write
 
 NVCC = shutil.which("nvcc")
@@ -51,13 +51,6 @@ case "$*" in
 esac
 exec gcc "$@"
 """
-
-
-def wait_for(file):
-    deadline = time.monotonic() + 120
-    while not file.exists():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def pool_of(jobs, tree):
@@ -128,7 +121,7 @@ def test_the_slot_of_a_pass_that_has_ended_goes_to_other_work_while_the_file_is_
     pool = pool_of(2, tmp_path)
 
     def other_work():
-        wait_for(tmp_path / "host-began")
+        wait_for((tmp_path / "host-began").exists, seconds=120)
         with pool.slots.taken(0):
             return not (tmp_path / "go-on").exists()
 
@@ -177,7 +170,7 @@ def test_after_a_failure_no_pass_waits_for_a_slot_and_no_other_file_starts_unawa
 
     with ThreadPoolExecutor() as threads:
         compiling = threads.submit(compile_, *ARCHS, "-o", "kernel.o", "-ccbin", "./stalling-gcc", pool=pool)
-        wait_for(tmp_path / "device-began")
+        wait_for((tmp_path / "device-began").exists, seconds=120)
         threading.Timer(0.5, (tmp_path / "go-on").touch).start()
         with pool.slots.taken(float("inf"), is_begun=True):
             assert pool._failed

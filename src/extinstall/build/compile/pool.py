@@ -84,7 +84,8 @@ class Pool:
                 slots = pool._begun[key]
                 with slots.for_a_pass() as slot:
                     self.wfile.write(b"\n")
-                    if self.rfile.read() != b"succeeded":  # No file may start before we know whether any should.
+                    # A failure may stop the build or lower the job limit, so no other file gets this slot until then.
+                    if self.rfile.read() != b"succeeded":
                         slots.keep(slot)
 
             def exchange(self, order: Mapping[str, Any]) -> Any:

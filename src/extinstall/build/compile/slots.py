@@ -27,7 +27,7 @@ class Slots:
     def taken(self, weight: float, is_begun: bool = False) -> Iterator[int]:
         """Wait for a slot and hold it. Yields the limit at the time that the slot was given.
 
-        Work on a file that `is_begun` goes ahead of all files that are not.
+        `is_begun` marks a pass or a retry of a file that has started. It goes ahead of every file that has not.
         """
         with self._changed:
             self._arrivals += 1

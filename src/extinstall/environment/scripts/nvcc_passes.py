@@ -110,19 +110,26 @@ def _side_by_side(tasks: list[Callable[[], bool]], last: Callable[[], bool], poo
     waiting, succeeded = deque(tasks), itertools.count(1)
     connections = list(filter(None, (connect(pool) for _ in tasks)))
 
-    def run_next(connection: socket.socket) -> bool:
+    def run_next() -> bool:
+        if not waiting.popleft()():
+            return False
+        all_have_succeeded = next(succeeded) == len(tasks)
+        return last() if all_have_succeeded else True
+
+    def run_in_a_slot(connection: socket.socket) -> bool:
         with connection:  # The slot is held until this is closed.
             connection.sendall(json.dumps({"pass_of": os.environ["EXTINSTALL_JOB"]}).encode() + b"\n")
-            if connection.recv(1) and waiting.popleft()() and (next(succeeded) < len(tasks) or last()):
+            has_slot = bool(connection.recv(1))
+            if has_slot and run_next():
                 connection.sendall(b"succeeded")
                 return True
-            for other in connections:  # Those that still wait for a slot give up.
+            for other in connections:  # After a failure, the tasks that still wait for a slot give up.
                 with contextlib.suppress(OSError):
                     other.shutdown(socket.SHUT_RD)
             return False
 
     with ThreadPoolExecutor(len(tasks)) as threads:
-        return sum(threads.map(run_next, connections)) == len(tasks)
+        return sum(threads.map(run_in_a_slot, connections)) == len(tasks)
 
 
 def main() -> None:
