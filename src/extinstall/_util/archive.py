@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Iterator
 
 from extinstall._util import limits
-from extinstall._util.storage import files_and_links
+from extinstall._util.files import files_and_links
 from extinstall.reporting import StepFailed
 
 if TYPE_CHECKING or sys.version_info >= (3, 12):

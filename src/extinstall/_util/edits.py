@@ -14,7 +14,7 @@ from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import InlineTable
 
 from extinstall._util import process
-from extinstall._util.storage import atomic_path
+from extinstall._util.files import atomic_path
 from extinstall.reporting import Finding, Reporter, UsageError
 
 #: The blank lines and comments that lead up to a table's header, and that header.

@@ -14,7 +14,9 @@ from typing import Any, Callable, Mapping, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from extinstall._util import limits
-from extinstall._util.storage import absolute_path, atomic_path, cache_dir, file_hash, key_of, mark_used
+from extinstall._util.files import absolute_path, atomic_path
+from extinstall._util.hashing import file_hash, key_of
+from extinstall._util.storage import cache_dir, mark_used
 from extinstall.reporting import Reporter, StepFailed, UsageError, redact
 
 T = TypeVar("T")

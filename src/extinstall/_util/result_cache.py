@@ -14,8 +14,10 @@ from pathlib import Path
 from typing import Any, Iterable
 
 from extinstall.__about__ import __version__
+from extinstall._util.files import atomic_path, file_stamp, text_or_empty
+from extinstall._util.hashing import key_of
 from extinstall._util.session import settings_in
-from extinstall._util.storage import atomic_path, cache_dir, cache_root, file_stamp, key_of, text_or_empty
+from extinstall._util.storage import cache_dir, cache_root
 from extinstall.reporting import StepFailed
 
 FORMAT = 1

@@ -1,19 +1,18 @@
-"""extinstall's cache and scratch folders, and helpers for files: atomic writes, hashes and free space."""
+"""extinstall's own folders: the cache, and scratch space."""
 
 from __future__ import annotations
 
 import contextlib
 import errno
-import hashlib
-import json
 import os
 import re
 import shutil
 import stat
 import tempfile
 from pathlib import Path
-from typing import IO, Iterator, Mapping
+from typing import Iterator
 
+from extinstall._util.files import absolute_path, nearest_existing
 from extinstall.reporting import Finding, StepFailed, UsageError
 
 #: Marks a folder as ours to prune.
@@ -22,7 +21,6 @@ _DEFAULT_LIMIT = "10GB"
 #: The mode of a cache shared with `chmod g+rwxs`. Group write alone proves nothing: a common umask grants it.
 _SHARED = stat.S_IRWXG | stat.S_ISGID
 _CACHE_FIX = "Set EXTINSTALL_CACHE_DIR to a folder that you can write to."
-_MIN_FREE_BYTES = 1 << 20
 #: torch writes paths into ninja files and shell commands without quoting them.
 _SAFE_PATH = re.compile(r"[\w/.+@-]+", re.ASCII)
 
@@ -44,16 +42,6 @@ def temporary_cache_warning() -> Finding | None:
     )
     fix = "Set EXTINSTALL_CACHE_DIR to a folder that lasts; on a cluster, to one that every node sees."
     return Finding("cache-temporary", message, fix, severity="warning")
-
-
-def absolute_path(text: str) -> Path:
-    """A path as a user writes it, made absolute and with `~` expanded. Links stay unresolved."""
-    return Path(os.path.abspath(os.path.expanduser(text)))
-
-
-def nearest_existing(path: Path) -> Path:
-    """`path` if it exists, or else its nearest ancestor that does."""
-    return next(item for item in (path, *path.parents) if os.path.lexists(item))
 
 
 def cache_dir(part: str) -> Path:
@@ -116,98 +104,6 @@ def scratch() -> Iterator[Path]:
 def is_safe_in_builds(path: Path) -> bool:
     """Whether `path` works unquoted in a ninja file or a shell command."""
     return _SAFE_PATH.fullmatch(str(path)) is not None
-
-
-@contextlib.contextmanager
-def atomic_path(destination: Path) -> Iterator[Path]:
-    """Yield a path to fill, which then becomes `destination` in one step: readers never see half."""
-    holder = Path(tempfile.mkdtemp(prefix=".partial-", dir=destination.parent))
-    try:
-        yield holder / destination.name
-        try:
-            os.replace(holder / destination.name, destination)
-        except OSError:
-            if not destination.is_dir():  # Otherwise another process published the same folder first.
-                raise
-    finally:
-        shutil.rmtree(holder, ignore_errors=True)
-
-
-def write_folder_once(folder: Path, files: Mapping[str, str]) -> Path:
-    """Make `folder` with these text files, in one step, unless it exists."""
-    if not folder.is_dir():
-        folder.parent.mkdir(exist_ok=True)
-        with atomic_path(folder) as fresh:
-            for name, text in files.items():
-                (fresh / name).parent.mkdir(parents=True, exist_ok=True)
-                (fresh / name).write_text(text, encoding="utf-8")
-    return folder
-
-
-def copy_atomically(source: Path, destination: Path) -> None:
-    with atomic_path(destination) as partial:
-        shutil.copyfile(source, partial)
-
-
-def file_hash(path: Path, algorithm: str = "sha256") -> str:
-    with path.open("rb") as stream:
-        return stream_hash(stream, algorithm)
-
-
-def files_and_links(top: Path) -> Iterator[Path]:
-    """Every file and symlink below `top`. No link is followed."""
-    for folder, inner, names in os.walk(top):
-        yield from (Path(folder, name) for name in names)
-        yield from filter(Path.is_symlink, (Path(folder, name) for name in inner))
-
-
-def file_stamp(path: str | Path) -> tuple[int, ...] | None:
-    """A path's inode, size, mtime and ctime; None if it is missing. No tool can set the ctime back."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def text_or_empty(path: Path) -> str:
-    """The text of a file that need not exist; empty if it cannot be read."""
-    try:
-        return path.read_text("utf-8", "replace") if path.is_file() else ""
-    except OSError:
-        return ""
-
-
-def stream_hash(stream: IO[bytes], algorithm: str = "sha256") -> str:
-    digest = hashlib.new(algorithm)
-    while block := stream.read(1 << 20):
-        digest.update(block)
-    return digest.hexdigest()
-
-
-def key_of(*parts: object) -> str:
-    """A short, stable folder name for `parts`."""
-    return hashlib.sha256(repr(parts).encode("utf-8", "surrogateescape")).hexdigest()[:16]
-
-
-def json_digest(value: object) -> str:
-    """The sha256 of a value that JSON can hold, whatever the order of its keys."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
-
-
-def project_folders() -> Iterator[Path]:
-    """The current folder and its parents, up to the first that has a pyproject.toml or a .git."""
-    for folder in (Path.cwd(), *Path.cwd().parents):
-        yield folder
-        if (folder / "pyproject.toml").exists() or (folder / ".git").exists():
-            return
-
-
-def require_space(folder: Path) -> None:
-    """Raise ENOSPC if the disk is all but full. A program that wrote there may have had no room to say so."""
-    usage = shutil.disk_usage(folder)
-    if usage.total and usage.free < _MIN_FREE_BYTES:
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
 
 
 def _home_root() -> Path | None:

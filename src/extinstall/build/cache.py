@@ -12,8 +12,10 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import ContextManager, Sequence
 
+from extinstall._util.files import copy_atomically
+from extinstall._util.hashing import file_hash
 from extinstall._util.locking import CACHE_LOCKS, exclusive
-from extinstall._util.storage import cache_dir, copy_atomically, file_hash, mark_used
+from extinstall._util.storage import cache_dir, mark_used
 from extinstall.build.leave_copy import InTree
 from extinstall.build.observe.inputs import surroundings_of
 from extinstall.build.store import Store, Unreachable

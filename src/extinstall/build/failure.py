@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from extinstall._util.storage import files_and_links, text_or_empty
+from extinstall._util.files import files_and_links, text_or_empty
 from extinstall.diagnose.complaints import Complaints
 from extinstall.diagnose.explain import read_log
 from extinstall.diagnose.logs.scan import shown

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Iterator
 
 from extinstall._util import process
+from extinstall._util.hashing import key_of
 from extinstall._util.process import Variables
-from extinstall._util.storage import key_of
 from extinstall.build.build_env import BuildEnv
 from extinstall.build.compile.attempts import Tuning
 from extinstall.build.compile.header_names import HeaderNames

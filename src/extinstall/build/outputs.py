@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Collection
 
 from extinstall._util.elf import is_native
-from extinstall._util.storage import files_and_links
+from extinstall._util.files import files_and_links
 from extinstall.source.file_kinds import is_intermediate
 from extinstall.source.leftovers import is_configured
 from extinstall.source.listing import list_folder

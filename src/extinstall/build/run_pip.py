@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Collection, Mapping, Sequence
 
 from extinstall._util import process
-from extinstall._util.storage import text_or_empty
+from extinstall._util.files import text_or_empty
 from extinstall.build.build_env import BuildEnv, build_variables, chosen_variables
 from extinstall.build.compile.pool import Tally
 from extinstall.build.compile.porter import Porter

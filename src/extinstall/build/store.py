@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Iterator
 from urllib.parse import unquote
 
-from extinstall._util.storage import absolute_path, copy_atomically
+from extinstall._util.files import absolute_path, copy_atomically
 
 #: With the default timeouts and retries, a store that is down would cost minutes.
 _S3_LIMITS = {"connect_timeout": 5, "read_timeout": 30, "retries": {"max_attempts": 1}}

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Mapping, Sequence
 
-from extinstall._util.storage import cache_dir, copy_atomically
+from extinstall._util.files import copy_atomically
+from extinstall._util.storage import cache_dir
 from extinstall.build.build_env import BuildEnv
 from extinstall.build.leave_copy import InTree, leave_copy
 from extinstall.build.observe.compiles import failed_sources

@@ -14,8 +14,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
+from extinstall._util.files import text_or_empty
 from extinstall._util.network import Artifact
-from extinstall._util.storage import text_or_empty
 from extinstall.environment.distributions import Distribution
 from extinstall.environment.index import Index
 from extinstall.environment.model import Environment

@@ -15,7 +15,7 @@ from typing import Collection, Iterable, Iterator
 
 from packaging.utils import canonicalize_name
 
-from extinstall._util.storage import file_hash
+from extinstall._util.hashing import file_hash
 from extinstall.model.receipt import Receipt, read_receipt
 
 

@@ -19,6 +19,7 @@ from packaging.version import Version
 
 from extinstall._util import process
 from extinstall._util.archive import reading
+from extinstall._util.files import absolute_path
 from extinstall._util.network import (
     NETWORK_FIX,
     PIP_CONFIG_FIX,
@@ -29,7 +30,7 @@ from extinstall._util.network import (
     link_hash,
     pip_variable,
 )
-from extinstall._util.storage import absolute_path, cache_dir
+from extinstall._util.storage import cache_dir
 from extinstall.environment.distributions import project_of
 from extinstall.environment.local_index import serving
 from extinstall.environment.model import READ_ONLY, Environment

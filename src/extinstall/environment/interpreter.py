@@ -7,7 +7,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from extinstall._util.storage import absolute_path
+from extinstall._util.files import absolute_path
 from extinstall.environment.project_environment import PYTHON_FIX, project_python
 from extinstall.reporting import UsageError
 

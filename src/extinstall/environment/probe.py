@@ -11,7 +11,7 @@ from typing import Any
 from packaging.version import Version
 
 from extinstall._util import process
-from extinstall._util.storage import absolute_path, require_space, text_or_empty
+from extinstall._util.files import absolute_path, require_space, text_or_empty
 from extinstall.environment.distributions import scan
 from extinstall.environment.interpreter import find_interpreter
 from extinstall.environment.model import READ_ONLY, Environment, Gpu

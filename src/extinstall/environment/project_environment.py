@@ -11,7 +11,7 @@ import os
 from pathlib import Path
 from typing import Iterable, Iterator, Sequence
 
-from extinstall._util.storage import project_folders, text_or_empty
+from extinstall._util.files import project_folders, text_or_empty
 from extinstall._util.toml import read_config_file, value_at
 from extinstall.environment.uv_project import find_uv_project
 from extinstall.reporting import UsageError

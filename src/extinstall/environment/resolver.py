@@ -21,7 +21,8 @@ from packaging.version import Version
 from extinstall.__about__ import __version__
 from extinstall._util import process
 from extinstall._util.archive import unpack
-from extinstall._util.storage import cache_dir, copy_atomically
+from extinstall._util.files import copy_atomically
+from extinstall._util.storage import cache_dir
 from extinstall.environment.constraints import Constraints
 from extinstall.environment.distributions import project_of
 from extinstall.environment.index import Index

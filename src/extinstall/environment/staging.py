@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterable, Mapping
 
-from extinstall._util.storage import files_and_links
+from extinstall._util.files import files_and_links
 from extinstall.environment.distributions import Distribution, wheel_info
 from extinstall.environment.model import Environment
 from extinstall.reporting import StepFailed

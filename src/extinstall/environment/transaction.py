@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Collection, Iterable, Iterator, Sequence
 
 from extinstall._util import process
+from extinstall._util.files import nearest_existing, require_space
 from extinstall._util.locking import exclusive
 from extinstall._util.process import uninterrupted
-from extinstall._util.storage import nearest_existing, require_space
 from extinstall.environment import journal
 from extinstall.environment.distributions import Distribution, egg_links, listed_files, record_digests, scan, tree_of
 from extinstall.environment.index import Index

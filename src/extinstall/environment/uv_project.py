@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from extinstall._util.storage import project_folders, text_or_empty
+from extinstall._util.files import project_folders, text_or_empty
 from extinstall._util.toml import read_config_file, value_at
 
 

@@ -14,9 +14,9 @@ from packaging.markers import Marker
 from packaging.utils import canonicalize_name
 from voluptuous import ALLOW_EXTRA, Required, Schema
 
+from extinstall._util.files import text_or_empty
 from extinstall._util.network import TRUE_WORDS, as_url
 from extinstall._util.schema import SWITCH, TEXT, SchemaError, list_of, parsed_by, validate
-from extinstall._util.storage import text_or_empty
 from extinstall._util.toml import place_of, read_config_file, value_at
 from extinstall.environment.uv_project import UvProject, find_uv_project
 from extinstall.model.wrapper import WRAPPERS, read_wrapper

@@ -17,6 +17,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 from voluptuous import All, Coerce, Invalid
 
+from extinstall._util.files import project_folders
 from extinstall._util.schema import (
     MODULE,
     SWITCH,
@@ -31,7 +32,6 @@ from extinstall._util.schema import (
     table,
     validate,
 )
-from extinstall._util.storage import project_folders
 from extinstall._util.toml import MAX_BYTES, place_of, read_config_file
 from extinstall.model.archs import parse_archs
 from extinstall.model.recipe import PACKAGE_NAME, feature_name

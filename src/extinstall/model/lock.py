@@ -12,8 +12,8 @@ from typing import Iterator, Mapping
 
 from packaging.version import Version
 
+from extinstall._util.files import atomic_path
 from extinstall._util.schema import TEXT, SchemaError, list_of, matching, parsed_by, table, validate
-from extinstall._util.storage import atomic_path
 from extinstall._util.toml import place_of, read_toml
 from extinstall.model.config import Declaration
 from extinstall.reporting import StepFailed, UsageError, without_login

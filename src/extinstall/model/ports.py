@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Iterator, Literal, Mapping, Sequence
 
-from extinstall._util.storage import json_digest
+from extinstall._util.hashing import json_digest
 from extinstall._util.toml import read_toml
 from extinstall.model.recipe import Conditions
 

@@ -14,8 +14,8 @@ from urllib.parse import quote
 
 from voluptuous import ALLOW_EXTRA, Match, Maybe, Schema
 
+from extinstall._util.hashing import stream_hash
 from extinstall._util.schema import SchemaError, validate
-from extinstall._util.storage import stream_hash
 from extinstall._util.wheel_file import copy_wheel, info_folder
 from extinstall.model.inputs import Inputs
 from extinstall.reporting import without_login

@@ -10,7 +10,7 @@ from typing import Collection, Iterator, Mapping
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from extinstall._util.storage import file_stamp, project_folders
+from extinstall._util.files import file_stamp, project_folders
 from extinstall.model.recipe import Recipe
 from extinstall.model.recipe_parser import bad_recipe, load_recipe
 from extinstall.reporting import UsageError, suggest

@@ -15,6 +15,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 from voluptuous import All
 
+from extinstall._util.hashing import file_hash
 from extinstall._util.schema import (
     MODULE,
     SWITCH,
@@ -28,7 +29,6 @@ from extinstall._util.schema import (
     table,
     validate,
 )
-from extinstall._util.storage import file_hash
 from extinstall._util.toml import read_toml
 from extinstall.model.recipe import (
     PACKAGE_NAME,

@@ -35,7 +35,9 @@ from extinstall.pipeline.context import read_environment, workspace
 from extinstall.pipeline.dependencies import prepare_build
 from extinstall.pipeline.main import first_verified
 from extinstall.pipeline.overlay import Overlay
-from extinstall.pipeline.planning import check_requests, fetch_tools, plan_package, read_source
+from extinstall.pipeline.planning import fetch_tools, plan_package
+from extinstall.pipeline.request_checks import check_requests
+from extinstall.pipeline.sources import read_source
 from extinstall.plan.pip_flags import with_pip_flags
 from extinstall.reporting import Finding, Reporter, UsageError, redact, redact_settings
 from extinstall.source.project import read_project

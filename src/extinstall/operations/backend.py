@@ -8,7 +8,7 @@ from typing import Mapping
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from extinstall._util.storage import copy_atomically
+from extinstall._util.files import copy_atomically
 from extinstall.environment.model import Environment
 from extinstall.model.request import RunOptions
 from extinstall.model.results import PackageResult

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Sequence
 
-from extinstall._util.storage import nearest_existing
+from extinstall._util.files import nearest_existing
 from extinstall.build.upstream_wheel import download_upstream_wheel
 from extinstall.build.wheel import BuiltWheel
 from extinstall.environment.torch_import import checking_torch
@@ -20,7 +20,8 @@ from extinstall.pipeline.dependencies import prepare_build
 from extinstall.pipeline.main import stage_all
 from extinstall.pipeline.ordinary import stage_ordinary
 from extinstall.pipeline.overlay import Overlay
-from extinstall.pipeline.planning import check_requests, fetch_tools
+from extinstall.pipeline.planning import fetch_tools
+from extinstall.pipeline.request_checks import check_requests
 from extinstall.pipeline.sorting import plan_command
 from extinstall.pipeline.summary import report_plan
 from extinstall.plan.changes import foresee_changes

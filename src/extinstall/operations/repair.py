@@ -23,7 +23,8 @@ from extinstall.pipeline.context import Context, locked_environment
 from extinstall.pipeline.installable import require_installable
 from extinstall.pipeline.main import stage_all
 from extinstall.pipeline.overlay import Overlay, StagedPackage
-from extinstall.pipeline.planning import check_requests, plan_all
+from extinstall.pipeline.planning import plan_all
+from extinstall.pipeline.request_checks import check_requests
 from extinstall.plan.model import Plan
 from extinstall.plan.variables import COMPILER_VARIABLES
 from extinstall.reporting import MASK, CannotBuild, Finding, Reporter, errors_in, without_login

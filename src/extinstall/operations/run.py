@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Sequence
 
 from extinstall._util import process
-from extinstall._util.storage import atomic_path, cache_dir, key_of
+from extinstall._util.files import atomic_path
+from extinstall._util.hashing import key_of
+from extinstall._util.storage import cache_dir
 from extinstall.diagnose.crash import bare_crash, read_crash
 from extinstall.environment.scripts import SCRIPTS
 from extinstall.operations.shell import Shell

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Iterator
 
-from extinstall._util.storage import atomic_path, copy_atomically
+from extinstall._util.files import atomic_path, copy_atomically
 from extinstall._util.wheel_file import info_folder
 from extinstall.environment.staging import stage_wheel
 from extinstall.model.archs import Arch, Device, unique_archs

@@ -11,7 +11,8 @@ from typing import Mapping
 
 from packaging.requirements import Requirement
 
-from extinstall._util.storage import atomic_path, cache_dir, unquoted_folder
+from extinstall._util.files import atomic_path
+from extinstall._util.storage import cache_dir, unquoted_folder
 from extinstall.environment.index import Index
 from extinstall.environment.machine import build_path
 from extinstall.environment.staging import stage_wheel

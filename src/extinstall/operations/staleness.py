@@ -11,7 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Collection, Mapping, Sequence
 
-from extinstall._util.storage import file_hash, scratch
+from extinstall._util.hashing import file_hash
+from extinstall._util.storage import scratch
 from extinstall.build.observe.surroundings import Surroundings
 from extinstall.environment.distributions import Distribution
 from extinstall.environment.installed import find_installed

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterator, Mapping
 
-from extinstall._util.storage import cache_dir, file_hash
+from extinstall._util.hashing import file_hash
+from extinstall._util.storage import cache_dir
 from extinstall.model.receipt import Receipt, is_library
 from extinstall.reporting import Finding
 from extinstall.source.listing import list_folder

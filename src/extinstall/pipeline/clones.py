@@ -15,7 +15,7 @@ from extinstall.environment.constraints import applies
 from extinstall.model.request import PackageRequest
 from extinstall.model.spec import PackageSpec, egg_of, parse_spec
 from extinstall.pipeline.context import Context
-from extinstall.pipeline.planning import blaming_line
+from extinstall.pipeline.request_checks import blaming_line
 from extinstall.source.clone import clone
 from extinstall.source.project import project_name
 from extinstall.source.submodules import fetch_submodules

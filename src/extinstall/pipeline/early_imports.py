@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Mapping, Sequence
 
 from extinstall._util import process
-from extinstall._util.storage import files_and_links, text_or_empty
+from extinstall._util.files import files_and_links, text_or_empty
 from extinstall.diagnose.explain import cause_of
 from extinstall.environment.scripts import SCRIPTS
 from extinstall.environment.staging import StagedWheel

@@ -18,8 +18,9 @@ from extinstall.pipeline.installable import require_installable
 from extinstall.pipeline.old_archs import retrying_with_newer_archs
 from extinstall.pipeline.ordinary import require_consistent, stage_ordinary
 from extinstall.pipeline.overlay import Overlay, StagedPackage
-from extinstall.pipeline.planning import check_requests, fetch_tools
+from extinstall.pipeline.planning import fetch_tools
 from extinstall.pipeline.record import record_installation
+from extinstall.pipeline.request_checks import check_requests
 from extinstall.pipeline.sorting import Ordinary, plan_command
 from extinstall.pipeline.summary import report_plan
 from extinstall.plan.model import Plan

@@ -22,7 +22,7 @@ from extinstall.model.versions import allows, applicable
 from extinstall.pipeline.context import Context
 from extinstall.pipeline.dependencies import VersionConflict, require_versions_met, stage_dependencies
 from extinstall.pipeline.overlay import Dependencies, Overlay, StagedOrdinary
-from extinstall.pipeline.planning import blaming_line
+from extinstall.pipeline.request_checks import blaming_line
 from extinstall.pipeline.sorting import Ordinary
 from extinstall.plan.model import Plan
 from extinstall.plan.requirements import stated_build_requirements

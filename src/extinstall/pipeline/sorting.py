@@ -19,7 +19,9 @@ from extinstall.model.spec import PackageSpec, parse_spec
 from extinstall.model.versions import allows
 from extinstall.pipeline.context import Context
 from extinstall.pipeline.dependencies import VersionConflict
-from extinstall.pipeline.planning import blaming_line, constrained_spec, plan_all, read_source, require_hash
+from extinstall.pipeline.planning import plan_all
+from extinstall.pipeline.request_checks import blaming_line, require_hash
+from extinstall.pipeline.sources import constrained_spec, read_source
 from extinstall.plan.model import Plan
 from extinstall.reporting import Finding
 from extinstall.source.model import Source

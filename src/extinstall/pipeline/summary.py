@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Iterator, Sequence
 
 from extinstall._util import process
-from extinstall._util.storage import files_and_links, text_or_empty
+from extinstall._util.files import files_and_links, text_or_empty
 from extinstall.build.build_env import chosen_variables
 from extinstall.build.run_pip import pip_command
 from extinstall.model.archs import Arch

@@ -12,8 +12,8 @@ from typing import Any, Sequence
 from packaging.utils import canonicalize_name
 
 from extinstall.__about__ import __version__
+from extinstall._util.hashing import json_digest
 from extinstall._util.process import Variables
-from extinstall._util.storage import json_digest
 from extinstall.environment.distributions import Distribution
 from extinstall.environment.model import Environment
 from extinstall.model.versions import applicable

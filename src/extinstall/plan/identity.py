@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Collection, Iterable, Iterator, Mapping, Sequence
 
-from extinstall._util.storage import json_digest
+from extinstall._util.hashing import json_digest
 from extinstall.model.archs import Arch, all_built
 from extinstall.model.receipt import Receipt
 from extinstall.model.request import PackageRequest

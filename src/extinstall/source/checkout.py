@@ -8,8 +8,9 @@ import shutil
 from pathlib import Path
 
 from extinstall._util import process
+from extinstall._util.hashing import key_of
 from extinstall._util.locking import locked_entry
-from extinstall._util.storage import cache_dir, key_of
+from extinstall._util.storage import cache_dir
 from extinstall.reporting import Reporter, StepFailed, redact, without_login
 from extinstall.source import git
 

@@ -13,8 +13,8 @@ from typing import Mapping, Sequence
 from packaging.requirements import Requirement
 
 from extinstall._util.archive import leads_outside, links_outside, top_of, unpack
+from extinstall._util.hashing import file_hash
 from extinstall._util.network import Artifact
-from extinstall._util.storage import file_hash
 from extinstall._util.toml import MAX_BYTES
 from extinstall.environment.index import Index
 from extinstall.model.patch import Patch

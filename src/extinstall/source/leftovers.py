@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Collection, Mapping
 
 from extinstall._util.elf import Elf
-from extinstall._util.storage import text_or_empty
+from extinstall._util.files import text_or_empty
 from extinstall.source.file_kinds import is_build_file, is_source, stem
 
 _LEFTOVERS = {

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Collection, Mapping
 
-from extinstall._util.storage import cache_root, file_hash
+from extinstall._util.hashing import file_hash
+from extinstall._util.storage import cache_root
 from extinstall.source import git
 from extinstall.source.datasets import datasets_in, is_large_file
 from extinstall.source.leftovers import build_state, built_in_place, is_environment, is_leftover

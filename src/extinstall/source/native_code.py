@@ -7,7 +7,7 @@ import os
 import re
 import shlex
 
-from extinstall._util.storage import text_or_empty
+from extinstall._util.files import text_or_empty
 from extinstall.environment.distributions import wheel_info
 from extinstall.environment.modules import libraries_of
 from extinstall.model.binary import read_binary

@@ -8,7 +8,7 @@ import shlex
 from pathlib import Path
 from typing import Iterator
 
-from extinstall._util.storage import text_or_empty
+from extinstall._util.files import text_or_empty
 from extinstall.model.spec import Location
 from extinstall.reporting import CannotBuild
 from extinstall.source.submodules import advice_for_empty

@@ -15,7 +15,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from extinstall._util import limits
-from extinstall._util.storage import text_or_empty
+from extinstall._util.files import text_or_empty
 from extinstall._util.toml import read_toml
 from extinstall.reporting import CannotBuild
 from extinstall.source.setup_py import SetupPy, read_setup_py

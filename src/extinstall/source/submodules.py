@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Collection, Iterator
 
 from extinstall._util.archive import leads_outside
-from extinstall._util.storage import files_and_links, text_or_empty
+from extinstall._util.files import files_and_links, text_or_empty
 from extinstall.reporting import CannotBuild, ExtinstallError, Finding, Reporter, StepFailed
 from extinstall.source import git
 from extinstall.source.checkout import check_out, origin_of

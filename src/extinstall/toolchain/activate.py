@@ -7,8 +7,9 @@ import re
 from pathlib import Path
 from typing import Mapping, Sequence
 
+from extinstall._util.hashing import key_of
 from extinstall._util.process import write_script
-from extinstall._util.storage import is_safe_in_builds, key_of
+from extinstall._util.storage import is_safe_in_builds
 from extinstall.toolchain.model import Compiler, Facts, Origin, Toolchain
 
 _COMPILER_NAME = re.compile(r"(.*-)?(g?cc|[gc]\+\+|clang(\+\+)?)(-[\d.]+)?")

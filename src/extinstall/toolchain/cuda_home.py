@@ -10,15 +10,9 @@ from pathlib import Path
 from typing import Mapping
 
 from extinstall._util import process
-from extinstall._util.storage import (
-    atomic_path,
-    cache_dir,
-    copy_atomically,
-    is_safe_in_builds,
-    key_of,
-    mark_used,
-    text_or_empty,
-)
+from extinstall._util.files import atomic_path, copy_atomically, text_or_empty
+from extinstall._util.hashing import key_of
+from extinstall._util.storage import cache_dir, is_safe_in_builds, mark_used
 from extinstall.toolchain.activate import without_flags
 from extinstall.toolchain.model import Compiler, Parts, Toolchain, Toolkit
 

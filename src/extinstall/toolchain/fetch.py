@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Sequence
 
 from extinstall._util.archive import merge_folders, top_of, unpack
+from extinstall._util.files import atomic_path
 from extinstall._util.locking import locked_entry
-from extinstall._util.storage import atomic_path, cache_dir
+from extinstall._util.storage import cache_dir
 from extinstall.environment.index import Index
 from extinstall.reporting import StepFailed
 from extinstall.toolchain.conda import Conda

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Iterator, Mapping
 
 from extinstall._util import process
-from extinstall._util.storage import cache_root, key_of
+from extinstall._util.hashing import key_of
+from extinstall._util.storage import cache_root
 from extinstall.environment.machine import build_path
 from extinstall.environment.model import Environment
 from extinstall.toolchain.model import Compiler, Origin

@@ -12,7 +12,8 @@ from typing import Iterator, Sequence
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from extinstall._util.storage import cache_root, key_of
+from extinstall._util.hashing import key_of
+from extinstall._util.storage import cache_root
 from extinstall.environment.model import Environment
 from extinstall.toolchain.choose_toolkit import fetchable_versions
 from extinstall.toolchain.find_toolkits import parts_in

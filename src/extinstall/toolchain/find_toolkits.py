@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Iterable, Iterator, Mapping, Sequence
 
 from extinstall._util import process
-from extinstall._util.storage import absolute_path, cache_root, text_or_empty
+from extinstall._util.files import absolute_path, text_or_empty
+from extinstall._util.storage import cache_root
 from extinstall.environment.model import Environment
 from extinstall.model.versions import release
 from extinstall.toolchain.model import Origin, Parts, Toolkit, toolkit_folder

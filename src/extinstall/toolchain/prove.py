@@ -12,15 +12,9 @@ from pathlib import Path
 from typing import Callable
 
 from extinstall._util import process
-from extinstall._util.storage import (
-    atomic_path,
-    cache_dir,
-    cache_root,
-    file_stamp,
-    key_of,
-    mark_used,
-    require_space,
-)
+from extinstall._util.files import atomic_path, file_stamp, require_space
+from extinstall._util.hashing import key_of
+from extinstall._util.storage import cache_dir, cache_root, mark_used
 from extinstall.environment.machine import build_path
 from extinstall.reporting import CannotBuild, StepFailed
 from extinstall.toolchain.activate import compiler_scripts, compiler_variables

@@ -7,8 +7,8 @@ import os
 from dataclasses import replace
 from typing import Sequence
 
+from extinstall._util.files import absolute_path
 from extinstall._util.network import Artifact, Network
-from extinstall._util.storage import absolute_path
 from extinstall.reporting import StepFailed
 from extinstall.toolchain.choose_toolkit import CUDA_11_RELEASES
 

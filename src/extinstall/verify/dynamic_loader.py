@@ -13,7 +13,7 @@ from string import Template
 from typing import Iterable, Iterator, Sequence
 
 from extinstall._util.elf import Elf, expand_origin
-from extinstall._util.storage import text_or_empty
+from extinstall._util.files import text_or_empty
 from extinstall.environment.model import Environment
 from extinstall.environment.staging import StagedWheel
 from extinstall.model.binary import Binary

@@ -7,7 +7,7 @@ import shlex
 from pathlib import Path
 from typing import Iterator, Sequence
 
-from extinstall._util.storage import file_hash
+from extinstall._util.hashing import file_hash
 from extinstall.model.binary import Binary
 from extinstall.reporting import Finding
 from extinstall.verify.inventory import Inventory

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Iterator, Sequence
 
 from extinstall._util import process
-from extinstall._util.storage import atomic_path
+from extinstall._util.files import atomic_path
 from extinstall.environment.scripts import SCRIPTS
 
 if TYPE_CHECKING:

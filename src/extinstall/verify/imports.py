@@ -8,7 +8,7 @@ from typing import Collection, Iterator, Mapping
 
 from packaging.utils import canonicalize_name
 
-from extinstall._util.storage import text_or_empty
+from extinstall._util.files import text_or_empty
 from extinstall.diagnose.explain import cause_of
 from extinstall.reporting import Finding
 from extinstall.verify.driver import excuse_missing_driver

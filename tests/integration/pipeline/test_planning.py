@@ -9,7 +9,8 @@ from extinstall.model.request import PackageRequest, RunOptions
 from extinstall.operations.prepare import plan_packages
 from extinstall.pipeline.context import Context
 from extinstall.pipeline.installable import require_installable
-from extinstall.pipeline.planning import check_requests, plan_package
+from extinstall.pipeline.planning import plan_package
+from extinstall.pipeline.request_checks import check_requests
 from extinstall.reporting import ExtinstallError, Reporter
 from support import fakes
 from support.by_hand import Site

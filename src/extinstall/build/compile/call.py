@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Iterator, Mapping
 
-from extinstall._util.storage import text_or_empty
+from extinstall._util.files import text_or_empty
 
 #: Without the flag's name too, since nvcc takes `-std c++14`.
 _STANDARD = re.compile(r"^((?:--?std=)?(?:c|gnu)\+\+)\d[\da-z]$")

@@ -10,7 +10,8 @@ import threading
 from pathlib import Path
 from typing import Iterator, NamedTuple
 
-from extinstall._util.storage import key_of, text_or_empty
+from extinstall._util.files import text_or_empty
+from extinstall._util.hashing import key_of
 from extinstall.build.compile.call import Call, tidy
 
 _NO_HEADERS = (".py", ".pyc", ".pyi", ".md", ".rst", ".log", ".json", ".o", ".d", ".a", ".so", ".ninja")

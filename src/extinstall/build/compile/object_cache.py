@@ -13,9 +13,11 @@ from pathlib import Path
 from typing import Iterator, Mapping
 
 from extinstall._util import process
+from extinstall._util.files import atomic_path, text_or_empty
+from extinstall._util.hashing import key_of
 from extinstall._util.locking import locked_entry
 from extinstall._util.process import Variables
-from extinstall._util.storage import atomic_path, cache_dir, key_of, mark_used, size_limit, text_or_empty
+from extinstall._util.storage import cache_dir, mark_used, size_limit
 from extinstall.build.compile.call import Call
 from extinstall.build.compile.header_names import HeaderNames
 from extinstall.build.compile.portable import PortablePaths

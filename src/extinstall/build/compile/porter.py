@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Iterator, Sequence
 
-from extinstall._util.storage import text_or_empty, write_folder_once
+from extinstall._util.files import text_or_empty, write_folder_once
 from extinstall.build.compile.call import Call
 from extinstall.diagnose.complaints import Complaints
 from extinstall.model.ports import Rule

@@ -12,7 +12,9 @@ from pathlib import Path
 from statistics import fmean
 from typing import Iterable, Iterator, NamedTuple, Sequence
 
-from extinstall._util.storage import atomic_path, cache_dir, cache_root, key_of
+from extinstall._util.files import atomic_path
+from extinstall._util.hashing import key_of
+from extinstall._util.storage import cache_dir, cache_root
 from extinstall.reporting import StepFailed
 
 

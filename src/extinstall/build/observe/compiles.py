@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from extinstall._util.storage import text_or_empty
+from extinstall._util.files import text_or_empty
 from extinstall.build.observe.programs import COMPILER
 from extinstall.build.observe.trace import Trace
 from extinstall.source.model import Source

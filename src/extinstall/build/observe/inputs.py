@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Collection, Iterator, Sequence
 
 from extinstall._util.elf import is_static
+from extinstall._util.files import file_stamp
 from extinstall._util.session import settings_in
-from extinstall._util.storage import file_stamp
 from extinstall.build.observe.compiles import had_cache_hits
 from extinstall.build.observe.paths import PathSorter
 from extinstall.build.observe.programs import DRIVER

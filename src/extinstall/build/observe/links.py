@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Iterable, Iterator
 
 from extinstall._util.elf import HEADER_BYTES, is_native_header
-from extinstall._util.storage import file_hash, stream_hash
+from extinstall._util.hashing import file_hash, stream_hash
 from extinstall.build.observe.inputs import unobserved_parts
 from extinstall.build.observe.programs import LINKER
 from extinstall.build.observe.trace import Trace

@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Mapping, Sequence
 
 from extinstall._util import process
-from extinstall._util.storage import cache_dir, copy_atomically, key_of, mark_used
+from extinstall._util.files import copy_atomically
+from extinstall._util.hashing import key_of
+from extinstall._util.storage import cache_dir, mark_used
 from extinstall.build.observe.trace import Trace
 from extinstall.environment.scripts import SCRIPTS
 from extinstall.toolchain.activate import without_flags

@@ -14,8 +14,8 @@ from typing import Collection, Iterable, Iterator, Mapping, Sequence
 from packaging.utils import canonicalize_name
 
 from extinstall._util.elf import is_elf
+from extinstall._util.hashing import file_hash, json_digest
 from extinstall._util.session import settings_in
-from extinstall._util.storage import file_hash, json_digest
 from extinstall.environment.distributions import Distribution, listed_files, scan
 from extinstall.environment.machine import build_path, probe_machine
 from extinstall.environment.model import Environment

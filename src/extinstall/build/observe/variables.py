@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterator
 
+from extinstall._util.files import text_or_empty
 from extinstall._util.session import is_incidental, is_setting
-from extinstall._util.storage import text_or_empty
 from extinstall.build.observe.programs import GIT, MAKE, SHELL, asks_for_variables_by_name
 from extinstall.build.observe.trace import PYTHON, Trace
 

@@ -14,7 +14,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from extinstall._util.storage import cache_root, json_digest
+from extinstall._util.hashing import json_digest
+from extinstall._util.storage import cache_root
 from extinstall.model.inputs import ABSENT
 from extinstall.model.lock import Pin
 from extinstall.model.receipt import Receipt

@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Callable, Iterable, Iterator
 
-from extinstall._util.storage import text_or_empty
+from extinstall._util.files import text_or_empty
 from extinstall.build.compile.trim.names import Uses, declared_names
 from extinstall.build.compile.trim.unit import code_only
 

@@ -14,7 +14,8 @@ from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Iterable
 
-from extinstall._util.storage import key_of, write_folder_once
+from extinstall._util.files import write_folder_once
+from extinstall._util.hashing import key_of
 from extinstall.build.compile.trim.names import declared_names
 from extinstall.build.compile.trim.torch_headers import (
     API,
