@@ -37,7 +37,6 @@ def leave_copy(plan: Plan, wheel: Path, begun: int, reporter: Reporter) -> InTre
     wanted = files_for_the_checkout(source, written, wheel)
     kept = wanted if plan.checkout else {}
     saved, folder = {}, source.work / "outputs"
-    shutil.rmtree(folder, ignore_errors=True)
     for path, entry in kept.items():
         name = path.relative_to(source.root)
         saved[source.mirrored[source.root] / name] = file = folder / name

@@ -1,14 +1,13 @@
-"""Run `pip wheel` on the private copy, follow its progress, and run it again if the whole source needs a port."""
+"""Run `pip wheel` on the private copy, follow its progress, and ask for another attempt if one may succeed."""
 
 from __future__ import annotations
 
 import json
 import os
 import re
-import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Collection, Mapping, Sequence
+from typing import Collection, Mapping, NoReturn, Sequence
 
 from extinstall._util import process
 from extinstall._util.files import text_or_empty
@@ -25,7 +24,6 @@ from extinstall.model.ports import Rule, names_of
 from extinstall.plan.model import Plan
 from extinstall.plan.unchecked import required_declarations, switch_changed
 from extinstall.reporting import Finding, Reporter
-from extinstall.source.leftovers import remove_build_output
 from extinstall.toolchain.usable_archs import UsableArchs
 
 _ARCH_LIST = "replace-arch-list"
@@ -48,12 +46,19 @@ class PipRun:
     ports: Sequence[Rule]
 
 
-def run_pip(plan: Plan, build_env: BuildEnv, reporter: Reporter, everywhere: Sequence[Rule] = ()) -> PipRun:
-    """Build the wheel, or raise the reason why not. `everywhere` are the ports that every file gets."""
-    work, torch = plan.source.work, plan.target.torch
+class StartAgain(Exception):
+    """An attempt at a build has failed in a way that `plan` may avoid, given a new copy of its source."""
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan.name)
+        self.plan = plan
+
+
+def run_pip(plan: Plan, build_env: BuildEnv, reporter: Reporter) -> PipRun:
+    """Build the wheel. Raises `StartAgain` if ports or whole headers may cure a failure, and otherwise its cause."""
+    work, torch, everywhere = plan.source.work, plan.target.torch, plan.ports_everywhere
     porter = Porter(plan.ports, plan.source.tree, work / "ports", everywhere, torch.cxx_standard if torch else None)
     output, attempted, log = work / "built", work / "attempted", new_log(plan.name)
-    shutil.rmtree(output, ignore_errors=True)
     attempted.write_bytes(b"")
     lacking = work / "lacking"
     reporter.step(f"Building {plan.name}; the log is {log}")
@@ -84,13 +89,11 @@ def run_pip(plan: Plan, build_env: BuildEnv, reporter: Reporter, everywhere: Seq
         can_port = bool(launchers) or plan.toolchain.toolkit is not None
         more = porter.for_build(text_or_empty(log), [*everywhere, *tally.failed_ports]) if can_port else []
         if not more and tally.trimmed and (undefined := _UNDEFINED.search(text_or_empty(log))):
-            untrimmed = give_up_trimming(plan, "link", undefined[0], reporter)
-            return run_pip(untrimmed, build_env, reporter, everywhere)
+            give_up_trimming(plan, "link", undefined[0], reporter)
         if not more:
             raise build_failure(plan, log)
         reporter.step(f"Starting again, with the port {names_of(more)}")
-        remove_build_output(plan.source.tree)
-        return run_pip(plan, build_env, reporter, [*everywhere, *more])
+        raise StartAgain(replace(plan, ports_everywhere=(*everywhere, *more)))
     _report_retries(tally, reporter)
     begun = dict(map(json.loads, attempted.read_text(encoding="utf-8").splitlines()))
     in_hook = [rule for rule in plan.ports if rule.edit == _ARCH_LIST and (work / _ARCH_LIST).exists()]
@@ -120,12 +123,11 @@ def _arch_settings(plan: Plan) -> dict[str, object] | None:
     }
 
 
-def give_up_trimming(plan: Plan, failed_step: str, error: str, reporter: Reporter) -> Plan:
-    """Report that a trimmed build does not "link" or "load", delete its output, and plan it with whole headers."""
+def give_up_trimming(plan: Plan, failed_step: str, error: str, reporter: Reporter) -> NoReturn:
+    """Report that a trimmed build does not "link" or "load", and have it start again with whole headers."""
     message = f"With trimmed headers the result does not {failed_step}, so it is built again without."
     reporter.finding(Finding("stock-fallback", message, "", (error,), "note"))
-    remove_build_output(plan.source.tree)
-    return replace(plan, speed_ups=replace(plan.speed_ups, trim_headers=False))
+    raise StartAgain(replace(plan, speed_ups=replace(plan.speed_ups, trim_headers=False)))
 
 
 def _nvcc_variables(plan: Plan, porter: Porter) -> dict[str, str]:

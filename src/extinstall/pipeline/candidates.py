@@ -33,7 +33,7 @@ from extinstall.pipeline.early_imports import require_importable
 from extinstall.pipeline.installable import require_installable
 from extinstall.pipeline.overlay import Dependencies, Overlay, StagedPackage
 from extinstall.plan.model import Plan
-from extinstall.reporting import Finding
+from extinstall.reporting import Finding, errors_in
 from extinstall.source.native_code import has_native_code, nothing_compiled
 from extinstall.source.project import Metadata
 from extinstall.verify.checks import verify
@@ -127,11 +127,8 @@ def built_wheel(plan: Plan, cache: WheelCache, overlay: Overlay, context: Contex
         built = build_wheel(plan, build_env, needed, context.reporter)
     folders = (plan.source.top, build_env.folder)
     package, report = _verified(stage_package(built, plan, overlay, context, dependencies), context, folders)
-    if built.trimmed and report.outcome("symbols").status == "failed":
-        # A template whose definition was trimmed away compiles, and links to nothing.
-        untrimmed = give_up_trimming(plan, "load", report.errors[0].message, context.reporter)
-        built = build_wheel(untrimmed, build_env, needed, context.reporter)
-        package, report = _verified(stage_package(built, plan, overlay, context, dependencies), context, folders)
+    if built.trimmed and (missing := _missing_cxx_symbol(report)):
+        give_up_trimming(plan, "load", missing.message, context.reporter)
     if not report.ok and not built.failed_sources and _has_unpacked_files(built, package):
         package = replace(package, report=None)  # It may work once they are beside it, which `commit` finds out.
     else:
@@ -174,6 +171,15 @@ def _changes(plan: Plan, installed: InstalledCopy, overlay: Overlay, context: Co
         inputs = without_input(inputs, UNOBSERVED)
     staged = [site for wheel in overlay.wheels for site in wheel.sites]
     return surroundings_of(plan, own.name, staged).changes(inputs, installed=True)
+
+
+def _missing_cxx_symbol(report: Report) -> Finding | None:
+    """An error that trimming may have caused: a template whose definition was left out compiles, and links to nothing.
+
+    No header can supply a library or a C function, so the lack of one is no reason to build again.
+    """
+    errors = errors_in(report.outcome("symbols").findings)
+    return next((error for error in errors if "undefined symbol: _Z" in " ".join(error.evidence)), None)
 
 
 def _has_unpacked_files(built: BuiltWheel, package: StagedPackage) -> bool:

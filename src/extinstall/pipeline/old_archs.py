@@ -8,11 +8,11 @@ from typing import Callable
 
 from extinstall.pipeline.context import Context
 from extinstall.pipeline.overlay import StagedPackage
+from extinstall.pipeline.planning import with_fresh_source
 from extinstall.pipeline.summary import report_plan
 from extinstall.plan.model import Plan
 from extinstall.plan.planner import make_plan
 from extinstall.reporting import Finding, StepFailed
-from extinstall.source.leftovers import remove_build_output
 
 #: Where the default starts on each retry. 6.0 brought half arithmetic and atomicAdd on a double, and 7.0 tensor cores.
 _FLOORS = ((6, 0), (7, 0))
@@ -32,7 +32,7 @@ def retrying_with_newer_archs(build: Callable[[Plan], StagedPackage], plan: Plan
             raise
     dropped = " ".join(str(arch) for arch in plan.archs if arch not in newer.archs)
     context.reporter.step(f"Starting again, without the archs {dropped}")
-    remove_build_output(plan.source.tree)
+    newer = with_fresh_source(newer, context)
     report_plan(newer, context)
     package = retrying_with_newer_archs(build, newer, context)
     message = f"{plan.name} did not compile with the archs {dropped}, so it will not run on those GPUs."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from dataclasses import replace
 from functools import partial
 from typing import Mapping, Sequence
@@ -19,6 +20,7 @@ from extinstall.plan.planner import in_build_order, make_plan
 from extinstall.plan.shell_switches import blaming_switches
 from extinstall.plan.toolchain import choose_toolchain
 from extinstall.reporting import CannotBuild, UsageError
+from extinstall.source.fetch import fetch_again
 from extinstall.source.model import Source
 from extinstall.source.native_code import has_native_code, nothing_compiled
 from extinstall.source.submodules import unfilled_in_checkout
@@ -55,14 +57,11 @@ def plan_all(
 def plan_package(request: PackageRequest, context: Context, source: Source | None = None) -> Plan:
     options, target = context.options, context.target
     source = source or read_source(request, context)
-    location, metadata = source.location, source.project.metadata
+    metadata = source.project.metadata
     if source.spec.location is None and not has_native_code(source):
         raise CannotBuild.from_finding(nothing_compiled(source))
     context.constraints.require_allowed(metadata.name, metadata.version)
-    if request.digest not in (None, source.digest):
-        message = f"{location.where} is not the source that was pinned for {source.recipe.name}."
-        fix = "Find out why it changed. To accept it, run `extinstall sync --upgrade`."
-        raise CannotBuild("source-changed", message, fix, [f"pinned: {request.digest}", f"found: {source.digest}"])
+    _require_pinned(request, source)
     for finding in unfilled_in_checkout(source) if request.editable else ():
         context.reporter.finding(finding)
     if source.wheel:
@@ -95,6 +94,26 @@ def fetch_tools(plan: Plan, context: Context, only_fetched: bool = False) -> Pla
         plan = make_plan(request, options, source, facts, plan.installed)
         report_plan(plan, context)
     return plan
+
+
+def with_fresh_source(plan: Plan, context: Context) -> Plan:
+    """The plan for another attempt at a build, with a new copy of the source in a new scratch folder.
+
+    A build may leave anything behind: objects for other archs, a patch that cannot be applied twice, or a gap where
+    its setup.py deleted a helper. The plan is made again, since a user may have edited their folder meanwhile.
+    """
+    shutil.rmtree(plan.source.top, ignore_errors=True)
+    source = fetch_again(plan.source, context.index)
+    _require_pinned(plan.request, source)
+    fresh = make_plan(plan.request, plan.options, source, plan.facts, plan.installed)
+    return replace(fresh, speed_ups=plan.speed_ups, ports_everywhere=plan.ports_everywhere)
+
+
+def _require_pinned(request: PackageRequest, source: Source) -> None:
+    if request.digest not in (None, source.digest):
+        message = f"{source.location.where} is not the source that was pinned for {source.recipe.name}."
+        fix = "Find out why it changed. To accept it, run `extinstall sync --upgrade`."
+        raise CannotBuild("source-changed", message, fix, [f"pinned: {request.digest}", f"found: {source.digest}"])
 
 
 def _with_proven_tools(plan: Plan) -> Plan:

@@ -67,6 +67,8 @@ class Plan:
     pretends_gpus: bool
     #: Warnings and notes, other than those on the tools, which are in `toolchain.findings`.
     findings: tuple[Finding, ...]
+    #: The porting rules that every file gets, since an earlier attempt at the whole build failed without them.
+    ports_everywhere: tuple[Rule, ...] = ()
 
     @property
     def name(self) -> str:

@@ -104,6 +104,13 @@ def fetch_source(
     )
 
 
+def fetch_again(source: Source, index: Index) -> Source:
+    """Another copy of the source, in a folder of its own. A branch or a tag stays at the commit that it had."""
+    location = source.location
+    pinned = replace(location, ref=source.commit) if location.kind == "git" else location
+    return replace(fetch_source(source.spec, pinned, index, source.work.parent, source.patches), location=location)
+
+
 def _from_git(location: Location, top: Path, offline: bool) -> _Copy:
     """Refuses links out of the checkout, since its commit would not say what was built. Dangling ones are harmless."""
     commit = check_out(location.where, location.ref, top, offline)

@@ -61,6 +61,13 @@ static PyMethodDef methods[] = {{"scale_add", at::scale_add, METH_VARARGS, nullp
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_cpp", nullptr, -1, methods};
 PyMODINIT_FUNC PyInit__cpp() { return PyModule_Create(&definition); }
 """
+#: The end of a setup.py that cannot build twice in one place. Transformer Engine's deletes a package that it imports.
+BUILDS_ONLY_ONCE = """
+import os, sys, tempfile
+if "bdist_wheel" in sys.argv:
+    os.remove("helper.txt")
+    os.mkdir(os.path.join(tempfile.gettempdir(), "stamp"))
+"""
 
 
 @pytest.fixture
@@ -75,12 +82,24 @@ def source(torch_env, tmp_path):
 )
 def test_a_symbol_that_trimming_left_out_costs_a_second_build(torch_env, source, visibility, fails_to):
     declared = f'namespace at __attribute__((visibility("{visibility}")))'
-    write(source, {"csrc/cpp.cpp": LINKS_TO_NOTHING.replace("namespace at", declared)})
+    setup = (source / "setup.py").read_text() + BUILDS_ONLY_ONCE
+    code = LINKS_TO_NOTHING.replace("namespace at", declared)
+    write(source, {"csrc/cpp.cpp": code, "setup.py": setup, "helper.txt": ""})
 
     run = torch_env.extinstall("sample", "--cpp-ext", "--source", source).expect(0)
 
     assert "stock-fallback" in run.codes and run.checks["run"] == "passed"
     assert run.stderr.count("Building sample") == 2 and f"does not {fails_to}" in run.stderr
+
+
+def test_a_missing_c_function_is_not_blamed_on_trimming(torch_env, source):
+    code = LINKS_TO_NOTHING.replace("namespace at {", 'extern "C" {').replace("at::scale_add,", "scale_add,")
+    write(source, {"csrc/cpp.cpp": code})
+
+    run = torch_env.extinstall("sample", "--cpp-ext", "--source", source, "-v").expect(5, "import-failed")
+
+    assert "-DAT_PER_OPERATOR_HEADERS" in run.stderr and "needs scale_add" in run.cause["message"]
+    assert run.stderr.count("Building sample") == 1
 
 
 @pytest.mark.slow

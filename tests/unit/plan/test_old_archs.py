@@ -29,7 +29,7 @@ def attempts(needs, error=OF_NVCC, code="build-failed", **asked):
 
     first = plan(source(words=["FORCE_CUDA"]), MACHINE, features=("cuda-ext",), **asked)
     try:
-        with mock.patch.object(old_archs, "report_plan"):
+        with mock.patch.multiple(old_archs, report_plan=mock.DEFAULT, with_fresh_source=lambda made, _: made):
             old_archs.retrying_with_newer_archs(build, first, context)
     except StepFailed:
         assert not context.reporter.finding.called

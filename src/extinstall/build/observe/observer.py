@@ -48,7 +48,7 @@ class Observer:
 
 
 def prepare_observer(work: Path, cc: Sequence[str]) -> Observer:
-    """The observer of the build in `work`. Every hook and attempt adds to one log, as they share one source tree."""
+    """The observer of the build in `work`. The backend's hooks and pip add to one log, as they share one tree."""
     folder = work / "observer"
     if not folder.exists():
         folder.mkdir()
