@@ -16,7 +16,7 @@ from typing import Sequence
 from extinstall.build.cache import WheelCache
 from extinstall.build.observe.inputs import surroundings_of
 from extinstall.build.receipt import origin_files, receipt_for
-from extinstall.build.run_pip import give_up_trimming
+from extinstall.build.run_pip import StartAgain, give_up_trimming
 from extinstall.build.upstream_wheel import download_upstream_wheel, reject_upstream_wheel
 from extinstall.build.wheel import BuiltWheel, build_wheel, keep_for_study
 from extinstall.environment.installed import InstalledCopy, duplicates_of
@@ -32,6 +32,7 @@ from extinstall.pipeline.dependencies import prepare_build, resolve_dependencies
 from extinstall.pipeline.early_imports import require_importable
 from extinstall.pipeline.installable import require_installable
 from extinstall.pipeline.overlay import Dependencies, Overlay, StagedPackage
+from extinstall.pipeline.planning import with_fresh_source
 from extinstall.plan.model import Plan
 from extinstall.reporting import Finding, errors_in
 from extinstall.source.native_code import has_native_code, nothing_compiled
@@ -119,7 +120,16 @@ def cached_wheel(
 
 
 def built_wheel(plan: Plan, cache: WheelCache, overlay: Overlay, context: Context) -> StagedPackage:
-    """Compile the source. If the wheel passes, it is kept in the cache, and the private source tree is deleted."""
+    """Compile the source, and start again for as long as a port or whole headers may cure a failure."""
+    try:
+        return _attempt_build(plan, cache, overlay, context)
+    except StartAgain as again:
+        plan = with_fresh_source(again.plan, context)
+    return built_wheel(plan, WheelCache(plan, overlay.wheels, context.reporter), overlay, context)
+
+
+def _attempt_build(plan: Plan, cache: WheelCache, overlay: Overlay, context: Context) -> StagedPackage:
+    """Build once. If the wheel passes, it is kept in the cache, and the private source tree is deleted."""
     with checking_torch(context.target, context.work, needed=plan.source.project.uses_torch):
         build_env, dependencies = prepare_build(plan, overlay, context)
         require_importable(plan, [*overlay.own_wheels, *dependencies.wheels], context)
@@ -176,7 +186,7 @@ def _changes(plan: Plan, installed: InstalledCopy, overlay: Overlay, context: Co
 def _missing_cxx_symbol(report: Report) -> Finding | None:
     """An error that trimming may have caused: a template whose definition was left out compiles, and links to nothing.
 
-    No header can supply a library or a C function, so the lack of one is no reason to build again.
+    A missing library or C function is no reason to build again. Without its header, a call to one would not compile.
     """
     errors = errors_in(report.outcome("symbols").findings)
     return next((error for error in errors if "undefined symbol: _Z" in " ".join(error.evidence)), None)

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Sequence
 
 from extinstall.build.cache import WheelCache
-from extinstall.build.run_pip import StartAgain
 from extinstall.model.request import PackageRequest, RunOptions
 from extinstall.model.results import Installation, ResultRefused
 from extinstall.pipeline.candidates import built_wheel, cached_wheel, given_wheel, installed_copy, upstream_wheel
@@ -19,7 +18,7 @@ from extinstall.pipeline.installable import require_installable
 from extinstall.pipeline.old_archs import retrying_with_newer_archs
 from extinstall.pipeline.ordinary import require_consistent, stage_ordinary
 from extinstall.pipeline.overlay import Overlay, StagedPackage
-from extinstall.pipeline.planning import fetch_tools, with_fresh_source
+from extinstall.pipeline.planning import fetch_tools
 from extinstall.pipeline.record import record_installation
 from extinstall.pipeline.request_checks import check_requests
 from extinstall.pipeline.sorting import Ordinary, plan_command
@@ -58,7 +57,7 @@ def _install_planned(plans: Sequence[Plan], ordinary: Ordinary, context: Context
         if not (plans and overlay.packages[-1].is_unverified and refusal.result.rebuild_may_help):
             raise
     # The cached wheel that was taken on trust does not work here. Verify it first this time, so it is rebuilt.
-    overlay = stage_all(plans[-1:], replace(overlay, packages=overlay.packages[:-1]), context)
+    overlay = stage_all(overlay.plans[-1:], replace(overlay, packages=overlay.packages[:-1]), context)
     overlay = with_needed_extras(overlay, context)
     return overlay, commit(overlay, context)
 
@@ -88,12 +87,9 @@ def first_verified(plan: Plan, overlay: Overlay, context: Context, trust_cache: 
 
     def cached_or_built(plan: Plan) -> StagedPackage:
         cache = WheelCache(plan, overlay.wheels, context.reporter)
-        try:
-            with cache.one_builder():
-                cached = cached_wheel(plan, cache, overlay, context, trust_cache)
-                return cached or built_wheel(plan, cache, overlay, context)
-        except StartAgain as again:
-            return cached_or_built(with_fresh_source(again.plan, context))
+        with cache.one_builder():
+            cached = cached_wheel(plan, cache, overlay, context, trust_cache)
+            return cached or built_wheel(plan, cache, overlay, context)
 
     # Compilers are needed only from here on. They are part of the cache's key.
     return retrying_with_newer_archs(cached_or_built, fetch_tools(plan, context), context)

@@ -57,11 +57,14 @@ def plan_all(
 def plan_package(request: PackageRequest, context: Context, source: Source | None = None) -> Plan:
     options, target = context.options, context.target
     source = source or read_source(request, context)
-    metadata = source.project.metadata
+    location, metadata = source.location, source.project.metadata
     if source.spec.location is None and not has_native_code(source):
         raise CannotBuild.from_finding(nothing_compiled(source))
     context.constraints.require_allowed(metadata.name, metadata.version)
-    _require_pinned(request, source)
+    if request.digest not in (None, source.digest):
+        message = f"{location.where} is not the source that was pinned for {source.recipe.name}."
+        fix = "Find out why it changed. To accept it, run `extinstall sync --upgrade`."
+        raise CannotBuild("source-changed", message, fix, [f"pinned: {request.digest}", f"found: {source.digest}"])
     for finding in unfilled_in_checkout(source) if request.editable else ():
         context.reporter.finding(finding)
     if source.wheel:
@@ -97,23 +100,20 @@ def fetch_tools(plan: Plan, context: Context, only_fetched: bool = False) -> Pla
 
 
 def with_fresh_source(plan: Plan, context: Context) -> Plan:
-    """The plan for another attempt at a build, with a new copy of the source in a new scratch folder.
+    """Delete the scratch folder of a failed build, and return the plan with a new copy of the source in a new one.
 
-    A build may leave anything behind: objects for other archs, a patch that cannot be applied twice, or a gap where
-    its setup.py deleted a helper. The plan is made again, since a user may have edited their folder meanwhile.
+    A build may leave anything behind, such as objects for other archs or a patch that cannot be applied twice. Its
+    setup.py may even delete a file that it needs.
     """
-    shutil.rmtree(plan.source.top, ignore_errors=True)
+    shutil.rmtree(plan.source.work, ignore_errors=True)
     source = fetch_again(plan.source, context.index)
-    _require_pinned(plan.request, source)
-    fresh = make_plan(plan.request, plan.options, source, plan.facts, plan.installed)
+    if source.digest == plan.source.digest:
+        fresh = make_plan(plan.request, plan.options, source, plan.facts, plan.installed)
+    else:
+        context.reporter.step(f"{source.location} has changed meanwhile, and is built as it is now")
+        fresh = fetch_tools(plan_package(plan.request, context, source), context)
+        report_plan(fresh, context)
     return replace(fresh, speed_ups=plan.speed_ups, ports_everywhere=plan.ports_everywhere)
-
-
-def _require_pinned(request: PackageRequest, source: Source) -> None:
-    if request.digest not in (None, source.digest):
-        message = f"{source.location.where} is not the source that was pinned for {source.recipe.name}."
-        fix = "Find out why it changed. To accept it, run `extinstall sync --upgrade`."
-        raise CannotBuild("source-changed", message, fix, [f"pinned: {request.digest}", f"found: {source.digest}"])
 
 
 def _with_proven_tools(plan: Plan) -> Plan:

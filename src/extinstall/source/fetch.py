@@ -45,25 +45,35 @@ class _Copy:
     root: Path
     digest: str
     commit: str | None = None
+    archive: Path | None = None
     wheel: Path | None = None
     listing: Listing | None = None
     mirrored: Mapping[Path, Path] = field(default_factory=dict)
 
 
 def fetch_source(
-    spec: PackageSpec, location: Location, index: Index, scratch: Path, patches: Sequence[Patch] = ()
+    spec: PackageSpec,
+    location: Location,
+    index: Index,
+    scratch: Path,
+    patches: Sequence[Patch] = (),
+    earlier: Source | None = None,
 ) -> Source:
-    """Copy the source at `location` into a new folder under `scratch`, patch it, and read its packaging files."""
+    """Copy the source at `location` into a new folder under `scratch`, patch it, and read its packaging files.
+
+    Given an `earlier` copy, its commit or archive is used, even if `location` leads to a newer one by now.
+    """
     if spec.hashes and location.kind in ("git", "folder"):
         message = f"{location} is a {'folder' if location.kind == 'folder' else 'repository'}, so it has no hash."
         raise UsageError("bad-requirements", message, "Name an archive of it, or install it by a command of its own.")
     work = Path(tempfile.mkdtemp(prefix="", dir=scratch))
     if location.kind == "git":
-        copy = _from_git(location, work / "source", index.offline)
+        copy = _from_git(replace(location, ref=earlier.commit) if earlier else location, work / "source", index.offline)
     elif location.kind == "folder":
         copy = _from_folder(Path(location.where), work / "source", scratch)
     else:
-        copy = _from_archive(_local_archive(location, index), work / "source", spec.hashes)
+        archive = earlier.archive if earlier and earlier.archive else _local_archive(location, index)
+        copy = _from_archive(archive, work / "source", spec.hashes)
     root, wheel, listing = copy.root, copy.wheel, copy.listing
     tree = (root / (location.subdirectory or "")).resolve()
     if leads_outside(tree, root):
@@ -94,6 +104,7 @@ def fetch_source(
         recipe=recipe,
         digest=copy.digest,
         commit=copy.commit,
+        archive=copy.archive,
         wheel=read_given_wheel(wheel, tree, recipe) if wheel else None,
         gpu_tested=frozenset(smoke_tested(recipe, "cuda")),
         left_out=tuple(map(str, listing.left_out)) if listing else (),
@@ -105,10 +116,8 @@ def fetch_source(
 
 
 def fetch_again(source: Source, index: Index) -> Source:
-    """Another copy of the source, in a folder of its own. A branch or a tag stays at the commit that it had."""
-    location = source.location
-    pinned = replace(location, ref=source.commit) if location.kind == "git" else location
-    return replace(fetch_source(source.spec, pinned, index, source.work.parent, source.patches), location=location)
+    """Another copy of the source, in a scratch folder of its own. Only a user's folder can have changed meanwhile."""
+    return fetch_source(source.spec, source.location, index, source.work.parent, source.patches, earlier=source)
 
 
 def _from_git(location: Location, top: Path, offline: bool) -> _Copy:
@@ -139,7 +148,7 @@ def _from_archive(archive: Path, top: Path, hashes: Sequence[str]) -> _Copy:
         raise StepFailed("fetch-failed", message, "Find out why it differs. If you trust it, add its --hash.", found)
     unpack(archive, top)
     wheel = archive if archive.suffix == ".whl" else None
-    return _Copy(top if wheel else top_of(top), file_hash(archive), wheel=wheel)
+    return _Copy(top if wheel else top_of(top), file_hash(archive), archive=archive, wheel=wheel)
 
 
 def _with_switch_files(project: Project, recipe: Recipe, tree: Path) -> Project:

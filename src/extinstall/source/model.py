@@ -42,6 +42,8 @@ class Source:
     #: Changes whenever the content does: a commit, or the hash of an archive or a folder.
     digest: str
     commit: str | None = None
+    #: The file on this machine that it was unpacked from.
+    archive: Path | None = None
     wheel: GivenWheel | None = None
     #: The modules that the recipe has a GPU smoke test for.
     gpu_tested: frozenset[str] = frozenset()

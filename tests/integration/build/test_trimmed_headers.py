@@ -92,6 +92,18 @@ def test_a_symbol_that_trimming_left_out_costs_a_second_build(torch_env, source,
     assert run.stderr.count("Building sample") == 2 and f"does not {fails_to}" in run.stderr
 
 
+@pytest.mark.slow
+def test_a_folder_that_is_edited_between_the_two_builds_is_planned_again(torch_env, source):
+    edits = f'\nopen({str(source / "notes.txt")!r}, "w").close()\n'
+    write(source, {"csrc/cpp.cpp": LINKS_TO_NOTHING, "setup.py": (source / "setup.py").read_text() + edits})
+    command = ("sample", "--cpp-ext", "--source", source)
+
+    run = torch_env.extinstall(*command).expect(0)
+
+    assert "has changed meanwhile" in run.stderr and run.stderr.count("Building sample") == 2
+    assert not torch_env.extinstall(*command).expect(0).json["changed"]
+
+
 def test_a_missing_c_function_is_not_blamed_on_trimming(torch_env, source):
     code = LINKS_TO_NOTHING.replace("namespace at {", 'extern "C" {').replace("at::scale_add,", "scale_add,")
     write(source, {"csrc/cpp.cpp": code})

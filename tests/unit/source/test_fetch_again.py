@@ -6,7 +6,7 @@ import pytest
 
 from extinstall.model.patch import Patch
 from extinstall.model.request import PackageRequest
-from extinstall.model.spec import parse_spec
+from extinstall.model.spec import Location, parse_spec
 from extinstall.source.fetch import fetch_again, fetch_source
 from support.projects import commit, git, project, sdist, write
 
@@ -54,3 +54,11 @@ def test_a_branch_that_has_moved_stays_at_its_commit(upstream, tmp_path):
 
     assert git(second.tree, "rev-parse", "HEAD") == second.commit == first.commit != newer
     assert second.location.ref is None
+
+
+def test_the_index_is_not_asked_again(upstream, tmp_path):
+    releases = iter([sdist(upstream, tmp_path / "demo-1.0.tar.gz")])
+    index = SimpleNamespace(offline=False, fetch=lambda *_, **__: next(releases))
+    first = fetch_source(parse_spec(PackageRequest("demo")), Location("index", "demo"), index, tmp_path)
+
+    assert fetch_again(first, index).digest == first.digest
