@@ -47,7 +47,7 @@ class PipRun:
 
 
 class StartAgain(Exception):
-    """An attempt at a build has failed in a way that `plan` may avoid, given a new copy of its source."""
+    """A build has failed, and should be tried again on a new copy of its source. `plan` is for that next attempt."""
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan.name)
@@ -55,7 +55,7 @@ class StartAgain(Exception):
 
 
 def run_pip(plan: Plan, build_env: BuildEnv, reporter: Reporter) -> PipRun:
-    """Build the wheel. Raises `StartAgain` if ports or whole headers may cure a failure, and otherwise its cause."""
+    """Build the wheel, or raise the reason why not. Raises `StartAgain` if a port or whole headers may cure it."""
     work, torch, everywhere = plan.source.work, plan.target.torch, plan.ports_everywhere
     porter = Porter(plan.ports, plan.source.tree, work / "ports", everywhere, torch.cxx_standard if torch else None)
     output, attempted, log = work / "built", work / "attempted", new_log(plan.name)
@@ -124,7 +124,7 @@ def _arch_settings(plan: Plan) -> dict[str, object] | None:
 
 
 def give_up_trimming(plan: Plan, failed_step: str, error: str, reporter: Reporter) -> NoReturn:
-    """Report that a trimmed build does not "link" or "load", and have it start again with whole headers."""
+    """Report that a trimmed build does not "link" or "load", and raise `StartAgain` to use whole headers."""
     message = f"With trimmed headers the result does not {failed_step}, so it is built again without."
     reporter.finding(Finding("stock-fallback", message, "", (error,), "note"))
     raise StartAgain(replace(plan, speed_ups=replace(plan.speed_ups, trim_headers=False)))

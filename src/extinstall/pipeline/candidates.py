@@ -184,9 +184,10 @@ def _changes(plan: Plan, installed: InstalledCopy, overlay: Overlay, context: Co
 
 
 def _missing_cxx_symbol(report: Report) -> Finding | None:
-    """An error that trimming may have caused: a template whose definition was left out compiles, and links to nothing.
+    """The first error about an undefined C++ symbol, which trimmed headers may have caused.
 
-    A missing library or C function is no reason to build again. Without its header, a call to one would not compile.
+    A call to a template still compiles when the header that defines it is left out. Trimming cannot cause a missing
+    library or C function: without its header, a call to a C function does not compile at all.
     """
     errors = errors_in(report.outcome("symbols").findings)
     return next((error for error in errors if "undefined symbol: _Z" in " ".join(error.evidence)), None)

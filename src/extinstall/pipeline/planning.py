@@ -100,7 +100,7 @@ def fetch_tools(plan: Plan, context: Context, only_fetched: bool = False) -> Pla
 
 
 def with_fresh_source(plan: Plan, context: Context) -> Plan:
-    """Delete the scratch folder of a failed build, and return the plan with a new copy of the source in a new one.
+    """Delete the scratch folder of a failed build, copy the source again, and return the plan for that new copy.
 
     A build may leave anything behind, such as objects for other archs or a patch that cannot be applied twice. Its
     setup.py may even delete a file that it needs.

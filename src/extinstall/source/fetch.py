@@ -116,7 +116,7 @@ def fetch_source(
 
 
 def fetch_again(source: Source, index: Index) -> Source:
-    """Another copy of the source, in a scratch folder of its own. Only a user's folder can have changed meanwhile."""
+    """Copy the same commit, archive or folder into a new scratch folder. If the user edited it, `digest` differs."""
     return fetch_source(source.spec, source.location, index, source.work.parent, source.patches, earlier=source)
 
 

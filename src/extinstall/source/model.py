@@ -42,7 +42,7 @@ class Source:
     #: Changes whenever the content does: a commit, or the hash of an archive or a folder.
     digest: str
     commit: str | None = None
-    #: The file on this machine that it was unpacked from.
+    #: The local file that the source was unpacked from; None for a folder or a repository.
     archive: Path | None = None
     wheel: GivenWheel | None = None
     #: The modules that the recipe has a GPU smoke test for.
